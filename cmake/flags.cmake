@@ -1,0 +1,49 @@
+# Compiler flags. All are private to ebb's own targets.
+
+include(CheckCXXCompilerFlag)
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${EBB_WERROR}>:-Werror>)
+
+if(EBB_SANITIZE)
+  add_compile_options(
+    -fsanitize=${EBB_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  add_link_options(-fsanitize=${EBB_SANITIZE})
+endif()
+
+if(EBB_FUZZ)
+  if(NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+    message(FATAL_ERROR "EBB_FUZZ needs Clang, and the compiler is ${CMAKE_CXX_COMPILER_ID}")
+  endif()
+  add_compile_options(-fsanitize=fuzzer-no-link)
+  add_link_options(-fsanitize=fuzzer-no-link)
+endif()
+
+# x86 compilers spell "this processor" -march, Arm and POWER ones -mcpu.
+set(EBB_HOST_FLAGS "")
+if(NOT EBB_PORTABLE AND NOT CMAKE_CROSSCOMPILING)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm|ppc|powerpc)")
+    set(host_flag -mcpu=native)
+  else()
+    set(host_flag -march=native)
+  endif()
+  check_cxx_compiler_flag(${host_flag} EBB_HAS_HOST_FLAG)
+  if(EBB_HAS_HOST_FLAG)
+    set(EBB_HOST_FLAGS ${host_flag})
+  endif()
+endif()
+
+# Anything but a Debug build is optimised, even inside a project that names no build type.
+set(EBB_OPTIMISED "$<NOT:$<CONFIG:Debug>>")
+
+# Compiles a target at -O<level>, whatever level the build type asks for.
+function(ebb_optimise target level)
+  target_compile_options(${target} PRIVATE $<${EBB_OPTIMISED}:-O${level}>)
+endfunction()
+
+# The flags of code that computes. Infinities, NaNs and signed zeros are part of ebb's contract, so
+# fast math is switched off even where an enclosing project has switched it on.
+function(ebb_tune target level)
+  ebb_optimise(${target} ${level})
+  target_compile_options(${target} PRIVATE
+    ${EBB_HOST_FLAGS} -fno-fast-math -ffp-contract=fast -fno-math-errno -fopenmp-simd)
+endfunction()

@@ -1,0 +1,50 @@
+# The library: one object library for each module, joined in ebb::ebb.
+
+add_library(ebb)
+add_library(ebb::ebb ALIAS ebb)
+set_target_properties(ebb PROPERTIES
+  LINKER_LANGUAGE CXX
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_compile_features(ebb PUBLIC cxx_std_20)
+target_include_directories(ebb PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(ebb PUBLIC fmt::fmt Threads::Threads)
+
+# A module sees its own headers and core's, so that one that reaches for another does not compile.
+# LINKS are libraries that a program must link too; HEADERS are needed only to build the module.
+function(ebb_add_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 module "" "LEVEL" "LINKS;HEADERS;DEFINES")
+  target_include_directories(ebb PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${name}/include>)
+  target_link_libraries(ebb PRIVATE ${module_LINKS})
+
+  ebb_find_sources(sources ${name}/src)
+  if(NOT sources)
+    return()
+  endif()
+  set(target ebb_${name})
+  add_library(${target} OBJECT ${sources})
+  target_include_directories(${target} PRIVATE ${name}/include ${name}/src core/include)
+  target_link_libraries(${target} PRIVATE
+    fmt::fmt Threads::Threads ${module_LINKS} ${module_HEADERS})
+  target_compile_definitions(${target} PRIVATE ${module_DEFINES})
+  ebb_tune(${target} ${module_LEVEL})
+  if(BUILD_SHARED_LIBS OR CMAKE_POSITION_INDEPENDENT_CODE)
+    set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+    target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  endif()
+  target_sources(ebb PRIVATE $<TARGET_OBJECTS:${target}>)
+endfunction()
+
+# Eigen gets a namespace of its own here. A user's Eigen may be another version, or be compiled for
+# another instruction set, and the linker would otherwise keep one copy of each template for both.
+ebb_add_module(core LEVEL 2
+  LINKS DNNL::dnnl OpenMP::OpenMP_CXX spdlog::spdlog
+  HEADERS Eigen3::Eigen
+  DEFINES Eigen=ebb_eigen EIGEN_DONT_PARALLELIZE)
+ebb_add_module(nn LEVEL 2)
+ebb_add_module(optim LEVEL 3)
+ebb_add_module(io LEVEL 2 LINKS ZLIB::ZLIB PNG::PNG HEADERS nlohmann_json::nlohmann_json)
+ebb_add_module(prob LEVEL 2)
+
+ebb_find_sources(kernels core/src/kernels)
+set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS $<${EBB_OPTIMISED}:-O3>)
