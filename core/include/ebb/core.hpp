@@ -1,0 +1,16 @@
+#pragma once
+
+#include "ebb/core/create.hpp"
+#include "ebb/core/debug.hpp"
+#include "ebb/core/gradient.hpp"
+#include "ebb/core/indexing.hpp"
+#include "ebb/core/layout.hpp"
+#include "ebb/core/log.hpp"
+#include "ebb/core/math.hpp"
+#include "ebb/core/matmul.hpp"
+#include "ebb/core/memory.hpp"
+#include "ebb/core/params.hpp"
+#include "ebb/core/random.hpp"
+#include "ebb/core/reduce.hpp"
+#include "ebb/core/threads.hpp"
+#include "ebb/core/tree.hpp"

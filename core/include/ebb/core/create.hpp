@@ -1,0 +1,79 @@
+#pragma once
+
+#include <algorithm>
+#include <iterator>
+
+#include "ebb/core/layout.hpp"
+#include "ebb/core/tensor.hpp"
+
+namespace ebb {
+
+namespace detail {
+
+template <class Range>
+using RangeValue = std::remove_cvref_t<decltype(*std::data(std::declval<const Range&>()))>;
+
+template <class Range>
+concept NumberRange = std::is_arithmetic_v<RangeValue<Range>>;
+
+/// One entry of a braced list of values: any number, or a `Real`. Integers keep all their 64 bits.
+struct ListEntry {
+    template <std::integral T>
+    ListEntry(T number) : real(static_cast<double>(number)), integer(static_cast<std::int64_t>(number)), whole(true) {}
+    template <std::floating_point T>
+    ListEntry(T number) : real(static_cast<double>(number)) {}
+    ListEntry(const Real& number) : real(number) {}
+
+    Real real;
+    std::int64_t integer = 0;
+    bool whole = false;
+};
+
+/// Throws unless `count` values fill `shape`.
+void require_filled(std::size_t count, const Shape& shape);
+
+Tensor from_list(std::initializer_list<ListEntry> values, const Shape& shape, DType dtype);
+
+}  // namespace detail
+
+/// These throw for a negative length, or a size that overflows. `full` is differentiable in `fill`.
+Tensor zeros(const Shape& shape, DType dtype = f32);
+Tensor ones(const Shape& shape, DType dtype = f32);
+Tensor full(const Shape& shape, const Real& fill, DType dtype = f32);
+inline Tensor zeros_like(const Tensor& x) { return zeros(x.shape(), x.dtype()); }
+inline Tensor ones_like(const Tensor& x) { return ones(x.shape(), x.dtype()); }
+
+/// The [n, n] identity.
+Tensor eye(Index n, DType dtype = f32);
+
+/// 0, 1, ... count - 1.
+Tensor arange(Index count, DType dtype = i64);
+
+/// `count` evenly spaced values, both ends included.
+Tensor linspace(double first, double last, Index count, DType dtype = f32);
+
+/// A tensor of `values` in row-major order; without a shape, a vector. `values` is a braced list of numbers or
+/// `Real`s, or a contiguous range of numbers. Throws unless they fill the shape and the dtype can hold them.
+template <detail::NumberRange Range>
+Tensor tensor(const Range& values, const Shape& shape, DType dtype = f32) {
+    using Given = detail::RangeValue<Range>;
+    using Widened = std::conditional_t<std::is_integral_v<Given>, std::int64_t, double>;
+    using Stored = std::conditional_t<detail::Stored<Given>, Given, Widened>;
+    detail::require_filled(std::size(values), shape);
+    Tensor copy = detail::uninitialised(shape, detail::dtype_of<Stored>);
+    std::copy_n(std::data(values), std::size(values), detail::out<Stored>(copy));
+    return cast(copy, dtype);
+}
+inline Tensor tensor(std::initializer_list<detail::ListEntry> values, const Shape& shape, DType dtype = f32) {
+    return detail::from_list(values, shape, dtype);
+}
+template <detail::NumberRange Range, std::same_as<DType> D = DType>
+Tensor tensor(const Range& values, D dtype = f32) {
+    return tensor(values, Shape{std::size(values)}, dtype);
+}
+template <std::same_as<DType> D = DType>
+Tensor tensor(std::initializer_list<detail::ListEntry> values, D dtype = f32) {
+    return detail::from_list(values, Shape{values.size()}, dtype);
+}
+
+}  // namespace ebb

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <memory>
+
+#include "ebb/core/detail/cell_map.hpp"
+#include "ebb/core/detail/track.hpp"
+#include "ebb/core/detail/walk.hpp"
+
+namespace ebb::detail {
+
+struct Lane;
+
+/// A position on a tape.
+struct Mark {
+    std::size_t entry = 0;
+    Slot scalar = 1, variable = 1;
+};
+
+/// The adjoints that a sweep leaves at a call's inputs.
+class Adjoints {
+public:
+    /// The gradient in an input of the call: zeros if the output did not depend on it.
+    Real of_scalar(Slot input) const;
+    Tensor of_tensor(Slot input) const;
+
+    /// Makes `fresh` the gradient of a cell that the call watched.
+    void fill(const Cell& watched, Cell& fresh) const;
+
+private:
+    friend class Call;
+    friend class Sweep;
+    explicit Adjoints(const Call& call) : call_(&call) {}
+
+    struct FreeBlock {
+        std::size_t bytes;
+        void operator()(double* block) const { pool_free(block, bytes); }
+    };
+
+    const Call* call_;
+    std::unique_ptr<double[], FreeBlock> plain_{nullptr, FreeBlock{0}};  ///< The scalars, in a first-order sweep...
+    PoolVector<Real> tracked_;                                           ///< ...or else.
+    PoolVector<std::optional<Tensor>> tensors_;
+};
+
+/// One gradient call: watch the inputs, run the function, `finish`, then sweep. The outermost call on a thread owns a
+/// tape; calls inside it record onto the same one, and so are differentiated with everything else.
+class Call : public Pooled {
+public:
+    /// `name` is the public function, for errors.
+    explicit Call(const char* name);
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+    ~Call();
+
+    /// Gives back the value as an input of this call. Throws for a tensor that is not f32 or f64.
+    Real watch(const Real& x);
+    Tensor watch(const Tensor& x);
+
+    /// Makes every read of the tree's parameters on this thread count. Throws for a tree without any.
+    void watch_tree(TreeRef tree);
+
+    /// Ends the recording, with `output` as what is differentiated. Returns it as the enclosing call, if any, sees it.
+    Real finish(const Real& output);
+    Tensor finish(const Tensor& output);
+
+    /// Sweeps a scalar output once, freeing the tape on the way.
+    Adjoints gradient();
+
+    /// Sweeps from an adjoint of the output, any number of times. Throws unless it has the output's shape and dtype.
+    Adjoints pull_back(const Real& seed) const;
+    Adjoints pull_back(const Tensor& seed) const;
+
+    /// The number in `x`, a result of this call. Throws if that would drop its dependence on an enclosing call.
+    double plain(const Real& x) const;
+
+    /// The id that a read of `cell` has under this call and those around it, or 0.
+    Id id_of(const Cell& cell) const;
+
+    /// Whether `variable` was made before this call began.
+    bool predates(Slot variable) const { return variable < begin_.variable; }
+
+private:
+    friend class Adjoints;
+    friend class Sweep;
+
+    struct Binding {
+        Slot slot;  ///< 0 for a frozen cell.
+        Tensor snapshot;
+    };
+
+    void bind(Cell& cell);
+    void end_recording() noexcept;
+    bool depends_on_outer(const Operand& value) const;
+
+    const char* name_;
+    Call* outer_;
+    Recorder before_;
+    Lane* lane_ = nullptr;
+    bool recording_ = true;
+    bool entangled_ = false;  ///< The output depends on an enclosing call.
+    std::shared_ptr<Tape> tape_;
+    Mark begin_, end_;
+    CellMap<Binding> cells_;
+    Operand output_;
+    Shape output_shape_;
+    DType output_dtype_ = f64;
+};
+
+}  // namespace ebb::detail

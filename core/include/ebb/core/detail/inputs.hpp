@@ -1,0 +1,158 @@
+#pragma once
+
+// One class for each kind of argument to a gradient call: what the function is given, and what its gradient is.
+
+#include "ebb/core/detail/call.hpp"
+#include "ebb/core/layout.hpp"
+#include "ebb/core/params.hpp"
+
+namespace ebb::detail {
+
+template <class T>
+concept Number = std::is_arithmetic_v<T>;
+
+template <class T>
+concept Scalar = Number<T> || std::derived_from<T, Real>;
+
+template <class T>
+class Input {
+    static_assert(sizeof(T) == 0,
+                  "a gradient is taken in a Tensor, a number, a Real, a vector of those last two, a "
+                  "Params or a tree; a struct becomes a tree with EBB_FIELDS");
+};
+
+template <Scalar T>
+class Input<T> {
+public:
+    using Gradient = std::conditional_t<Number<T>, double, Real>;
+
+    Input(Call& call, const T& x) : watched_(call.watch(Real(x))), slot_(operand(watched_).slot) {}
+
+    std::tuple<Real> arguments() const { return watched_; }
+    Gradient gradient(const Call& call, const Adjoints& adjoints) const {
+        if constexpr (Number<T>) {
+            return call.plain(adjoints.of_scalar(slot_));
+        } else {
+            return adjoints.of_scalar(slot_);
+        }
+    }
+
+private:
+    Real watched_;
+    Slot slot_;
+};
+
+template <Scalar T>
+class Input<std::vector<T>> {
+public:
+    using Gradient = std::vector<typename Input<T>::Gradient>;
+
+    Input(Call& call, const std::vector<T>& x) {
+        for (const T& element : x) elements_.emplace_back(call, element);
+    }
+
+    std::tuple<std::vector<Real>> arguments() const {
+        std::vector<Real> watched;
+        watched.reserve(elements_.size());
+        for (const auto& element : elements_) watched.push_back(std::get<0>(element.arguments()));
+        return watched;
+    }
+    Gradient gradient(const Call& call, const Adjoints& adjoints) const {
+        Gradient result;
+        result.reserve(elements_.size());
+        for (const auto& element : elements_) result.push_back(element.gradient(call, adjoints));
+        return result;
+    }
+
+private:
+    PoolVector<Input<T>> elements_;
+};
+
+template <>
+class Input<Tensor> {
+public:
+    using Gradient = Tensor;
+
+    Input(Call& call, const Tensor& x) : watched_(call.watch(x)), slot_(operand(watched_).slot) {}
+
+    std::tuple<Tensor> arguments() const { return watched_; }
+    Tensor gradient(const Call&, const Adjoints& adjoints) const { return adjoints.of_tensor(slot_); }
+
+private:
+    Tensor watched_;
+    Slot slot_;
+};
+
+template <Tree T>
+class Input<T> {
+public:
+    static constexpr bool implicit = std::is_same_v<T, Params>;
+    using Gradient = std::conditional_t<implicit, Grads, T>;
+
+    Input(Call& call, const T& tree) : tree_(&tree) { call.watch_tree(tree); }
+
+    auto arguments() const {
+        if constexpr (implicit) {
+            return std::tuple<>{};
+        } else {
+            return std::tie(*tree_);
+        }
+    }
+    Gradient gradient(const Call&, const Adjoints& adjoints) const {
+        const auto fill = [&](const Cell& watched, Cell& fresh) { adjoints.fill(watched, fresh); };
+        if constexpr (implicit) {
+            return make_grads(*tree_, fill);
+        } else {
+            return rebuild(*tree_, fill);
+        }
+    }
+
+    TreeRef tree() const { return *tree_; }
+
+private:
+    const T* tree_;
+};
+
+/// Gives `error` the path of its layer, if that is in `tree`.
+void locate(LayerError& error, TreeRef tree);
+
+/// All the arguments of a call.
+template <class... Arguments>
+class Inputs {
+public:
+    explicit Inputs(Call& call, const Arguments&... arguments) : inputs_{Input<Arguments>(call, arguments)...} {}
+
+    /// Runs `f`. Its result comes back as a `Real` or a `Tensor`.
+    template <class F>
+    auto run(F& f) const {
+        auto arguments = std::apply([](const auto&... input) { return std::tuple_cat(input.arguments()...); }, inputs_);
+        using Result = std::remove_cvref_t<decltype(std::apply(f, arguments))>;
+        try {
+            return static_cast<std::conditional_t<Scalar<Result>, Real, Tensor>>(std::apply(f, arguments));
+        } catch (LayerError& error) {
+            const auto search = [&](const auto& input) {
+                if constexpr (requires { input.tree(); }) locate(error, input.tree());
+            };
+            std::apply([&](const auto&... input) { (search(input), ...); }, inputs_);
+            throw;
+        }
+    }
+
+    /// The gradient of the only argument, or a tuple of them all.
+    auto gradients(const Call& call, const Adjoints& adjoints) const {
+        if constexpr (sizeof...(Arguments) == 1) {
+            return std::get<0>(inputs_).gradient(call, adjoints);
+        } else {
+            return std::apply([&](const auto&... input) { return std::tuple{input.gradient(call, adjoints)...}; },
+                              inputs_);
+        }
+    }
+
+private:
+    std::tuple<Input<Arguments>...> inputs_;
+};
+
+inline const Real& as_loss(const Real& loss) { return loss; }
+inline Real as_loss(const Tensor& loss) { return only_element("gradient: the function's result", loss); }
+
+}  // namespace ebb::detail

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "ebb/core/detail/function_ref.hpp"
+#include "ebb/core/shape.hpp"
+
+namespace ebb::detail {
+
+/// A thread pays for its start once it has about this many nanoseconds of work.
+inline constexpr double thread_worth_ns = 4000;
+
+/// How many threads are worth starting for work that takes one thread about `nanoseconds`.
+int threads_for(double nanoseconds);
+
+/// Runs `body(begin, end)` over [0, count) cut into `parts` even ranges, one a thread. Rethrows what `body` throws.
+void run_in_parts(int parts, Index count, FunctionRef<void(Index, Index)> body);
+
+/// Runs `body(begin, end)` over [0, count), on several threads where that pays. Kernels inside `body` stay serial.
+template <class Body>
+void parallel_for(Index count, double nanoseconds_each, const Body& body) {
+    const double nanoseconds = static_cast<double>(count) * nanoseconds_each;
+    const int parts = nanoseconds < 2 * thread_worth_ns || count < 2 ? 1 : threads_for(nanoseconds);
+    if (parts > 1) {
+        run_in_parts(parts, count, body);
+    } else if (count > 0) {
+        body(Index{0}, count);
+    }
+}
+
+/// Keeps this thread's kernels serial while it lives: for threads that already run side by side.
+class SerialScope {
+public:
+    SerialScope();
+    SerialScope(const SerialScope&) = delete;
+    SerialScope& operator=(const SerialScope&) = delete;
+    ~SerialScope();
+
+private:
+    bool was_serial_;
+};
+
+}  // namespace ebb::detail

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "ebb/core/detail/cell_map.hpp"
+#include "ebb/core/detail/function_ref.hpp"
+#include "ebb/core/detail/walk.hpp"
+
+namespace ebb::detail {
+
+/// The cells of a tree's `Param`s, in order, each once.
+PoolVector<Cell*> param_cells(TreeRef tree);
+
+/// The path of the first place of `cell` in `tree`, if it has one.
+std::optional<std::string> path_of(const void* cell, TreeRef tree);
+
+/// The cells of `other` that stand where those of `param_cells(tree)` do.
+/// Throws, naming `op` and the path, unless both trees have the same places, shapes and dtypes.
+PoolVector<Cell*> matching_cells(const char* op, TreeRef tree, TreeRef other);
+
+/// Hears of the `Param`s that are copied on this thread, from its start until `stop`.
+class CopyWatcher {
+public:
+    CopyWatcher() : outer_(std::exchange(copy_watcher, this)) {}
+    CopyWatcher(const CopyWatcher&) = delete;
+    CopyWatcher& operator=(const CopyWatcher&) = delete;
+    ~CopyWatcher() { stop(); }
+
+    void stop() { copy_watcher = outer_; }
+
+    /// Each cell that was copied, with what stands for it in the copy once the walk has met it.
+    CellMap<Cell*> cells;
+
+    /// Throws for a cell that was copied and that the walk never met.
+    void require_all_listed() const;
+
+private:
+    CopyWatcher* outer_;
+};
+
+/// Fills the fresh cell that stands for a `Param`'s old one.
+using FillParam = FunctionRef<void(const Cell& old, Cell& fresh)>;
+/// What a `State` or a constant becomes.
+using MapTensor = Tensor (*)(const Tensor& old, DType dtype);
+
+struct Untrained {
+    MapTensor map = nullptr;  ///< Null keeps each value.
+    DType dtype = f32;
+};
+
+void replace_cells(TreeRef copy, CopyWatcher& watcher, FillParam fill, Untrained untrained);
+
+/// A copy of `tree` with fresh cells and the same ties. `fill` meets the cells in the order of `param_cells`.
+template <class T>
+T rebuild(const T& tree, FillParam fill, Untrained untrained = {}) {
+    CopyWatcher watcher;
+    T copy = tree;
+    watcher.stop();
+    replace_cells(copy, watcher, fill, untrained);
+    return copy;
+}
+
+}  // namespace ebb::detail

@@ -1,0 +1,94 @@
+#pragma once
+
+// The part of the tape that is inlined into users' loops. docs/architecture.md explains the whole.
+
+#include <cstdint>
+
+#include "ebb/core/dtype.hpp"
+#include "ebb/core/shape.hpp"
+
+namespace ebb::detail {
+
+/// Names a tracked value; 0 is a constant. Ids are never reused, so one that outlives its call is seen to be dead.
+using Id = std::uint64_t;
+
+/// An id less its call's base: the position of a scalar's or a tensor's adjoint. Slot 0 stands for a constant.
+using Slot = std::uint32_t;
+
+inline constexpr Id slot_limit = Id{1} << 31;
+
+/// Marks a `Real` made under a nested gradient, whose arithmetic must be recorded with its curvature.
+inline constexpr Id curved_bit = Id{1} << 63;
+
+/// One scalar step with two tracked operands. Its own slot follows from its place on the tape.
+struct ScalarRecord {
+    Slot a, b;
+    double da, db;
+};
+
+/// What the tape knows of a tracked tensor.
+struct Variable {
+    Id elements = 0;       ///< The first of a block of scalar ids, one for each element, once one has been read.
+    bool written = false;  ///< Changed in place, so a block would go stale: each read is recorded instead.
+    DType dtype = f32;
+    Shape shape;
+};
+
+class Call;
+class Planner;
+class Tape;
+
+/// This thread's write position on the tape of its outermost gradient call.
+struct Recorder {
+    Id base = Id{1} << 48;  ///< No id is ever near the idle value.
+    Id next_id = 0;
+    ScalarRecord* next = nullptr;
+    ScalarRecord* limit = nullptr;
+    Variable* variables = nullptr;
+    Id curved = 0;  ///< `curved_bit` under a nested gradient.
+    Tape* tape = nullptr;
+    Call* call = nullptr;        ///< The innermost call.
+    Planner* planner = nullptr;  ///< Set inside `compile`.
+    bool paused = false;
+};
+
+extern constinit thread_local Recorder recorder;
+
+/// Whether `id` belongs to the running call and needs first derivatives only.
+inline bool is_flat(Id id) { return id - recorder.base < slot_limit; }
+
+/// Throws if `id` is live on another thread.
+void require_not_foreign(Id id);
+
+/// The slot of a live id, or 0 for a constant or a dead one.
+inline Slot slot_of(Id id) {
+    if (id == 0) return 0;
+    const Id slot = (id & ~curved_bit) - recorder.base;
+    if (slot < slot_limit) return static_cast<Slot>(slot);
+    require_not_foreign(id);
+    return 0;
+}
+
+[[gnu::cold]] void start_record_chunk();
+
+[[gnu::always_inline]] inline Id push_record(const ScalarRecord& record) {
+    if (recorder.next == recorder.limit) [[unlikely]] {
+        start_record_chunk();
+    }
+    *recorder.next++ = record;
+    return recorder.next_id++;
+}
+
+/// Stops recording on this thread while it lives: every value acts as a constant.
+class Pause {
+public:
+    Pause() : saved_(recorder) { recorder = {.paused = true}; }
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause() { recorder = saved_; }
+
+private:
+    Recorder saved_;
+};
+
+}  // namespace ebb::detail

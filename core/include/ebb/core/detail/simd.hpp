@@ -1,0 +1,194 @@
+#pragma once
+
+// The widest vector of the instruction set being compiled for, on the compilers' portable vector extension.
+// For the library's own sources only: users' code may be built for another instruction set.
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#if defined(__SSE2__)
+#include <immintrin.h>
+#endif
+
+#include "ebb/core/shape.hpp"
+
+namespace ebb::detail::simd {
+
+#if defined(__AVX512F__)
+inline constexpr int vector_bytes = 64, registers = 32;
+#elif defined(__AVX__)
+inline constexpr int vector_bytes = 32, registers = 16;
+#elif defined(__aarch64__)
+inline constexpr int vector_bytes = 16, registers = 32;
+#else
+inline constexpr int vector_bytes = 16, registers = 16;
+#endif
+
+#define EBB_INLINE [[gnu::always_inline]] inline
+
+template <class T>
+struct Native;
+template <>
+struct Native<float> {
+    using Floats = float __attribute__((vector_size(vector_bytes)));
+    using Ints = std::int32_t __attribute__((vector_size(vector_bytes)));
+    using Int = std::int32_t;
+};
+template <>
+struct Native<double> {
+    using Floats = double __attribute__((vector_size(vector_bytes)));
+    using Ints = std::int64_t __attribute__((vector_size(vector_bytes)));
+    using Int = std::int64_t;
+};
+
+/// The result of a comparison: all ones or all zeros in each lane.
+template <class T>
+struct Mask {
+    typename Native<T>::Ints bits;
+
+    EBB_INLINE friend Mask operator&(Mask a, Mask b) { return {a.bits & b.bits}; }
+    EBB_INLINE friend Mask operator|(Mask a, Mask b) { return {a.bits | b.bits}; }
+    EBB_INLINE friend Mask operator!(Mask a) { return {~a.bits}; }
+};
+
+template <class T>
+struct Vec {
+    using Floats = typename Native<T>::Floats;
+    using Ints = typename Native<T>::Ints;
+    static constexpr Index lanes = vector_bytes / sizeof(T);
+
+    Floats v;
+
+    Vec() = default;
+    EBB_INLINE Vec(Floats floats) : v(floats) {}
+    /// The same number in every lane.
+    template <class Number>
+    requires std::is_arithmetic_v<Number> EBB_INLINE Vec(Number x) : v(static_cast<T>(x) - Floats{}) {}
+
+    EBB_INLINE static Vec from_bits(Ints bits) { return reinterpret_cast<Floats>(bits); }
+    EBB_INLINE Ints bits() const { return reinterpret_cast<Ints>(v); }
+
+    EBB_INLINE static Vec load(const T* from) {
+        Floats floats;
+        std::memcpy(&floats, from, sizeof floats);
+        return floats;
+    }
+    EBB_INLINE void store(T* to) const { std::memcpy(to, &v, sizeof v); }
+
+    /// Which lanes are among the first `count`.
+    EBB_INLINE static Mask<T> first(Index count) {
+        Ints index{};
+        for (int lane = 0; lane < lanes; ++lane) index[lane] = lane;
+        return {index < static_cast<typename Native<T>::Int>(count)};
+    }
+
+    /// The first `count` lanes, 0 <= count <= lanes, and zeros. No memory past them is touched.
+    EBB_INLINE static Vec load(const T* from, Index count) {
+#if defined(__AVX512F__)
+        if constexpr (sizeof(T) == 4) return Floats(_mm512_maskz_loadu_ps((1U << count) - 1, from));
+        if constexpr (sizeof(T) == 8) return Floats(_mm512_maskz_loadu_pd((1U << count) - 1, from));
+#elif defined(__AVX__)
+        if constexpr (sizeof(T) == 4) return Floats(_mm256_maskload_ps(from, __m256i(first(count).bits)));
+        if constexpr (sizeof(T) == 8) return Floats(_mm256_maskload_pd(from, __m256i(first(count).bits)));
+#else
+        Floats floats{};
+        for (int lane = 0; lane < lanes; ++lane) floats[lane] = lane < count ? from[lane] : 0;
+        return floats;
+#endif
+    }
+    EBB_INLINE void store(T* to, Index count) const {
+#if defined(__AVX512F__)
+        if constexpr (sizeof(T) == 4) _mm512_mask_storeu_ps(to, (1U << count) - 1, v);
+        if constexpr (sizeof(T) == 8) _mm512_mask_storeu_pd(to, (1U << count) - 1, v);
+#else
+        // AVX's masked store is microcoded on many processors, and slower than this.
+        if (count == lanes) return store(to);
+        for (int lane = 0; lane < lanes - 1; ++lane) {
+            if (lane < count) to[lane] = v[lane];
+        }
+#endif
+    }
+
+    EBB_INLINE friend Vec operator-(Vec a) { return -a.v; }
+#define EBB_OPERATOR(op)                                                   \
+    EBB_INLINE friend Vec operator op(Vec a, Vec b) { return a.v op b.v; } \
+    EBB_INLINE friend Vec& operator op##=(Vec& a, Vec b) { return a = a op b; }
+    EBB_OPERATOR(+)
+    EBB_OPERATOR(-)
+    EBB_OPERATOR(*)
+    EBB_OPERATOR(/)
+#undef EBB_OPERATOR
+#define EBB_COMPARISON(op) \
+    EBB_INLINE friend Mask<T> operator op(Vec a, Vec b) { return {a.v op b.v}; }
+    EBB_COMPARISON(==)
+    EBB_COMPARISON(!=)
+    EBB_COMPARISON(<)
+    EBB_COMPARISON(<=)
+    EBB_COMPARISON(>)
+    EBB_COMPARISON(>=)
+#undef EBB_COMPARISON
+};
+
+template <class T>
+EBB_INLINE Vec<T> where(Mask<T> mask, std::type_identity_t<Vec<T>> a, std::type_identity_t<Vec<T>> b) {
+    return mask.bits ? a.v : b.v;
+}
+
+template <class T>
+EBB_INLINE bool any_lane(Mask<T> mask) {
+#if defined(__AVX512F__)
+    return _mm512_test_epi32_mask(__m512i(mask.bits), __m512i(mask.bits)) != 0;
+#elif defined(__AVX__)
+    return _mm256_movemask_ps(__m256(mask.bits)) != 0;
+#else
+    typename Native<T>::Int any = 0;
+    for (int lane = 0; lane < Vec<T>::lanes; ++lane) any |= mask.bits[lane];
+    return any != 0;
+#endif
+}
+
+/// Combines all lanes by halving, with `combine` on plain vectors of any width.
+template <class T, int bytes = vector_bytes, class Floats, class Combine>
+EBB_INLINE T fold_lanes(Floats floats, Combine combine) {
+    if constexpr (bytes == 2 * sizeof(T)) {
+        return combine(floats[0], floats[1]);
+    } else {
+        typedef T Half __attribute__((vector_size(bytes / 2)));  // NOLINT(modernize-use-using): GCC needs this form
+        Half halves[2];
+        std::memcpy(halves, &floats, bytes);
+        return fold_lanes<T, bytes / 2>(combine(halves[0], halves[1]), combine);
+    }
+}
+
+template <class T>
+EBB_INLINE T sum_lanes(Vec<T> x) {
+    return fold_lanes<T>(x.v, [](auto a, auto b) { return a + b; });
+}
+
+/// A whole vector of elements, or the last few: `part.load(p)` and `part.store(p, x)` touch only those.
+template <class T, bool whole>
+struct Part {
+    Index offset, count;
+
+    EBB_INLINE Vec<T> load(const T* array) const {
+        return whole ? Vec<T>::load(array + offset) : Vec<T>::load(array + offset, count);
+    }
+    EBB_INLINE void store(T* array, Vec<T> x) const {
+        whole ? x.store(array + offset) : x.store(array + offset, count);
+    }
+    /// `x` with `rest` in the lanes past the end.
+    EBB_INLINE Vec<T> pad(Vec<T> x, Vec<T> rest) const { return whole ? x : where(Vec<T>::first(count), x, rest); }
+};
+
+/// Calls `body(part)` over [begin, end), a vector at a time. The last few elements take the same arithmetic as the
+/// rest, so that no result depends on its position.
+template <class T, class Body>
+EBB_INLINE void for_each_part(Index begin, Index end, Body body) {
+    constexpr Index lanes = Vec<T>::lanes;
+    for (; begin + lanes <= end; begin += lanes) body(Part<T, true>{begin, lanes});
+    if (begin < end) body(Part<T, false>{begin, end - begin});
+}
+
+}  // namespace ebb::detail::simd

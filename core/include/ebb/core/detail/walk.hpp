@@ -1,0 +1,172 @@
+#pragma once
+
+// What a tree is, and the one walk over it. Everything else on trees is a `Visitor`, and no template.
+
+#include <array>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "ebb/core/detail/unlisted.hpp"
+#include "ebb/core/param.hpp"
+
+namespace ebb::detail {
+
+/// Meets each leaf of a tree in order; a tied cell once for each place that it has.
+class Visitor {
+public:
+    /// One step of the path, for as long as it lives.
+    class Step {
+    public:
+        Step(Visitor& visitor, std::string_view name) : Step(visitor, name, 0) {}
+        Step(Visitor& visitor, std::size_t index) : Step(visitor, {}, index) {}
+        Step(const Step&) = delete;
+        Step& operator=(const Step&) = delete;
+        ~Step() { visitor_.last_ = parent_; }
+
+    private:
+        friend Visitor;
+        Step(Visitor& visitor, std::string_view name, std::size_t index)
+            : visitor_(visitor), parent_(std::exchange(visitor.last_, this)), name_(name), index_(index) {}
+
+        Visitor& visitor_;
+        const Step* parent_;
+        std::string_view name_;
+        std::size_t index_;
+    };
+
+    virtual void param(Param&) {}
+    virtual void state(State&) {}
+    virtual void mode(Mode&) {}
+    virtual void constant(Tensor&) {}
+
+    /// Where the walk is, as in "encoder.0.weight".
+    std::string path() const;
+
+protected:
+    ~Visitor() = default;
+
+private:
+    const Step* last_ = nullptr;
+};
+
+template <class T>
+concept HasFields = requires(T& tree) {
+    tree.ebb_fields();
+};
+
+/// A container that walks itself, through `void ebb_walk(detail::Visitor&)`.
+template <class T>
+concept WalksItself = requires(T& tree, Visitor& visitor) {
+    tree.ebb_walk(visitor);
+};
+
+template <class T>
+struct IsTree : std::bool_constant<std::is_base_of_v<CellHandle, T> || std::is_same_v<T, Tensor> || HasFields<T> ||
+                                   WalksItself<T>> {};
+template <class T, class Allocator>
+struct IsTree<std::vector<T, Allocator>> : IsTree<T> {};
+template <class T, std::size_t size>
+struct IsTree<std::array<T, size>> : IsTree<T> {};
+template <class T>
+struct IsTree<std::optional<T>> : IsTree<T> {};
+template <class T, class Order, class Allocator>
+struct IsTree<std::map<std::string, T, Order, Allocator>> : IsTree<T> {};
+template <class... Ts>
+struct IsTree<std::tuple<Ts...>> : std::disjunction<IsTree<std::remove_cvref_t<Ts>>...> {};
+template <class A, class B>
+struct IsTree<std::pair<A, B>> : IsTree<std::tuple<A, B>> {};
+
+/// A tree other than a bare tensor.
+template <class T>
+concept Tree = IsTree<std::remove_cvref_t<T>>::value && !std::is_same_v<std::remove_cvref_t<T>, Tensor>;
+
+/// The types that are sure to be, or to be meant to hold, a `Param`.
+template <class T>
+struct IsTrainable : std::bool_constant<std::is_same_v<T, Param> || WalksItself<T>> {};
+template <HasFields T>
+struct IsTrainable<T> : IsTrainable<decltype(std::declval<T&>().ebb_fields())> {};
+template <class T>
+struct IsTrainable<std::optional<T>> : IsTrainable<T> {};
+template <class... Ts>
+struct IsTrainable<std::tuple<Ts...>> : std::disjunction<IsTrainable<std::remove_cvref_t<Ts>>...> {};
+
+/// Splits "a, b, c".
+template <std::size_t count>
+constexpr std::array<std::string_view, count> split_names(std::string_view list) {
+    std::array<std::string_view, count> names{};
+    for (std::string_view& name : names) {
+        list.remove_prefix(list.find_first_not_of(", "));
+        name = list.substr(0, list.find_first_of(", "));
+        list.remove_prefix(name.size());
+    }
+    return names;
+}
+
+template <class T>
+void walk(T& tree, Visitor& visitor);
+
+template <class Key, class T>
+void walk_child(Key key, T& child, Visitor& visitor) {
+    if constexpr (IsTree<std::remove_const_t<T>>::value) {
+        const Visitor::Step step(visitor, key);
+        walk(const_cast<std::remove_const_t<T>&>(child), visitor);
+    } else if constexpr (requires { *child; }) {
+        static_assert(!Tree<decltype(*child)>, "a tree holds its parts by value: copies of a layer share its weights");
+    }
+}
+
+template <HasFields T, class... Fields>
+void walk_fields(std::tuple<Fields&...> fields, Visitor& visitor) {
+    static_assert(members_that_are<IsTrainable, T>() <= (0 + ... + IsTree<std::remove_const_t<Fields>>::value),
+                  "a member of this struct holds a Param but is missing from EBB_FIELDS");
+    static constexpr auto names = split_names<sizeof...(Fields)>(T::ebb_field_names());
+    [[maybe_unused]] std::size_t i = 0;
+    std::apply([&](auto&... field) { (walk_child(names[i++], field, visitor), ...); }, fields);
+}
+
+template <class T>
+void walk(T& tree, Visitor& visitor) {
+    if constexpr (std::is_same_v<T, Param>) {
+        visitor.param(tree);
+    } else if constexpr (std::is_same_v<T, Mode>) {
+        visitor.mode(tree);
+    } else if constexpr (std::is_same_v<T, State>) {
+        visitor.state(tree);
+    } else if constexpr (std::is_same_v<T, Tensor>) {
+        visitor.constant(tree);
+    } else if constexpr (WalksItself<T>) {
+        tree.ebb_walk(visitor);
+    } else if constexpr (HasFields<T>) {
+        walk_fields<T>(tree.ebb_fields(), visitor);
+    } else if constexpr (requires { tree.has_value(); }) {
+        if (tree) walk(*tree, visitor);
+    } else if constexpr (requires { typename T::mapped_type; }) {
+        for (auto& [name, child] : tree) walk_child(std::string_view(name), child, visitor);
+    } else if constexpr (requires { tree.begin(); }) {
+        for (std::size_t i = 0; i < tree.size(); ++i) walk_child(i, tree[i], visitor);
+    } else {
+        std::size_t i = 0;
+        std::apply([&](auto&... child) { (walk_child(i++, child, visitor), ...); }, tree);
+    }
+}
+
+/// Any tree, by reference. A visitor may write into the cells of a const tree, but must not replace its leaves.
+class TreeRef {
+public:
+    template <class T>
+    requires IsTree<T>::value TreeRef(const T& tree)
+        : tree_(const_cast<T*>(&tree)),
+          walk_([](void* object, Visitor& visitor) { detail::walk(*static_cast<T*>(object), visitor); }) {}
+
+    void walk(Visitor& visitor) const { walk_(tree_, visitor); }
+
+private:
+    void* tree_;
+    void (*walk_)(void*, Visitor&);
+};
+
+}  // namespace ebb::detail

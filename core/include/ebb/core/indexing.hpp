@@ -1,0 +1,36 @@
+#pragma once
+
+// Reading and writing parts of a tensor. Each costs what it touches, forward and backward, and takes every dtype.
+// An index out of range throws an error that names it; negative indices are out of range.
+
+#include "ebb/core/tensor.hpp"
+
+namespace ebb {
+
+/// Positions begin, begin + step, ... below `end` along `axis`. Throws unless 0 <= begin <= end <= length, step > 0.
+Tensor slice(const Tensor& x, Index axis, Index begin, Index end, Index step = 1);
+
+/// Position `i` of the first axis, without that axis.
+Tensor row(const Tensor& x, Index i);
+
+/// The positions `indices` (i64 or u8) along `axis`, which is replaced by the axes of `indices`.
+Tensor gather(const Tensor& x, const Tensor& indices, Index axis = 0);
+Tensor gather(const Tensor& x, const std::vector<Index>& indices, Index axis = 0);
+
+/// Overwrite what `slice` and `row` would read with `values`, which broadcast to that shape.
+void set_slice(Tensor& x, Index axis, Index begin, Index end, const Tensor& values);
+void set_slice(Tensor& x, Index axis, Index begin, Index end, const Real& fill);
+void set_row(Tensor& x, Index i, const Tensor& values);
+
+/// `x` with `values` written, or added, where `gather` would read. Of two writes to one position the last wins.
+/// `x = scatter(std::move(x), ...)` works in place.
+Tensor scatter(Tensor x, const Tensor& indices, const Tensor& values, Index axis = 0);
+Tensor scatter_add(Tensor x, const Tensor& indices, const Tensor& values, Index axis = 0);
+
+namespace detail {
+
+/// The elements from `offset` on of `x`, in row-major order, as a tensor of `shape`. The caller checks the range.
+Tensor segment(const Tensor& x, Index offset, const Shape& shape);
+
+}  // namespace detail
+}  // namespace ebb

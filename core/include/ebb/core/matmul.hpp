@@ -1,0 +1,30 @@
+#pragma once
+
+#include "ebb/core/tensor.hpp"
+
+namespace ebb {
+
+/// The matrix product, as NumPy's: [..., m, k] by [..., k, n] gives [..., m, n], and the leading axes broadcast.
+/// A vector counts as a row on the left and a column on the right, and that axis is dropped from the result.
+/// Throws unless the inner lengths agree and both are f32 or both f64.
+Tensor matmul(const Tensor& a, const Tensor& b);
+
+namespace detail {
+
+struct Transposed {
+    bool a = false, b = false;
+};
+
+/// `matmul` of matrices, or of batches with the same leading axes, either of which is read transposed at no cost.
+Tensor product(const Tensor& a, const Tensor& b, Transposed transposed = {});
+
+/// activation(x weight^T + bias) as one op, for `x` [..., in], `weight` [out, in] and `bias` [out].
+/// The bias and the activation may be null. The caller checks shapes and dtypes.
+/// An activation from detail/functions.hpp is fused into the product's pass; any other is called on the result.
+Tensor affine(const Tensor& x, const Tensor& weight, const Tensor* bias, Tensor (*activation)(const Tensor&));
+
+/// The name of an activation from detail/functions.hpp, or null for any other function.
+const char* activation_name(Tensor (*activation)(const Tensor&));
+
+}  // namespace detail
+}  // namespace ebb

@@ -1,0 +1,169 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <utility>
+
+#include "ebb/core/detail/pool.hpp"
+#include "ebb/core/tensor.hpp"
+
+namespace ebb {
+
+namespace detail {
+
+/// The tensor that copies of one `Param` or `State` share.
+struct Cell : Pooled {
+    /// Holders count in the low half, and running gradient calls in the high half.
+    static constexpr std::uint64_t holder = 1, call = std::uint64_t{1} << 32;
+
+    explicit Cell(Tensor initial) : tensor(std::move(initial)) {}
+
+    void retain(std::uint64_t count) { users.fetch_add(count, std::memory_order_relaxed); }
+    void release(std::uint64_t count) {
+        if (users.load(std::memory_order_acquire) == count ||
+            users.fetch_sub(count, std::memory_order_acq_rel) == count) {
+            destroy();
+        }
+    }
+    void destroy() noexcept;
+
+    /// Throws, naming `op`, while any thread differentiates the cell.
+    void require_writable(const char* op) const;
+
+    std::atomic<std::uint64_t> users{holder};
+    Tensor tensor;
+    bool frozen = false;
+    bool unused = false;  ///< In a gradient tree: the loss did not use this parameter.
+};
+
+class CellHandle;
+inline Cell& cell_of(const CellHandle& handle);
+
+/// The tensor in `cell`, tracked if a call on this thread differentiates it.
+Tensor read_cell(const Cell& cell);
+
+/// What `Param` and `State` have in common: a counted reference to a cell, which reads as a tensor.
+class CellHandle {
+public:
+    operator Tensor() const { return read_cell(*cell_); }
+    /// The current value: a snapshot, which later writes to the cell do not change.
+    Tensor tensor() const { return *this; }
+
+    const Shape& shape() const { return cell_->tensor.shape(); }
+    Index shape(Index axis) const { return cell_->tensor.shape(axis); }
+    int rank() const { return cell_->tensor.rank(); }
+    Index size() const { return cell_->tensor.size(); }
+    DType dtype() const { return cell_->tensor.dtype(); }
+
+    template <std::integral... Indices>
+    Real operator()(Indices... indices) const {
+        return tensor()(indices...);
+    }
+    Real operator[](std::integral auto i) const { return tensor()[i]; }
+    template <class T = double>
+    std::vector<T> to_vector() const {
+        return cell_->tensor.to_vector<T>();
+    }
+
+protected:
+    explicit CellHandle(Tensor initial) : cell_(new Cell(std::move(initial))) {}
+    // There is no move, so that a handle always has a cell.
+    CellHandle(const CellHandle& other) noexcept : cell_(other.cell_) { cell_->retain(Cell::holder); }
+    // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it retains before it releases.
+    CellHandle& operator=(const CellHandle& other) noexcept {
+        other.cell_->retain(Cell::holder);
+        std::exchange(cell_, other.cell_)->release(Cell::holder);
+        return *this;
+    }
+    ~CellHandle() { cell_->release(Cell::holder); }
+
+    void assign(const char* kind, Tensor tensor);
+
+private:
+    friend Cell& cell_of(const CellHandle& handle);
+    friend void point_at(CellHandle& handle, Cell* cell);
+
+    Cell* cell_;
+};
+
+inline Cell& cell_of(const CellHandle& handle) { return *handle.cell_; }
+
+/// Makes `handle` take over one reference to `cell`.
+inline void point_at(CellHandle& handle, Cell* cell) { std::exchange(handle.cell_, cell)->release(Cell::holder); }
+
+/// Equal for handles that share a cell.
+inline const void* identity(const CellHandle& handle) { return &cell_of(handle); }
+
+/// While a tree is being copied, hears of each `Param` in it: that is how one left out of `EBB_FIELDS` is found.
+class CopyWatcher;
+extern constinit thread_local CopyWatcher* copy_watcher;
+void note_copy(CopyWatcher& watcher, Cell& cell);
+
+}  // namespace detail
+
+/// A shared cell holding a trainable f32 or f64 tensor, usable wherever a `Tensor` is.
+/// Copying or assigning a `Param` shares the cell: that ties weights, and is no snapshot.
+class Param : public detail::CellHandle {
+public:
+    /// A cell with no elements, to be assigned another `Param`.
+    Param() : CellHandle(Tensor{}) {}
+    /// Throws unless `initial` is f32 or f64.
+    explicit Param(Tensor initial);
+
+    Param(const Param& other) : CellHandle(other) {
+        if (detail::copy_watcher != nullptr) note_copy(*detail::copy_watcher, cell_of(*this));
+    }
+    Param& operator=(const Param&) = default;
+
+    /// Writes into the cell. Throws for another shape or dtype, or while the cell is being differentiated.
+    Param& operator=(Tensor tensor) {
+        assign("Param", std::move(tensor));
+        return *this;
+    }
+
+    /// Whether `freeze` has marked the cell.
+    bool frozen() const { return cell_of(*this).frozen; }
+    /// In a gradient tree: whether the loss did not use this parameter. It then reads as zeros, and is not stepped.
+    bool unused() const { return cell_of(*this).unused; }
+};
+
+/// A shared cell that is saved and cast but never trained, such as a running mean.
+class State : public detail::CellHandle {
+public:
+    State() : CellHandle(Tensor{}) {}
+    explicit State(Tensor initial) : CellHandle(std::move(initial)) {}
+    State(const State&) = default;
+    State& operator=(const State&) = default;
+
+    /// Writes into the cell. Throws for another shape or dtype.
+    State& operator=(Tensor tensor) {
+        assign("State", std::move(tensor));
+        return *this;
+    }
+};
+
+/// The `State` that `train_mode` and `eval_mode` switch. It starts in train mode.
+class Mode : public State {
+public:
+    Mode();
+
+    bool training() const { return *detail::in<bool>(cell_of(*this).tensor); }
+    void set_training(bool on);
+};
+
+// `p -= 0.1 * gradient` and the like write into the cell.
+#define EBB_ROW(name, da, db, op)                         \
+    Param& operator op##=(Param& p, const Tensor& other); \
+    Param& operator op##=(Param& p, const Real& other);
+EBB_OPERATORS(EBB_ROW)
+#undef EBB_ROW
+
+/// Whether two `Param`s or `State`s are tied.
+inline bool same_cell(const detail::CellHandle& a, const detail::CellHandle& b) { return identity(a) == identity(b); }
+
+}  // namespace ebb
+
+template <>
+struct fmt::formatter<ebb::Param> : ebb::detail::StringFormatter<ebb::Tensor> {};
+template <>
+struct fmt::formatter<ebb::State> : ebb::detail::StringFormatter<ebb::Tensor> {};

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ebb/core/tree.hpp"
+
+namespace ebb {
+
+class Grads;
+class Params;
+
+namespace detail {
+Params collect_params(std::initializer_list<TreeRef> trees, CopyWatcher& watcher);
+Grads make_grads(const Params& parameters, FillParam fill);
+}  // namespace detail
+
+/// An ordered, named view of the cells of some trees, each once. It is a tree itself.
+class Params {
+public:
+    std::size_t size() const { return params_.size(); }
+    bool empty() const { return params_.empty(); }
+    auto begin() const { return params_.begin(); }
+    auto end() const { return params_.end(); }
+    auto begin() { return params_.begin(); }
+    auto end() { return params_.end(); }
+
+    /// By position, or by a path such as "encoder.0.weight". These throw if there is none.
+    Param operator[](std::integral auto position) const { return at(static_cast<std::size_t>(position)); }
+    Param operator[](std::string_view name) const;
+
+    /// The paths, in order. A tied cell goes by its first.
+    const std::vector<std::string>& names() const { return names_; }
+
+    bool contains(const Param& param) const;
+
+    void ebb_walk(detail::Visitor& visitor);
+
+private:
+    friend Params detail::collect_params(std::initializer_list<detail::TreeRef> trees, detail::CopyWatcher& watcher);
+    Param at(std::size_t position) const;
+
+    std::vector<Param> params_;
+    std::vector<std::string> names_;
+};
+
+/// The parameters of trees and `Param`s. With several arguments, each path starts with its argument's position.
+template <detail::Tree... Trees>
+Params params(const Trees&... trees) {
+    detail::CopyWatcher watcher;
+    const auto copy = []<class T>(const T& tree) {
+        if constexpr (std::is_copy_constructible_v<T>) static_cast<void>(T(tree));
+    };
+    (copy(trees), ...);
+    watcher.stop();
+    return detail::collect_params({detail::TreeRef(trees)...}, watcher);
+}
+
+/// The gradients of a `Params`, looked up by parameter. It is a tree too, in the same order.
+class Grads {
+public:
+    /// The gradient of `param`: zeros if the loss did not use it. Throws if it was not in the `Params`.
+    Tensor operator[](const Param& param) const { return at(param); }
+
+    /// The cell that holds that gradient, to assign to or to ask whether it is `unused()`.
+    Param at(const Param& param) const;
+
+    bool contains(const Param& param) const { return entries_.find(&cell_of(param)) != nullptr; }
+    std::size_t size() const { return entries_.size(); }
+
+    void ebb_walk(detail::Visitor& visitor);
+
+private:
+    friend Grads detail::make_grads(const Params& parameters, detail::FillParam fill);
+
+    /// Keeps a parameter's address from being reused, without counting as a part of the tree.
+    struct Key : detail::CellHandle {
+        explicit Key(const Param& param) : CellHandle(param) {}
+    };
+    struct Entry {
+        Key key;
+        Param gradient;
+    };
+    detail::CellMap<Entry> entries_;
+};
+
+}  // namespace ebb

@@ -1,0 +1,211 @@
+#pragma once
+
+#include <compare>
+#include <iosfwd>
+#include <limits>
+
+#include "ebb/core/detail/functions.hpp"
+#include "ebb/core/detail/recorder.hpp"
+
+namespace ebb {
+
+class Real;
+
+namespace detail {
+
+/// How a `Real` depends on the tape: its derivative in the value named `id` is `scale`. A step with one tracked
+/// operand only changes the scale, and records nothing.
+struct Link {
+    double scale = 0;
+    Id id = 0;
+};
+
+inline Real linked(double value, Link link);
+inline const Link& link_of(const Real& x);
+
+}  // namespace detail
+
+/// A differentiable double. Numbers convert to it; `value(x)` is the only way back.
+class Real {
+public:
+    constexpr Real() = default;
+    constexpr Real(double value) : value_(value) {}
+    constexpr Real(const Real&) = default;
+    // Only lvalues are assigned to, so that `x[0] = 1` on a const tensor does not compile.
+    constexpr Real& operator=(const Real&) & = default;
+
+    friend constexpr bool operator==(const Real& a, const Real& b) { return a.value_ == b.value_; }
+    friend constexpr std::partial_ordering operator<=>(const Real& a, const Real& b) { return a.value_ <=> b.value_; }
+
+private:
+    friend constexpr double value(const Real& x);
+    friend Real detail::linked(double value, detail::Link link);
+    friend const detail::Link& detail::link_of(const Real& x);
+
+    double value_ = 0;
+    detail::Link link_;
+};
+
+/// The number alone. Whatever is computed from it is a constant to the gradient.
+constexpr double value(const Real& x) { return x.value_; }
+constexpr double value(double x) { return x; }
+
+/// `x` as a constant.
+constexpr Real stop_gradient(const Real& x) { return value(x); }
+
+std::ostream& operator<<(std::ostream& stream, const Real& x);
+
+namespace detail {
+
+[[gnu::always_inline]] inline Real linked(double value, Link link) {
+    Real x = value;
+    x.link_ = link;
+    return x;
+}
+
+[[gnu::always_inline]] inline const Link& link_of(const Real& x) { return x.link_; }
+
+/// Whether `x` is tracked by a running call. Throws if that call is on another thread.
+inline bool is_tracked(const Real& x) { return slot_of(link_of(x).id) != 0; }
+
+/// Links `f(a, b)` when an operand is not flat: dead, foreign or under a nested gradient.
+/// Everything travels in registers, so that the callers' values can stay in them.
+[[gnu::cold]] Link link_slowly(Function f, double y, double a, Link a_link, double b, Link b_link);
+
+[[gnu::always_inline]] inline Link scaled(Link link, double derivative) {
+    return {math::zero_beats_nan(link.scale, derivative), link.id};
+}
+
+/// The sum of two flat links.
+[[gnu::always_inline]] inline Link joined(Link a, Link b) {
+    if (a.id == b.id) return {a.scale + b.scale, a.id};
+    const Id base = recorder.base;
+    return {1, push_record({static_cast<Slot>(a.id - base), static_cast<Slot>(b.id - base), a.scale, b.scale})};
+}
+
+template <Function f>
+[[gnu::always_inline]] inline Real evaluate(const Real& argument) {
+    const double x = value(argument), y = Row<f>::value(x);
+    const Link link = link_of(argument);
+    if (link.id == 0) return y;
+    if (is_flat(link.id)) [[likely]] {
+        return linked(y, scaled(link, Row<f>::derivative(x, y)));
+    }
+    return linked(y, link_slowly(f, y, x, link, 0, {}));
+}
+
+template <Function f>
+[[gnu::always_inline]] inline Real evaluate(const Real& left, const Real& right) {
+    const double a = value(left), b = value(right), y = Row<f>::value(a, b);
+    const Link to_a = link_of(left), to_b = link_of(right);
+    if (to_b.id == 0) {
+        if (to_a.id == 0) return y;
+        if (is_flat(to_a.id)) return linked(y, scaled(to_a, Row<f>::da(a, b, y)));
+    } else if (to_a.id == 0) {
+        if (is_flat(to_b.id)) return linked(y, scaled(to_b, Row<f>::db(a, b, y)));
+    } else if (is_flat(to_a.id) && is_flat(to_b.id)) {
+        return linked(y, joined(scaled(to_a, Row<f>::da(a, b, y)), scaled(to_b, Row<f>::db(a, b, y))));
+    }
+    return linked(y, link_slowly(f, y, a, to_a, b, to_b));
+}
+
+}  // namespace detail
+
+// Arithmetic, and every function of detail/functions.hpp. Those that <cmath> lacks also take plain numbers, so that
+// generic code can use them.
+
+#define EBB_ROW(name, da, db, op)                                                  \
+    [[gnu::always_inline]] inline Real operator op(const Real& a, const Real& b) { \
+        return detail::evaluate<detail::Function::name##_2>(a, b);                 \
+    }                                                                              \
+    [[gnu::always_inline]] inline Real& operator op##=(Real& a, const Real& b) { return a = a op b; }
+EBB_OPERATORS(EBB_ROW)
+#undef EBB_ROW
+
+#define EBB_ROW(name, ...) \
+    inline Real name(const Real& x) { return detail::evaluate<detail::Function::name>(x); }
+EBB_UNARY_FUNCTIONS(EBB_ROW)
+#undef EBB_ROW
+
+#define EBB_ROW(name, ...) \
+    inline Real name(const Real& a, const Real& b) { return detail::evaluate<detail::Function::name##_2>(a, b); }
+EBB_NAMED_BINARY_FUNCTIONS(EBB_ROW)
+#undef EBB_ROW
+
+#define EBB_ROW(name, ...)                                                 \
+    template <std::floating_point T>                                       \
+    T name(T x) {                                                          \
+        return static_cast<T>(detail::math::name(static_cast<double>(x))); \
+    }
+EBB_OWN_FUNCTIONS(EBB_ROW)
+#undef EBB_ROW
+
+#define EBB_ROW(name, ...)                                      \
+    template <class A, class B>                                 \
+    requires std::is_arithmetic_v<A> && std::is_arithmetic_v<B> \
+    double name(A a, B b) { return detail::math::name<double>(a, b); }
+EBB_OWN_BINARY_FUNCTIONS(EBB_ROW)
+#undef EBB_ROW
+
+[[gnu::always_inline]] inline Real operator-(const Real& x) { return detail::evaluate<detail::Function::negative>(x); }
+inline Real operator+(const Real& x) { return x; }
+inline Real& operator++(Real& x) { return x += 1; }
+inline Real& operator--(Real& x) { return x -= 1; }
+
+/// `a` if the condition holds, else `b`.
+inline Real where(bool condition, const Real& a, const Real& b) { return condition ? a : b; }
+using detail::math::where;
+
+/// `x` held within [low, high]. On a bound the gradient goes to `x`.
+inline Real clamp(const Real& x, const Real& low, const Real& high) {
+    if (!(low <= high)) detail::fail("clamp: expected low <= high, got {} and {}", value(low), value(high));
+    return x < low ? low : x > high ? high : x;
+}
+
+// The rest of <cmath>.
+inline Real fabs(const Real& x) { return abs(x); }
+inline Real fma(const Real& a, const Real& b, const Real& c) { return a * b + c; }
+inline Real hypot(const Real& a, const Real& b, const Real& c) { return hypot(hypot(a, b), c); }
+inline Real lerp(const Real& a, const Real& b, const Real& t) { return (1 - t) * a + t * b; }
+inline Real ldexp(const Real& x, int exponent) {
+    const int half = exponent / 2;  // 2^exponent alone may overflow where the result does not
+    return x * std::ldexp(1.0, half) * std::ldexp(1.0, exponent - half);
+}
+inline Real scalbn(const Real& x, int exponent) { return ldexp(x, exponent); }
+inline Real frexp(const Real& x, int* exponent) {
+    std::frexp(value(x), exponent);
+    return ldexp(x, -*exponent);
+}
+inline Real modf(const Real& x, Real* whole) {
+    const Real fraction = x - trunc(x);
+    *whole = trunc(x);
+    return fraction;
+}
+inline Real rint(const Real& x) { return std::rint(value(x)); }
+inline Real nearbyint(const Real& x) { return std::nearbyint(value(x)); }
+inline Real remainder(const Real& a, const Real& b) {
+    const double rest = std::remainder(value(a), value(b));
+    const Real sloped = a - std::round((value(a) - rest) / value(b)) * b;
+    return detail::linked(rest, detail::link_of(sloped));
+}
+inline bool isnan(const Real& x) { return std::isnan(value(x)); }
+inline bool isinf(const Real& x) { return std::isinf(value(x)); }
+inline bool isfinite(const Real& x) { return std::isfinite(value(x)); }
+inline bool signbit(const Real& x) { return std::signbit(value(x)); }
+inline Real fmax(const Real& a, const Real& b) { return isnan(a) ? b : isnan(b) ? a : maximum(a, b); }
+inline Real fmin(const Real& a, const Real& b) { return isnan(a) ? b : isnan(b) ? a : minimum(a, b); }
+inline Real fdim(const Real& a, const Real& b) { return relu(a - b); }
+
+}  // namespace ebb
+
+template <>
+struct std::numeric_limits<ebb::Real> : std::numeric_limits<double> {};
+
+/// Takes a double's format, as in "{:.3f}".
+template <>
+struct fmt::formatter<ebb::Real> : fmt::formatter<double> {
+    template <class Context>
+    auto format(const ebb::Real& x, Context& context) const {
+        return fmt::formatter<double>::format(value(x), context);
+    }
+};

@@ -1,0 +1,71 @@
+#pragma once
+
+// Reductions. Over everything they give a `Real`; over axes, a tensor without those axes. An axis that is missing or
+// named twice throws. Sums are accumulated in blocks and in double precision, so they do not drift with length.
+
+#include "ebb/core/tensor.hpp"
+
+namespace ebb {
+
+namespace detail {
+/// Leads an options struct that a braced list of axes could otherwise initialise.
+enum class ByName {};
+}  // namespace detail
+
+struct ReduceOptions {
+    bool keep_dims = false;  ///< Keep each reduced axis, with length 1.
+};
+
+struct VarianceOptions {
+    detail::ByName by_name{};
+    double correction = 1;  ///< Divide by the count less this, as PyTorch does; 0 gives the mean square deviation.
+    bool keep_dims = false;
+};
+
+/// Masks and integers count as numbers: their sum over axes is i64, and their mean f64.
+Real sum(const Tensor& x);
+Tensor sum(const Tensor& x, const Axes& axes, ReduceOptions options = {});
+Real mean(const Tensor& x);
+Tensor mean(const Tensor& x, const Axes& axes, ReduceOptions options = {});
+
+Real prod(const Tensor& x);
+Tensor prod(const Tensor& x, const Axes& axes, ReduceOptions options = {});
+
+/// A NaN wins, and ties share the gradient evenly. These throw where there is no element to choose.
+Real max(const Tensor& x);
+Tensor max(const Tensor& x, const Axes& axes, ReduceOptions options = {});
+Real min(const Tensor& x);
+Tensor min(const Tensor& x, const Axes& axes, ReduceOptions options = {});
+
+/// The position of the first extreme or NaN: in row-major order, or as an i64 tensor of positions along `axis`.
+Index argmax(const Tensor& x);
+Tensor argmax(const Tensor& x, Index axis);
+Index argmin(const Tensor& x);
+Tensor argmin(const Tensor& x, Index axis);
+
+Real variance(const Tensor& x);
+Real variance(const Tensor& x, VarianceOptions options);
+Tensor variance(const Tensor& x, const Axes& axes, VarianceOptions options = {});
+
+/// The Euclidean norm, safe from overflow. Its gradient at the origin is zero.
+Real norm(const Tensor& x);
+Tensor norm(const Tensor& x, const Axes& axes, ReduceOptions options = {});
+
+/// log(sum(exp(x))), safe from overflow. Of nothing but -inf it is -inf, with a zero gradient.
+Real logsumexp(const Tensor& x);
+Tensor logsumexp(const Tensor& x, const Axes& axes, ReduceOptions options = {});
+
+/// Along the last axis, or the one given. The shape stays.
+Tensor softmax(const Tensor& x);
+Tensor softmax(const Tensor& x, Index axis);
+Tensor log_softmax(const Tensor& x);
+Tensor log_softmax(const Tensor& x, Index axis);
+
+/// Running sums along `axis`. The shape stays.
+Tensor cumsum(const Tensor& x, Index axis = 0);
+
+/// Whether some, or every, element is not zero.
+bool any_true(const Tensor& x);
+bool all_true(const Tensor& x);
+
+}  // namespace ebb

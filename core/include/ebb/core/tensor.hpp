@@ -1,0 +1,253 @@
+#pragma once
+
+#include <concepts>
+#include <iosfwd>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "ebb/core/detail/storage.hpp"
+#include "ebb/core/real.hpp"
+
+namespace ebb {
+
+class Tensor;
+
+namespace detail {
+
+class Element;
+
+inline Tensor adopt(Storage* storage, Id id = 0);
+inline Storage& storage_of(const Tensor& x);
+inline Id id_of(const Tensor& x);
+inline void set_id(Tensor& x, Id id);
+
+/// The position of an element. Throws, naming the indices and the shape, unless there is one valid index per axis.
+template <std::size_t rank>
+Index offset_of(const Shape& shape, const std::array<Index, rank>& indices);
+
+inline Real read_element(const Tensor& x, Index offset);
+void write_element(Tensor& x, Index offset, const Real& element);
+
+void require_element_type(const Storage& storage, DType asked);
+void* writable_data(Tensor& x);
+
+}  // namespace detail
+
+/// A row-major array of up to eight axes. It is a value: copies share their elements until one is changed.
+class Tensor {
+public:
+    /// An f32 vector with no elements.
+    Tensor() = default;
+    Tensor(const Tensor& other) noexcept : storage_(detail::retain(other.storage_)), id_(other.id_) {}
+    Tensor(Tensor&& other) noexcept
+        : storage_(std::exchange(other.storage_, &detail::empty_storage)), id_(std::exchange(other.id_, 0)) {}
+    Tensor& operator=(Tensor other) & noexcept {
+        std::swap(storage_, other.storage_);
+        id_ = other.id_;
+        return *this;
+    }
+    ~Tensor() { detail::release(storage_); }
+
+    const Shape& shape() const { return storage_->shape; }
+    /// The length of one axis; a negative one counts from the end.
+    Index shape(Index axis) const { return storage_->shape[axis]; }
+    int rank() const { return storage_->shape.rank(); }
+    /// The number of elements.
+    Index size() const { return storage_->size; }
+    DType dtype() const { return storage_->dtype; }
+
+    /// One element, by one index per axis, in constant time. It reads as a `Real`, and on a tensor that is not const
+    /// it can be assigned to; both are differentiable. Throws for an index out of range.
+    template <std::integral... Indices>
+    Real operator()(Indices... indices) const& {
+        return detail::read_element(*this, offset(indices...));
+    }
+    template <std::integral... Indices>
+    detail::Element operator()(Indices... indices) &;
+    template <std::integral I>
+    Real operator[](I i) const& {
+        return (*this)(i);
+    }
+    template <std::integral I>
+    detail::Element operator[](I i) &;
+
+    /// A copy of the elements, converted to `T`.
+    template <class T = double>
+    std::vector<T> to_vector() const {
+        return detail::with_type(dtype(), [&]<class Stored>(Stored) {
+            const std::span<const Stored> elements = data<Stored>();
+            return std::vector<T>(elements.begin(), elements.end());
+        });
+    }
+
+    /// The elements in place, valid until the tensor changes or ends. Throws unless `T` is the dtype's own type:
+    /// `float`, `double`, `std::int64_t`, `std::uint8_t` or `bool`.
+    template <detail::Stored T>
+    std::span<const T> data() const {
+        if (dtype() != detail::dtype_of<T>) detail::require_element_type(*storage_, detail::dtype_of<T>);
+        return {static_cast<const T*>(detail::data_of(*storage_)), static_cast<std::size_t>(size())};
+    }
+
+    /// The same for writing, valid until the tensor is next copied or used in an op. Throws for a tracked tensor.
+    template <detail::Stored T>
+    std::span<T> mutable_data() & {
+        detail::require_element_type(*storage_, detail::dtype_of<T>);
+        return {static_cast<T*>(detail::writable_data(*this)), static_cast<std::size_t>(size())};
+    }
+
+private:
+    friend Tensor detail::adopt(detail::Storage* storage, detail::Id id);
+    friend detail::Storage& detail::storage_of(const Tensor& x);
+    friend detail::Id detail::id_of(const Tensor& x);
+    friend void detail::set_id(Tensor& x, detail::Id id);
+
+    template <class... Indices>
+    [[gnu::always_inline]] Index offset(Indices... indices) const {
+        return detail::offset_of<sizeof...(Indices)>(shape(), {static_cast<Index>(indices)...});
+    }
+
+    detail::Storage* storage_ = &detail::empty_storage;
+    detail::Id id_ = 0;
+};
+
+/// The only element of `x`, as a plain number. Throws for any other size.
+double value(const Tensor& x);
+
+/// `x` as a constant.
+Tensor stop_gradient(const Tensor& x);
+
+/// The elements in nested brackets, with the middle of long axes left out, then the dtype and the shape.
+std::string to_string(const Tensor& x);
+std::ostream& operator<<(std::ostream& stream, const Tensor& x);
+
+namespace detail {
+
+/// A tensor that takes over one reference to `storage`.
+inline Tensor adopt(Storage* storage, Id id) {
+    Tensor x;
+    x.storage_ = storage;
+    x.id_ = id;
+    return x;
+}
+inline Storage& storage_of(const Tensor& x) { return *x.storage_; }
+inline Id id_of(const Tensor& x) { return x.id_; }
+inline void set_id(Tensor& x, Id id) { x.id_ = id; }
+
+/// Whether `x` is tracked by a running call. Throws if that call is on another thread.
+inline bool is_tracked(const Tensor& x) { return slot_of(id_of(x)) != 0; }
+
+/// A tensor for a kernel to fill.
+Tensor uninitialised(const Shape& shape, DType dtype);
+
+/// Unchecked access for kernels. `out` is for a tensor that nobody else holds.
+template <class T>
+const T* in(const Tensor& x) {
+    return static_cast<const T*>(data_of(storage_of(x)));
+}
+template <class T>
+T* out(Tensor& x) {
+    return static_cast<T*>(data_of(storage_of(x)));
+}
+
+/// Whether no other tensor sees the elements of `x`, so that they may be overwritten.
+bool is_unique(const Tensor& x);
+
+/// Throws, naming `op`, unless `x` is f32 or f64, and unless `a` and `b` have one dtype.
+void require_floating(const char* op, const Tensor& x);
+void require_same_dtype(const char* op, const Tensor& a, const Tensor& b);
+
+[[noreturn]] void bad_indices(const Shape& shape, std::span<const Index> indices);
+
+template <std::size_t rank>
+[[noreturn, gnu::cold, gnu::noinline]] void bad_element(const Shape& shape, std::array<Index, rank> indices) {
+    bad_indices(shape, indices);
+}
+
+template <std::size_t rank>
+[[gnu::always_inline]] inline Index offset_of(const Shape& shape, const std::array<Index, rank>& indices) {
+    static_assert(rank <= Shape::max_rank);
+    if (shape.size() != rank) bad_element(shape, indices);
+    Index offset = 0;
+    for (std::size_t axis = 0; axis != rank; ++axis) {
+        const Index length = shape.begin()[axis];
+        if (static_cast<std::size_t>(indices[axis]) >= static_cast<std::size_t>(length)) bad_element(shape, indices);
+        offset = offset * length + indices[axis];
+    }
+    return offset;
+}
+
+[[gnu::cold]] double read_value_slowly(Storage& storage, Index offset);
+[[gnu::cold]] Id link_element_slowly(Id tensor, Index offset);
+
+[[gnu::always_inline]] inline Real read_element(const Tensor& x, Index offset) {
+    Storage& storage = storage_of(x);
+    const void* data = storage.data;
+    const double element = storage.dtype == f64 && data != nullptr   ? static_cast<const double*>(data)[offset]
+                           : storage.dtype == f32 && data != nullptr ? static_cast<const float*>(data)[offset]
+                                                                     : read_value_slowly(storage, offset);
+    const Id id = id_of(x);
+    if (id == 0) return element;
+    if (is_flat(id)) [[likely]] {
+        if (const Id first = recorder.variables[id - recorder.base].elements; first != 0) [[likely]] {
+            return linked(element, {1, (first + offset) | recorder.curved});
+        }
+    }
+    return linked(element, {1, link_element_slowly(id, offset)});
+}
+
+/// What indexing a mutable tensor gives: a snapshot of the element, which writes back only while it is a temporary.
+/// So `y[0] = 1` changes `y`, and `auto a = y[0]; a = 1;` changes `a`.
+class Element : public Real {
+public:
+    [[gnu::always_inline]] Element(Tensor& tensor, Index offset)
+        : Real(read_element(tensor, offset)), tensor_(&tensor), offset_(offset) {}
+    Element(const Element&) = default;
+
+    // NOLINTBEGIN(misc-unconventional-assign-operator): a temporary has no self worth returning.
+    Real operator=(const Real& x) && {
+        write_element(*tensor_, offset_, x);
+        return x;
+    }
+    Real operator=(const Element& x) && { return std::move(*this) = static_cast<const Real&>(x); }
+    Real& operator=(const Real& x) & { return Real::operator=(x); }
+    Real& operator=(const Element& x) & { return Real::operator=(x); }
+    // NOLINTEND(misc-unconventional-assign-operator)
+
+#define EBB_ROW(name, da, db, op)          \
+    Real operator op##=(const Real& x)&& { \
+        const Real result = *this op x;    \
+        return std::move(*this) = result;  \
+    }
+    EBB_OPERATORS(EBB_ROW)
+#undef EBB_ROW
+
+    friend void swap(Element&& a, Element&& b) {
+        write_element(*a.tensor_, a.offset_, b);
+        write_element(*b.tensor_, b.offset_, a);
+    }
+
+private:
+    Tensor* tensor_;
+    Index offset_;
+};
+
+}  // namespace detail
+
+template <std::integral... Indices>
+[[gnu::always_inline]] inline detail::Element Tensor::operator()(Indices... indices) & {
+    return {*this, offset(indices...)};
+}
+
+template <std::integral I>
+[[gnu::always_inline]] inline detail::Element Tensor::operator[](I i) & {
+    return {*this, offset(i)};
+}
+
+}  // namespace ebb
+
+template <>
+struct fmt::formatter<ebb::Tensor> : ebb::detail::StringFormatter<ebb::Tensor> {};
+
+template <>
+struct fmt::formatter<ebb::detail::Element> : fmt::formatter<ebb::Real> {};
