@@ -1,3 +1,4 @@
 #pragma once
 
 #include "ebb/core.hpp"
+#include "ebb/io.hpp"
