@@ -5,6 +5,7 @@
 #include "ebb/core/gradient.hpp"
 #include "ebb/core/indexing.hpp"
 #include "ebb/core/layout.hpp"
+#include "ebb/core/linalg.hpp"
 #include "ebb/core/log.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/matmul.hpp"

@@ -1,0 +1,78 @@
+#pragma once
+
+// Linear algebra on f32 and f64 tensors, differentiable to any order. A matrix is [n, n], or a batch of them
+// [..., n, n] where the comment says so. Factorisations and solves compute in f64, whatever the dtype.
+
+#include "ebb/core/tensor.hpp"
+
+namespace ebb {
+
+/// A matrix that is singular, is not positive definite, or otherwise has no answer to what was asked of it.
+class MatrixError : public Error {
+public:
+    using Error::Error;
+};
+
+/// The inner product of two vectors of one length.
+Real dot(const Tensor& a, const Tensor& b);
+
+/// The [m, n] matrix of a[i] b[j], for vectors of lengths m and n.
+Tensor outer(const Tensor& a, const Tensor& b);
+
+/// The diagonal of a matrix, which need not be square; or, given a vector, the matrix with that diagonal.
+Tensor diag(const Tensor& x);
+
+/// The sum of the diagonal of a matrix.
+Real trace(const Tensor& a);
+
+/// `a` [..., m, n] with zeros above, or below, the diagonal on which column - row = `diagonal`.
+Tensor tril(const Tensor& a, Index diagonal = 0);
+Tensor triu(const Tensor& a, Index diagonal = 0);
+
+/// The lower triangular L with L L^T = (a + a^T) / 2, for `a` [..., n, n]. So the gradient is symmetric.
+/// Throws `MatrixError` unless that matrix is positive definite to working precision.
+Tensor cholesky(const Tensor& a);
+
+struct TriangularOptions {
+    bool upper = false;       ///< Read the upper triangle of `a` instead of the lower.
+    bool transposed = false;  ///< Solve with the transpose of that triangle.
+};
+
+/// The x with a x = b, in the shape of `b`: a vector [n], or columns [..., n, k]. Leading axes broadcast.
+/// Throws `MatrixError` if `a` [..., n, n] is singular to working precision.
+Tensor solve(const Tensor& a, const Tensor& b);
+
+/// The same for one triangle of `a`; the other is never read, and gets a zero gradient.
+/// Throws `MatrixError` for a zero on the diagonal.
+Tensor solve_triangular(const Tensor& a, const Tensor& b, TriangularOptions options = {});
+
+/// The inverse of `a` [..., n, n]. Throws `MatrixError` if it is singular to working precision.
+Tensor inverse(const Tensor& a);
+
+/// The logarithm of the determinant of one matrix. Throws `MatrixError` if it is singular, or the determinant negative.
+Real logdet(const Tensor& a);
+
+struct SignedLogdet {
+    Tensor sign;     ///< [...]: 1 or -1.
+    Tensor log_abs;  ///< [...]: the logarithm of the determinant's magnitude.
+};
+
+/// The determinants of `a` [..., n, n], of either sign. Throws `MatrixError` for a singular matrix.
+SignedLogdet slogdet(const Tensor& a);
+
+struct Eigensystem {
+    Tensor values;   ///< [..., n], ascending.
+    Tensor vectors;  ///< [..., n, n], as orthonormal columns. The largest entry of each is positive.
+};
+
+/// The eigendecomposition of (a + a^T) / 2, for `a` [..., n, n]. Throws `MatrixError` unless `a` is finite.
+/// An eigenvector of a repeated eigenvalue has no derivative: a gradient that needs one throws `MatrixError`.
+Eigensystem eigh(const Tensor& a);
+
+namespace detail {
+
+/// The inverse of L L^T from the lower triangle of `factor` [..., n, n], in a third of the work of two solves.
+Tensor inverse_from_cholesky(const Tensor& factor);
+
+}  // namespace detail
+}  // namespace ebb
