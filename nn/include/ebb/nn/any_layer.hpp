@@ -1,0 +1,127 @@
+#pragma once
+
+#include <new>
+#include <typeinfo>
+
+#include "ebb/nn/summary.hpp"
+
+namespace ebb {
+
+class AnyLayer;
+
+namespace detail {
+
+/// Room for a small layer, or for a pointer to a larger one in the pool.
+struct LayerSlot {
+    alignas(void*) std::byte bytes[3 * sizeof(void*)];
+};
+
+/// What can be done with a layer of one type.
+struct LayerType {
+    const std::type_info& id;
+    void (*copy)(LayerSlot& to, const LayerSlot& from);
+    void (*destroy)(LayerSlot& slot);
+    Tensor (*call)(const LayerSlot& slot, const Tensor& x);
+    void (*walk)(const LayerSlot& slot, Visitor& visitor);
+    Outline (*outline)(const LayerSlot& slot);
+};
+
+template <class T>
+struct Erased {
+    static constexpr bool fits = sizeof(T) <= sizeof(LayerSlot) && alignof(T) <= alignof(LayerSlot);
+
+    struct Box : Pooled {
+        explicit Box(const T& given) : layer(given) {}
+        T layer;
+    };
+    using Held = std::conditional_t<fits, T, Box*>;
+
+    static Held& held(const LayerSlot& slot) {
+        return *std::launder(reinterpret_cast<Held*>(const_cast<std::byte*>(slot.bytes)));
+    }
+    static T& get(const LayerSlot& slot) {
+        if constexpr (fits) {
+            return held(slot);
+        } else {
+            return held(slot)->layer;
+        }
+    }
+    static void create(LayerSlot& slot, const T& layer) {
+        if constexpr (fits) {
+            ::new (slot.bytes) T(layer);
+        } else {
+            ::new (slot.bytes) Held(new Box(layer));
+        }
+    }
+
+    static void copy(LayerSlot& to, const LayerSlot& from) { create(to, get(from)); }
+    static void destroy(LayerSlot& slot) {
+        if constexpr (fits) {
+            held(slot).~T();
+        } else {
+            delete held(slot);
+        }
+    }
+    static Tensor call(const LayerSlot& slot, const Tensor& x) { return std::as_const(get(slot))(x); }
+    static void walk([[maybe_unused]] const LayerSlot& slot, [[maybe_unused]] Visitor& visitor) {
+        if constexpr (IsTree<T>::value) detail::walk(get(slot), visitor);
+    }
+    static Outline outline(const LayerSlot& slot) { return outline_of(get(slot)); }
+
+    static constexpr LayerType type{typeid(T), copy, destroy, call, walk, outline};
+};
+
+template <class T>
+concept LayerLike = !std::is_same_v<T, AnyLayer> && std::is_invocable_r_v<Tensor, T&, const Tensor&>;
+
+}  // namespace detail
+
+/// Holds any layer by value: one of ebb's, a struct of your own, a lambda or an activation.
+class AnyLayer : public detail::BuiltInLayer {
+public:
+    /// Throws for a null pointer.
+    AnyLayer(Activation activation);
+
+    template <detail::LayerLike T>
+    AnyLayer(T layer) : type_(&detail::Erased<T>::type) {
+        static_assert(std::is_invocable_v<const T&, const Tensor&>,
+                      "a layer's call operator must be const: keep what it changes in a State");
+        static_assert(detail::Tree<T> || detail::members_that_are<detail::IsTrainable, T>() == 0,
+                      "this layer holds a Param, so it needs EBB_FIELDS");
+        static_assert(alignof(T) <= detail::pool_alignment);
+        detail::Erased<T>::create(slot_, layer);
+    }
+
+    AnyLayer(const AnyLayer& other) : type_(other.type_) { type_->copy(slot_, other.slot_); }
+    AnyLayer& operator=(const AnyLayer& other);
+    ~AnyLayer() { type_->destroy(slot_); }
+
+    Tensor operator()(const Tensor& x) const { return type_->call(slot_, x); }
+
+    /// The layer, if it is a `T`, and else null.
+    template <class T>
+    const T* get_if() const {
+        // Shared libraries may each have their own copy of a type's table.
+        return is<T>() || type_->id == typeid(T) ? &detail::Erased<T>::get(slot_) : nullptr;
+    }
+    template <class T>
+    T* get_if() {
+        return const_cast<T*>(std::as_const(*this).template get_if<T>());
+    }
+
+    void ebb_walk(detail::Visitor& visitor) { type_->walk(slot_, visitor); }
+    void ebb_outline(detail::Outline& outline) const { outline = type_->outline(slot_); }
+
+private:
+    friend class Chain;
+
+    template <class T>
+    bool is() const {
+        return type_ == &detail::Erased<T>::type;
+    }
+
+    const detail::LayerType* type_;
+    detail::LayerSlot slot_;
+};
+
+}  // namespace ebb

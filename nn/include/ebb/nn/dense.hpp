@@ -1,0 +1,46 @@
+#pragma once
+
+#include "ebb/nn/initialisers.hpp"
+#include "ebb/nn/summary.hpp"
+
+namespace ebb {
+
+struct DenseOptions {
+    bool bias = true;
+    DType dtype = f32;
+    Initialiser init = glorot_uniform;  ///< For the weight. The bias starts at zero.
+    Rng* rng = nullptr;                 ///< Null draws from this thread's generator.
+};
+
+/// activation(x weight^T + bias), from [..., in] to [..., out].
+class Dense : public detail::BuiltInLayer {
+public:
+    /// A layer without weights, to be assigned another.
+    Dense() = default;
+
+    /// Throws unless both sizes are positive.
+    Dense(detail::AnyInteger in, detail::AnyInteger out, const DenseOptions& options = {});
+    Dense(detail::AnyInteger in, detail::AnyInteger out, Activation function, const DenseOptions& options = {});
+
+    /// From given tensors, which may be tracked, or from `Param`s, which are then tied.
+    /// Throws unless they are [out, in] and [out], of one dtype.
+    Dense(const detail::GivenParam& weights, const detail::GivenParam& biases, Activation function = nullptr);
+    explicit Dense(const detail::GivenParam& weights, Activation function = nullptr);
+
+    /// Throws, naming the layer and both shapes, unless `x` is [..., in] in the weight's dtype.
+    Tensor operator()(const Tensor& x) const { return apply(x, activation); }
+
+    std::string label() const;
+
+    Param weight;        ///< [out, in]
+    OptionalParam bias;  ///< [out]
+    Activation activation = nullptr;
+    EBB_FIELDS(weight, bias)
+
+private:
+    friend class Chain;
+    Tensor apply(const Tensor& x, Activation function) const;
+    void require_weights() const;
+};
+
+}  // namespace ebb

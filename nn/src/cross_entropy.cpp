@@ -1,0 +1,224 @@
+#include "ebb/core/create.hpp"
+#include "ebb/core/detail/simd_math.hpp"
+#include "ebb/core/indexing.hpp"
+#include "ebb/core/math.hpp"
+#include "labels.hpp"
+#include "loss_support.hpp"
+
+namespace ebb {
+namespace detail {
+namespace {
+
+using simd::Vec;
+
+constexpr double nanoseconds_each = 0.4;
+
+/// Stores `f(part)` over a row at `to`. Where the rest of a last vector falls before `limit` it is stored too, for the
+/// next row to overwrite: that is quicker than a partial store.
+template <class T, class F>
+EBB_INLINE void store_row(T* to, Index length, const T* limit, F f) {
+    simd::for_each_part<T>(0, length, [&](auto part) {
+        limit - to >= part.offset + Vec<T>::lanes ? f(part).store(to + part.offset) : part.store(to, f(part));
+    });
+}
+
+/// Some rows of logits, and what the forward pass keeps of them.
+template <class T>
+struct Rows {
+    Index count, classes;
+    const std::int64_t* labels;
+    T* exponentials;  ///< [count, classes]: exp(logit - the row's largest).
+    T* totals;        ///< [count]: their sums.
+
+    Rows part(Index begin, Index end) const {
+        return {end - begin, classes, labels + begin, exponentials + begin * classes, totals + begin};
+    }
+
+    /// Writes each row's loss and returns their sum. Rows are usually shorter than a vector, so the exponentials are
+    /// taken over the flat array, and the logarithms across rows.
+    double forward(const T* logits, T* losses) const {
+        const Rows self = *this;
+        for (Index i = 0; i < self.count; ++i) {
+            const T* row = logits + i * self.classes;
+            Vec<T> largest = -simd::infinity<T>;
+            simd::for_each_part<T>(0, self.classes, [&](auto part) {
+                const Vec<T> x = part.pad(part.load(row), largest);
+                largest = where(x > largest, x, largest);
+            });
+            const T shift = simd::fold_lanes<T>(largest.v, [](auto a, auto b) { return a > b ? a : b; });
+            store_row(self.exponentials + i * self.classes, self.classes, self.exponentials + self.count * self.classes,
+                      [&](auto part) { return part.load(row) - shift; });
+            losses[i] = shift - row[self.labels[i]];
+        }
+        simd::for_each_part<T>(0, self.count * self.classes,
+                               [&](auto part) { part.store(self.exponentials, exp(part.load(self.exponentials))); });
+        for (Index i = 0; i < self.count; ++i) {
+            Vec<T> total = 0;
+            simd::for_each_part<T>(0, self.classes,
+                                   [&](auto part) { total += part.load(self.exponentials + i * self.classes); });
+            self.totals[i] = sum_lanes(total);
+        }
+        Vec<T> total = 0;
+        simd::for_each_part<T>(0, self.count, [&](auto part) {
+            const Vec<T> loss = part.load(losses) + log(part.load(self.totals));
+            part.store(losses, loss);
+            total += part.pad(loss, 0);
+        });
+        return sum_lanes(total);
+    }
+
+    /// (softmax - one-hot) times each row's element of `each`, or times `all` if that is null.
+    void backward(const T* each, T all, T* slopes) const {
+        const Rows self = *this;
+        for (Index i = 0; i < self.count; ++i) {
+            const T dy = each != nullptr ? each[i] : all, scale = dy / self.totals[i];
+            const T* from = self.exponentials + i * self.classes;
+            T* to = slopes + i * self.classes;
+            if (dy == 0) [[unlikely]] {
+                std::fill_n(to, self.classes, T{0});  // A row that is masked out may hold NaNs.
+                continue;
+            }
+            store_row(to, self.classes, slopes + self.count * self.classes,
+                      [&](auto part) { return part.load(from) * scale; });
+            to[self.labels[i]] = scale * (from[self.labels[i]] - self.totals[i]);
+        }
+    }
+};
+
+/// `on` at each row's label and `off` elsewhere, in the shape and dtype of `logits`.
+Tensor spread_labels(const Tensor& logits, const Tensor& labels, double on, double off) {
+    Tensor spread = uninitialised(logits.shape(), logits.dtype());
+    with_float_type(logits.dtype(), [&]<class T>(T) {
+        T* to = out<T>(spread);
+        const auto* label = in<std::int64_t>(labels);
+        std::fill_n(to, spread.size(), static_cast<T>(off));
+        for (Index i = 0; i < labels.size(); ++i) to[i * logits.shape(-1) + label[i]] = static_cast<T>(on);
+    });
+    return spread;
+}
+
+/// The cross-entropy against checked labels, as one op.
+class FusedCrossEntropy {
+public:
+    FusedCrossEntropy(const Tensor& logits, Tensor labels)
+        : logits_(logits),
+          labels_(std::move(labels)),
+          kept_(uninitialised({logits.size() + labels_.size()}, logits.dtype())) {}
+
+    /// Fills `losses`, shaped like the labels, and returns their sum.
+    double forward(Tensor& losses) const {
+        return with_float_type(logits_.dtype(), [&]<class T>(T) {
+            const Rows<T> all = rows<T>();
+            const T* logits = in<T>(logits_);
+            T* to = out<T>(losses);
+            const Index block = std::clamp<Index>(4096 / all.classes, 1, 256);
+            return sum_of_blocks(all.count, block, row_nanoseconds(), [&](Index begin, Index end) {
+                return all.part(begin, end).forward(logits + begin * all.classes, to + begin);
+            });
+        });
+    }
+
+    Tensor backward(const Real& dy) const {
+        return Backward::recording() ? strong_product(dy, slopes()) : scaled_slopes(nullptr, value(dy));
+    }
+    Tensor backward(const Tensor& dy) const {
+        return Backward::recording() ? strong_product(unsqueeze(dy, dy.rank()), slopes()) : scaled_slopes(&dy, 0);
+    }
+
+private:
+    template <class T>
+    Rows<T> rows() const {
+        T* kept = const_cast<T*>(in<T>(kept_));
+        return {labels_.size(), logits_.shape(-1), in<std::int64_t>(labels_), kept, kept + logits_.size()};
+    }
+    double row_nanoseconds() const { return nanoseconds_each * static_cast<double>(logits_.shape(-1)); }
+
+    Tensor slopes() const { return softmax(logits_) - spread_labels(logits_, labels_, 1, 0); }
+
+    Tensor scaled_slopes(const Tensor* each, double factor) const {
+        Tensor result = uninitialised(logits_.shape(), logits_.dtype());
+        with_float_type(logits_.dtype(), [&]<class T>(T) {
+            const Rows<T> all = rows<T>();
+            const T* dy = each != nullptr ? in<T>(*each) : nullptr;
+            T* to = out<T>(result);
+            parallel_for(all.count, row_nanoseconds() / 4, [&](Index begin, Index end) {
+                all.part(begin, end)
+                    .backward(dy != nullptr ? dy + begin : nullptr, static_cast<T>(factor), to + begin * all.classes);
+            });
+        });
+        return result;
+    }
+
+    Tensor logits_, labels_, kept_;
+};
+
+template <class R>
+auto against_labels(const char* name, const Tensor& logits, const Tensor& labels, R how) {
+    FusedCrossEntropy op(logits, checked_labels(name, logits, labels));
+    Tensor losses = uninitialised(labels.shape(), logits.dtype());
+    [[maybe_unused]] const double total = op.forward(losses);
+    if constexpr (keeps_terms<R>) {
+        if (auto node = track(name, losses, logits)) {
+            node.rule([op = std::move(op)](Backward& back, const Tensor& dy) { back.add(0, op.backward(dy)); });
+        }
+        return losses;
+    } else {
+        const double factor = factor_of(how, labels.size());
+        Real loss = factor * total;
+        if (auto node = track(name, loss, logits)) {
+            node.rule([op = std::move(op), factor](Backward& back, const Real& dy) {
+                back.add(0, op.backward(dy * factor));
+            });
+        }
+        return loss;
+    }
+}
+
+Tensor checked_weights(const Tensor& logits, const Tensor& weights) {
+    if (weights.shape() != Shape{logits.shape(-1)}) {
+        fail("cross_entropy: expected class weights of shape [{}] for logits of shape {}, got {}", logits.shape(-1),
+             logits.shape(), weights.shape());
+    }
+    require_not_negative("cross_entropy", "class weight", value(min(weights)));
+    return cast(weights, logits.dtype());
+}
+
+template <class R>
+auto cross_entropy_of(const Tensor& logits, const Tensor& target, const CrossEntropyOptions<R>& options) {
+    constexpr const char* name = "cross_entropy";
+    const double smoothing = options.label_smoothing;
+    const bool soft = is_floating(target.dtype()) && target.rank() == logits.rank();
+    const bool weighted = options.class_weights.size() != 0;
+    if (!soft && !weighted && smoothing == 0) return against_labels(name, logits, target, options.reduction);
+
+    if (!(smoothing >= 0 && smoothing <= 1)) fail("{}: expected label_smoothing in [0, 1], got {}", name, smoothing);
+    require_scores(name, logits);
+    const double share = smoothing / static_cast<double>(logits.shape(-1));
+    const Tensor labels = soft ? Tensor{} : checked_labels(name, logits, target);
+    Tensor mass =
+        soft ? matching_target(name, logits, target) : spread_labels(logits, labels, 1 - smoothing + share, share);
+    if (soft && smoothing != 0) mass = mass * (1 - smoothing) + share;
+    const Tensor weights = weighted ? checked_weights(logits, options.class_weights) : Tensor{};
+    if (weighted) mass *= weights;
+
+    const Tensor losses = -sum(strong_product(mass, log_softmax(logits)), -1);
+    if constexpr (!keeps_terms<R>) {
+        if (weighted && !soft && options.reduction.kind == Reduction::mean)
+            return sum(losses) / sum(gather(weights, labels));
+    }
+    return reduced(losses, options.reduction);
+}
+
+auto focal_loss_of(const Tensor& logits, const Tensor& labels, const auto& options) {
+    require_not_negative("focal_loss", "gamma", options.gamma);
+    const Tensor losses = against_labels("focal_loss", logits, labels, Reduction::none);
+    return reduced(pow(-expm1(-losses), options.gamma) * losses, options.reduction);
+}
+
+}  // namespace
+}  // namespace detail
+
+EBB_DEFINE_LOSS(cross_entropy, CrossEntropyOptions)
+EBB_DEFINE_LOSS(focal_loss, FocalOptions)
+
+}  // namespace ebb

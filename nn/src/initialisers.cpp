@@ -1,0 +1,99 @@
+#include "ebb/nn/initialisers.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ebb/core/layout.hpp"
+#include "ebb/core/math.hpp"
+
+namespace ebb {
+
+using namespace detail;
+
+namespace {
+
+void require_float_dtype(const char* name, DType dtype) {
+    if (!is_floating(dtype)) fail("{}: expected the dtype f32 or f64, got {}", name, dtype);
+}
+
+/// The number of inputs of each output.
+Index fan_in(const char* name, const Shape& shape, DType dtype) {
+    require_float_dtype(name, dtype);
+    if (shape.rank() < 2) fail("{}: expected a shape [out, in, ...], got {}", name, shape);
+    return element_count(sub_shape(shape, 1, shape.rank()));
+}
+
+enum class Law { uniform, normal };
+
+/// The variance is gain / (fan-in + fan-out), or gain / fan-in.
+struct Scaling {
+    double gain;
+    bool both_fans;
+};
+constexpr Scaling glorot{2, true}, kaiming{2, false}, lecun{1, false};
+
+Tensor scaled_draws(const char* name, Scaling scaling, Law law, const Shape& shape, DType dtype, Rng& rng) {
+    Index fan = fan_in(name, shape, dtype);
+    const Index count = element_count(shape);
+    if (count == 0) return uninitialised(shape, dtype);
+    if (scaling.both_fans) fan += count / shape[1];
+    const double deviation = std::sqrt(scaling.gain / static_cast<double>(fan));
+    if (law == Law::normal) return randn(shape, dtype, rng) * deviation;
+    const double bound = std::numbers::sqrt3 * deviation;
+    return uniform(shape, -bound, bound, dtype, rng);
+}
+
+double dot_product(const double* a, const double* b, Index length) {
+    double total = 0;
+#pragma omp simd reduction(+ : total)
+    for (Index i = 0; i < length; ++i) total += a[i] * b[i];
+    return total;
+}
+
+/// Gram-Schmidt on Gaussian rows gives a uniformly random orthonormal set. The second pass removes what rounding left.
+void orthonormalise(double* rows, Index count, Index length) {
+    for (double* row = rows; row != rows + count * length; row += length) {
+        for (int pass = 0; pass < 2; ++pass) {
+            for (const double* earlier = rows; earlier != row; earlier += length) {
+                const double overlap = dot_product(row, earlier, length);
+#pragma omp simd
+                for (Index i = 0; i < length; ++i) row[i] -= overlap * earlier[i];
+            }
+        }
+        const double size = std::sqrt(dot_product(row, row, length));
+        for (Index i = 0; i < length; ++i) row[i] /= size;
+    }
+}
+
+}  // namespace
+
+#define EBB_INITIALISER(scaling, law)                                                 \
+    Tensor scaling##_##law(const Shape& shape, DType dtype, Rng& rng) {               \
+        return scaled_draws(#scaling "_" #law, scaling, Law::law, shape, dtype, rng); \
+    }
+EBB_INITIALISER(glorot, uniform)
+EBB_INITIALISER(glorot, normal)
+EBB_INITIALISER(kaiming, uniform)
+EBB_INITIALISER(kaiming, normal)
+EBB_INITIALISER(lecun, uniform)
+EBB_INITIALISER(lecun, normal)
+#undef EBB_INITIALISER
+
+Tensor orthogonal(const Shape& shape, DType dtype, Rng& rng) {
+    const Index columns = fan_in("orthogonal", shape, dtype), rows = shape[0];
+    const Index count = std::min(rows, columns), length = std::max(rows, columns);
+    Tensor basis = randn({count, length}, f64, rng);
+    orthonormalise(basis.mutable_data<double>().data(), count, length);
+    return cast(reshape(rows <= columns ? basis : transpose(basis), shape), dtype);
+}
+
+Tensor truncated_normal(const Shape& shape, DType dtype, Rng& rng) {
+    require_float_dtype("truncated_normal", dtype);
+    Tensor draws = randn(shape, f64, rng);
+    for (double& draw : draws.mutable_data<double>()) {
+        while (std::abs(draw) > 2) draw = rng.normal();
+    }
+    return cast(draws, dtype);
+}
+
+}  // namespace ebb

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "ebb/core/layout.hpp"
+
+namespace ebb::detail {
+
+/// Throws, naming `op` and the value, unless each of the i64 `labels` is one of `classes`.
+inline void require_classes(const char* op, const Tensor& labels, Index classes) {
+    const auto* label = in<std::int64_t>(labels);
+    const Index count = labels.size();
+    std::uint64_t largest = 0;  // A negative label reads as a huge one.
+#pragma omp simd reduction(max : largest)
+    for (Index i = 0; i < count; ++i) largest = std::max(largest, static_cast<std::uint64_t>(label[i]));
+    for (Index i = 0; largest >= static_cast<std::uint64_t>(classes) && i < count; ++i) {
+        if (label[i] < 0 || label[i] >= classes) {
+            fail("{}: expected labels from 0 to {}, got {} at position {}", op, classes - 1, label[i], i);
+        }
+    }
+}
+
+/// Throws unless `scores` is f32 or f64, and [..., classes] with at least one class.
+inline void require_scores(const char* op, const Tensor& scores) {
+    require_floating(op, scores);
+    if (scores.rank() == 0 || scores.shape(-1) == 0) {
+        fail("{}: expected scores of shape [..., classes], got {}", op, scores.shape());
+    }
+}
+
+/// `labels` as i64. Throws unless there is one for each row of `scores`, and among its classes.
+inline Tensor checked_labels(const char* op, const Tensor& scores, const Tensor& labels) {
+    require_scores(op, scores);
+    const Shape rows = sub_shape(scores.shape(), 0, scores.rank() - 1);
+    if (labels.shape() != rows || is_floating(labels.dtype())) {
+        fail("{}: expected integer labels of shape {} for scores of shape {}, got {} {}", op, rows, scores.shape(),
+             labels.dtype(), labels.shape());
+    }
+    Tensor wide = labels.dtype() == i64 ? labels : cast(labels, i64);
+    require_classes(op, wide, scores.shape(-1));
+    return wide;
+}
+
+}  // namespace ebb::detail

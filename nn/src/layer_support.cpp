@@ -1,0 +1,75 @@
+#include "layer_support.hpp"
+
+namespace ebb::detail {
+namespace {
+
+/// Finds a cell that a layer holds itself, rather than through a part.
+struct OwnCell final : Visitor {
+    void param(Param& handle) override { consider(handle); }
+    void state(State& handle) override { consider(handle); }
+    void consider(const CellHandle& handle) {
+        if (cell == nullptr && path().find('.') == std::string::npos) cell = identity(handle);
+    }
+    const void* cell = nullptr;
+};
+
+}  // namespace
+
+void layer_failed(const std::string& label, const void* cell, const std::string& problem) {
+    throw LayerError(label + ": " + problem, cell);
+}
+
+void wrong_input_shape(const std::string& label, const void* cell, const std::string& expected, const Tensor& x) {
+    layer_failed(label, cell, fmt::format("expected an input of shape {}, got {}", expected, x.shape()));
+}
+
+void wrong_input_dtype(const std::string& label, const CellHandle& own, const Tensor& x) {
+    layer_failed(
+        label, identity(own),
+        fmt::format("expected an input of dtype {}, got {}; cast the input or the model", own.dtype(), x.dtype()));
+}
+
+void rethrow_from(const std::string& name, TreeRef layer, bool has_own_path) {
+    try {
+        throw;
+    } catch (LayerError& error) {
+        // A user's struct does not name the field that threw, but the field's cell gives it away.
+        const auto path = has_own_path || error.cell() == nullptr ? std::nullopt : path_of(error.cell(), layer);
+        if (path && path->find('.') != std::string::npos) error.set_path(path->substr(0, path->rfind('.')));
+        error.nest_in(name);
+        throw;
+    } catch (const Error& error) {
+        if (typeid(error) != typeid(Error)) throw;  // Someone may be waiting to catch it by its own type.
+        OwnCell own;
+        layer.walk(own);
+        LayerError located(error.what(), own.cell);
+        located.nest_in(name);
+        throw LayerError(located);
+    }
+}
+
+Index positive(const char* layer, const char* what, Index count) {
+    if (count <= 0) fail("{}: expected a positive {}, got {}", layer, what, count);
+    return count;
+}
+
+Param initial_weight(const char* layer, const Shape& shape, DType dtype, Initialiser init, Rng* rng) {
+    if (!is_floating(dtype)) fail("{}: expected the dtype f32 or f64, got {}", layer, dtype);
+    if (init == nullptr) fail("{}: expected an initialiser, got a null pointer", layer);
+    Tensor weight = init(shape, dtype, rng != nullptr ? *rng : default_rng());
+    if (weight.shape() != shape || weight.dtype() != dtype) {
+        fail("{}: expected the initialiser to give {} {}, got {} {}", layer, dtype, shape, weight.dtype(),
+             weight.shape());
+    }
+    return Param(std::move(weight));
+}
+
+std::string label_options(Activation activation, bool bias, DType dtype) {
+    std::string text;
+    if (activation != nullptr) text += ", " + activation_label(activation);
+    if (!bias) text += ", no bias";
+    if (dtype != f32) text += ", " + to_string(dtype);
+    return text;
+}
+
+}  // namespace ebb::detail

@@ -1,0 +1,57 @@
+#pragma once
+
+// What the layers' sources share.
+
+#include "ebb/nn/detail/outline.hpp"
+#include "ebb/nn/initialisers.hpp"
+
+namespace ebb::detail {
+
+/// Throws a `LayerError` that reads "label: problem". `cell` is one of the layer's own, or null.
+[[noreturn]] void layer_failed(const std::string& label, const void* cell, const std::string& problem);
+
+/// The same for an input of the wrong shape. `expected` reads as in "[..., 784]".
+[[noreturn]] void wrong_input_shape(const std::string& label, const void* cell, const std::string& expected,
+                                    const Tensor& x);
+
+/// The same for an input whose dtype is not that of `own`.
+[[noreturn]] void wrong_input_dtype(const std::string& label, const CellHandle& own, const Tensor& x);
+
+/// Inside a handler: rethrows, with `name` and the way down through `layer` added to an `Error`'s path.
+[[noreturn]] void rethrow_from(const std::string& name, TreeRef layer, bool has_own_path);
+
+/// `count`, if it is positive. Throws otherwise, naming the layer and what is counted.
+Index positive(const char* layer, const char* what, Index count);
+
+/// A new weight. Throws unless `init` gives the shape and dtype that were asked for.
+Param initial_weight(const char* layer, const Shape& shape, DType dtype, Initialiser init, Rng* rng);
+
+/// The end of a label: ", relu, no bias, f64", each part only where it is not the default.
+std::string label_options(Activation activation, bool bias, DType dtype);
+
+/// Whether a layer should behave as in training. Throws if it would do so inside `predict`.
+bool trains(const Mode& mode, const char* layer);
+
+/// A parameter's value for the length of one forward pass, or null if the layer lacks it.
+class Reading {
+public:
+    explicit Reading(const Param& param) : tensor_(&cell_of(param).tensor) {
+        if (tensor_->size() == 0) {
+            tensor_ = nullptr;
+        } else if (recorder.call != nullptr) {
+            tensor_ = &(tracked_ = param.tensor());
+        }
+        // Outside a gradient call no reference is taken, so that threads serving one model write to no shared line.
+    }
+    Reading(const Reading&) = delete;
+    Reading& operator=(const Reading&) = delete;
+
+    const Tensor* get() const { return tensor_; }
+    const Tensor& operator*() const { return *tensor_; }
+
+private:
+    Tensor tracked_;
+    const Tensor* tensor_;
+};
+
+}  // namespace ebb::detail
