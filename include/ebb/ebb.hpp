@@ -2,3 +2,4 @@
 
 #include "ebb/core.hpp"
 #include "ebb/io.hpp"
+#include "ebb/nn.hpp"
