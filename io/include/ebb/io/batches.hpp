@@ -1,0 +1,107 @@
+#pragma once
+
+// Shuffled mini-batches.
+//
+//     a data set is                                              and a batch of it is
+//     a Tensor                                                   some positions of its first axis
+//     a tuple or pair of data sets of one length                 a tuple of their batches
+//     a type with size() and batch(const std::vector<Index>&)    what `batch` returns
+//     a type with size() and operator[], such as a vector        the samples, joined
+//
+// Tensors are joined along a new first axis, numbers into a vector, and tuples and pairs field by field. Samples of any
+// other type come as a `std::vector`.
+
+#include <cstdint>
+#include <iterator>
+#include <optional>
+
+#include "ebb/io/detail/data_set.hpp"
+
+namespace ebb {
+
+struct BatchOptions {
+    bool shuffle = true;
+    bool drop_last = false;               ///< Leave out a last batch that is short.
+    std::optional<std::uint64_t> seed{};  ///< Fixes every pass's order. Unless given, drawn from `default_rng()`.
+};
+
+namespace detail {
+
+/// The rows of one pass, in order, and how far it has come.
+struct BatchPass {
+    Rows rows() const;
+
+    Tensor order;
+    Index batch_size = 1, batch = 0, batch_count = 0;
+};
+
+/// An order depends on nothing but the seed and the number of the pass, so a step count is all the state there is.
+class BatchSchedule {
+public:
+    BatchSchedule(Index samples, Index batch_size, const BatchOptions& options);
+
+    Index size() const { return batch_count_; }
+    void seek(Index step);
+    BatchPass next_pass();
+
+private:
+    Index samples_, batch_size_, batch_count_ = 0, pass_ = 0, first_batch_ = 0;
+    std::optional<std::uint64_t> seed_;
+};
+
+}  // namespace detail
+
+/// What `batches` gives. Each loop over it is one pass through the data, in a new order.
+template <class Data>
+class Batches {
+public:
+    class Iterator {
+    public:
+        auto operator*() const { return detail::take_rows(*data_, pass_.rows()); }
+        Iterator& operator++() {
+            ++pass_.batch;
+            return *this;
+        }
+        bool operator==(std::default_sentinel_t) const { return pass_.batch >= pass_.batch_count; }
+
+    private:
+        friend Batches;
+        Iterator(std::remove_reference_t<Data>& data, detail::BatchPass pass) : data_(&data), pass_(std::move(pass)) {}
+
+        std::remove_reference_t<Data>* data_;
+        detail::BatchPass pass_;
+    };
+
+    Batches(Data data, Index batch_size, const BatchOptions& options)
+        : data_(std::forward<Data>(data)), schedule_(detail::sample_count(data_), batch_size, options) {}
+
+    /// The number of batches in a whole pass.
+    Index size() const { return schedule_.size(); }
+
+    /// Makes the next loop start where `step` batches, counted over all passes, would have left off: for resuming.
+    /// It reads no data. Throws if `step` is negative.
+    void seek(Index step) { schedule_.seek(step); }
+
+    Iterator begin() { return {data_, schedule_.next_pass()}; }
+    std::default_sentinel_t end() const { return {}; }
+
+private:
+    Data data_;
+    detail::BatchSchedule schedule_;
+};
+
+/// `for (auto batch : batches(data, 128))`. A named data set other than a tensor is not copied, and must outlive the
+/// result and keep its length. Throws unless `batch_size` is positive, and if the parts of `data` differ in length.
+template <detail::DataSet Data>
+Batches<detail::HeldData<Data>> batches(Data&& data, Index batch_size, const BatchOptions& options = {}) {
+    return {std::forward<Data>(data), batch_size, options};
+}
+
+/// `for (auto [x, y] : batches(inputs, targets, 128))`.
+template <detail::DataSet Inputs, detail::DataSet Targets>
+auto batches(Inputs&& inputs, Targets&& targets, Index batch_size, const BatchOptions& options = {}) {
+    using Both = std::tuple<detail::HeldData<Inputs>, detail::HeldData<Targets>>;
+    return batches(Both(std::forward<Inputs>(inputs), std::forward<Targets>(targets)), batch_size, options);
+}
+
+}  // namespace ebb

@@ -1,0 +1,101 @@
+#include "ebb/io/png.hpp"
+
+#include <png.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "file.hpp"
+#include "gzip.hpp"
+
+namespace ebb {
+
+namespace {
+
+using detail::FileName;
+
+constexpr Index max_side = 1'000'000, max_pixels = Index{1} << 28;
+constexpr std::uint64_t max_file_bytes = std::uint64_t{1} << 31;
+constexpr std::array<png_uint_32, 4> formats{PNG_FORMAT_GRAY, PNG_FORMAT_GA, PNG_FORMAT_RGB, PNG_FORMAT_RGBA};
+
+/// The state of libpng's simplified interface, which keeps its `longjmp`s to itself.
+struct Codec : png_image {
+    Codec() : png_image{} { version = PNG_IMAGE_VERSION; }
+    Codec(const Codec&) = delete;
+    Codec& operator=(const Codec&) = delete;
+    ~Codec() { png_image_free(this); }
+};
+
+void require_size(const FileName& file, Index height, Index width) {
+    if (std::min(height, width) > 0 && std::max(height, width) <= max_side && height * width <= max_pixels) return;
+    file.fail("expected sides from 1 to {} and at most {} pixels, got {} by {}", max_side, max_pixels, height, width);
+}
+
+Tensor to_bytes(const FileName& file, const Tensor& image) {
+    if (image.dtype() == u8) return image;
+    if (image.dtype() == i64) file.fail("expected u8, boolean, f32 or f64 pixels, got i64");
+    Tensor bytes = detail::uninitialised(image.shape(), u8);
+    detail::with_type(image.dtype(), [&]<class T>(T) {
+        const T* levels = detail::in<T>(image);
+        auto* rounded = detail::out<std::uint8_t>(bytes);
+        for (Index i = 0; i < image.size(); ++i) {
+            const auto level = static_cast<double>(levels[i]);
+            if (std::isnan(level))
+                file.fail("expected numbers, got NaN in row {}", i / (image.size() / image.shape(0)));
+            rounded[i] = static_cast<std::uint8_t>(std::lround(255 * std::clamp(level, 0.0, 1.0)));
+        }
+    });
+    return bytes;
+}
+
+}  // namespace
+
+void write_png(const std::filesystem::path& path, const Tensor& image) {
+    const FileName file{"write_png", path};
+    const Index channels = image.rank() == 3 ? image.shape(2) : 1;
+    if (image.rank() < 2 || image.rank() > 3 || channels < 1 || channels > std::ssize(formats)) {
+        file.fail("expected [height, width] or [height, width, 1 to 4 channels], got {}", image.shape());
+    }
+    require_size(file, image.shape(0), image.shape(1));
+    const Tensor pixels = to_bytes(file, image);
+
+    Codec codec;
+    codec.height = static_cast<png_uint_32>(image.shape(0));
+    codec.width = static_cast<png_uint_32>(image.shape(1));
+    codec.format = formats[channels - 1];
+    png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(codec);
+    std::string encoded(size, '\0');
+    if (png_image_write_to_memory(&codec, encoded.data(), &size, 0, detail::in<png_byte>(pixels), 0, nullptr) == 0) {
+        file.fail("cannot encode: {}", std::string_view(codec.message));
+    }
+    encoded.resize(size);
+    detail::write_file(file.op, path, encoded);
+}
+
+Tensor read_png(const std::filesystem::path& path) {
+    const FileName file{"read_png", path};
+    const std::string encoded = detail::read_file(file.op, path, max_file_bytes);
+    if (encoded.empty()) file.fail("expected a PNG file, got an empty one");
+
+    Codec codec;
+    const auto require = [&](int succeeded) {
+        if (succeeded == 0) file.fail("expected a whole PNG file: {}", std::string_view(codec.message));
+    };
+    require(png_image_begin_read_from_memory(&codec, encoded.data(), encoded.size()));
+    const Index height = codec.height, width = codec.width;
+    require_size(file, height, width);
+    // A pixel takes at least one bit before compression.
+    if (static_cast<std::uint64_t>(height * width) / 8 / detail::max_deflate_ratio > encoded.size()) {
+        file.fail("truncated: {} bytes cannot hold {} by {} pixels", encoded.size(), height, width);
+    }
+
+    codec.format &= PNG_FORMAT_RGBA;
+    codec.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;  // Otherwise 16-bit files are taken as linear, and come out brighter.
+    Shape shape{height, width};
+    if (codec.format != PNG_FORMAT_GRAY) shape.push_back(PNG_IMAGE_PIXEL_CHANNELS(codec.format));
+    Tensor image = detail::uninitialised(shape, u8);
+    require(png_image_finish_read(&codec, nullptr, detail::out<png_byte>(image), 0, nullptr));
+    return image;
+}
+
+}  // namespace ebb
