@@ -1,0 +1,12 @@
+#pragma once
+
+// Distributions, models and samplers.
+
+#include "ebb/prob/continuous.hpp"
+#include "ebb/prob/discrete.hpp"
+#include "ebb/prob/draws.hpp"
+#include "ebb/prob/log_density.hpp"
+#include "ebb/prob/multivariate.hpp"
+#include "ebb/prob/sample.hpp"
+#include "ebb/prob/support.hpp"
+#include "ebb/prob/trace.hpp"

@@ -1,0 +1,102 @@
+#pragma once
+
+// Distributions over real numbers. univariate.hpp has their members.
+
+#include "ebb/prob/detail/bounded_laws.hpp"
+#include "ebb/prob/univariate.hpp"
+
+namespace ebb {
+
+/// `Normal{mean, scale}`, where the scale is the standard deviation.
+using Normal = Univariate<detail::law::Normal>;
+/// `HalfNormal{scale}`, from zero up.
+using HalfNormal = Univariate<detail::law::HalfNormal>;
+/// `LogNormal{mean, scale}`: those of the logarithm.
+using LogNormal = Univariate<detail::law::LogNormal>;
+/// `ChiSquared{df}`.
+using ChiSquared = Univariate<detail::law::ChiSquared>;
+/// `Beta{a, b}`.
+using Beta = Univariate<detail::law::Beta>;
+/// `Cauchy{location, scale}`.
+using Cauchy = Univariate<detail::law::Cauchy>;
+/// `HalfCauchy{scale}`, from zero up.
+using HalfCauchy = Univariate<detail::law::HalfCauchy>;
+/// `StudentT{df, location, scale}`.
+using StudentT = Univariate<detail::law::StudentT>;
+/// `Laplace{location, scale}`.
+using Laplace = Univariate<detail::law::Laplace>;
+/// `Logistic{location, scale}`.
+using Logistic = Univariate<detail::law::Logistic>;
+/// `Gumbel{location, scale}`: that of maxima, with its long tail on the right.
+using Gumbel = Univariate<detail::law::Gumbel>;
+
+/// `Uniform{lower, upper}`, both included.
+struct Uniform : Univariate<detail::law::Uniform> {
+    [[gnu::always_inline]] Uniform(Argument lower, Argument upper) : Univariate(std::move(lower), std::move(upper)) {
+        detail::require_ordered("Uniform", parameter<0>(), parameter<1>());
+    }
+};
+
+namespace detail {
+
+// The leading member of these makes the others impossible to give without their names.
+
+struct RateOrScale {
+    ByName by_name{};
+    Choice rate{}, scale{};
+};
+
+struct ShapeAndRateOrScale {
+    ByName by_name{};
+    Argument shape{};
+    Choice rate{}, scale{};
+};
+
+struct ShapeAndScale {
+    ByName by_name{};
+    Argument shape{}, scale{};
+};
+
+Tensor reciprocal(const Tensor& x);
+
+[[gnu::always_inline]] inline Argument rate_from(const char* owner, Choice& rate, const Choice& scale) {
+    if (rate && !scale) return std::move(*rate);
+    require_one_of(owner, ".rate and .scale", int{rate.has_value()} + int{scale.has_value()});
+    const Argument& given = *scale;  // NOLINT(bugprone-unchecked-optional-access)
+    require(owner, "scale", Domain::positive, given);
+    if (given.is_tensor()) return reciprocal(given.tensor());
+    return 1 / given.number();
+}
+
+}  // namespace detail
+
+/// `Exponential{{.rate = r}}` or `Exponential{{.scale = 1 / r}}`.
+struct Exponential : Univariate<detail::law::Exponential> {
+    [[gnu::always_inline]] explicit Exponential(detail::RateOrScale named)
+        : Univariate(detail::rate_from("Exponential", named.rate, named.scale)) {}
+};
+
+/// `Gamma{{.shape = a, .rate = r}}` or `Gamma{{.shape = a, .scale = 1 / r}}`.
+struct Gamma : Univariate<detail::law::Gamma> {
+    [[gnu::always_inline]] explicit Gamma(detail::ShapeAndRateOrScale named)
+        : Univariate(std::move(named.shape), detail::rate_from("Gamma", named.rate, named.scale)) {}
+};
+
+namespace detail {
+
+template <class Law>
+struct ByShapeAndScale : Univariate<Law> {
+    [[gnu::always_inline]] explicit ByShapeAndScale(ShapeAndScale named)
+        : Univariate<Law>(std::move(named.shape), std::move(named.scale)) {}
+};
+
+}  // namespace detail
+
+/// `InverseGamma{{.shape = a, .scale = s}}`, in proportion to x^-(a + 1) exp(-s / x).
+using InverseGamma = detail::ByShapeAndScale<detail::law::InverseGamma>;
+/// `Weibull{{.shape = k, .scale = s}}`, in proportion to x^(k - 1) exp(-(x / s)^k).
+using Weibull = detail::ByShapeAndScale<detail::law::Weibull>;
+/// `Pareto{{.shape = a, .scale = s}}`, in proportion to x^-(a + 1) from s up.
+using Pareto = detail::ByShapeAndScale<detail::law::Pareto>;
+
+}  // namespace ebb

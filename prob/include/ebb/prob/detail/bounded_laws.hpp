@@ -1,0 +1,148 @@
+#pragma once
+
+// The continuous laws with a bound. law.hpp says what the members mean.
+
+#include "ebb/prob/detail/real_laws.hpp"
+
+namespace ebb::detail::law {
+
+struct LogNormal : BuiltIn {
+    static constexpr const char* name = "LogNormal";
+    static constexpr std::array parameters{location("mean"), positive("scale")};
+    static auto support(const auto&...) { return above(0.0); }
+
+    static auto log_density(auto x, auto mean, auto scale) {
+        const auto log_x = log(x);
+        return where(x == 0, -infinity, Normal::log_density(log_x, mean, scale) - log_x);
+    }
+    static auto partials(auto x, auto mean, auto scale) {
+        auto of_log = Normal::partials(log(x), mean, scale);
+        of_log[0] = (of_log[0] - 1) / x;
+        return of_log;
+    }
+    static double draw(Rng& rng, double mean, double scale) { return std::exp(Normal::draw(rng, mean, scale)); }
+};
+
+struct Uniform : BuiltIn {
+    static constexpr const char* name = "Uniform";
+    static constexpr std::array parameters{finite("lower"), finite("upper")};
+    static auto support(const auto& lower, const auto& upper) { return between(lower, upper); }
+
+    static auto log_density(auto x, auto lower, auto upper) { return 0 * x - log(upper - lower); }  // keeps a NaN
+    template <class T>
+    static std::array<T, 3> partials(T, auto lower, auto upper) {
+        return {0, 1 / (upper - lower), -1 / (upper - lower)};
+    }
+    static double draw(Rng& rng, double lower, double upper) { return std::lerp(lower, upper, draw_uniform(rng)); }
+};
+
+struct Exponential : BuiltIn {
+    static constexpr const char* name = "Exponential";
+    static constexpr std::array parameters{positive("rate")};
+    static auto support(const auto&) { return above(0.0); }
+
+    static auto log_density(auto x, auto rate) { return log(rate) - rate * x; }
+    template <class T>
+    static std::array<T, 2> partials(T x, auto rate) {
+        return {-rate, 1 / rate - x};
+    }
+    static double draw(Rng& rng, double rate) { return draw_exponential(rng) / rate; }
+};
+
+struct Gamma : BuiltIn {
+    static constexpr const char* name = "Gamma";
+    static constexpr std::array parameters{positive("shape"), positive("rate")};
+    static auto support(const auto&...) { return above(0.0); }
+
+    static auto log_density(auto x, auto shape, auto rate) {
+        return times(shape - 1, log(x)) - rate * x + (shape * log(rate) - log_gamma(shape));
+    }
+    template <class T>
+    static std::array<T, 3> partials(T x, auto shape, auto rate) {
+        return {over(shape - 1, x) - rate, log(x) + (log(rate) - psi(shape)), shape / rate - x};
+    }
+    static double draw(Rng& rng, double shape, double rate) { return std::exp(draw_log_gamma(rng, shape)) / rate; }
+};
+
+struct ChiSquared : BuiltIn {
+    static constexpr const char* name = "ChiSquared";
+    static constexpr std::array parameters{positive("df")};
+    static auto support(const auto&) { return above(0.0); }
+
+    static auto log_density(auto x, auto df) { return Gamma::log_density(x, 0.5 * df, 0.5); }
+    static auto partials(auto x, auto df) {
+        const auto of_gamma = Gamma::partials(x, 0.5 * df, 0.5);
+        return std::array{of_gamma[0], 0.5 * of_gamma[1]};
+    }
+    static double draw(Rng& rng, double df) { return Gamma::draw(rng, 0.5 * df, 0.5); }
+};
+
+struct InverseGamma : BuiltIn {
+    static constexpr const char* name = "InverseGamma";
+    static constexpr std::array parameters{positive("shape"), positive("scale")};
+    static auto support(const auto&...) { return above(0.0); }
+
+    static auto log_density(auto x, auto shape, auto scale) {
+        const auto normaliser = shape * log(scale) - log_gamma(shape);
+        return where(x == 0, -infinity, normaliser - (shape + 1) * log(x) - scale / x);
+    }
+    template <class T>
+    static std::array<T, 3> partials(T x, auto shape, auto scale) {
+        return {(scale / x - (shape + 1)) / x, (log(scale) - psi(shape)) - log(x), shape / scale - 1 / x};
+    }
+    static double draw(Rng& rng, double shape, double scale) { return scale * std::exp(-draw_log_gamma(rng, shape)); }
+};
+
+struct Beta : BuiltIn {
+    static constexpr const char* name = "Beta";
+    static constexpr std::array parameters{positive("a"), positive("b")};
+    static auto support(const auto&...) { return between(0.0, 1.0); }
+
+    static auto log_density(auto x, auto a, auto b) {
+        return times(a - 1, log(x)) + times(b - 1, log1p(-x)) - log_beta(a, b);
+    }
+    template <class T>
+    static std::array<T, 3> partials(T x, auto a, auto b) {
+        const auto both = psi(a + b);
+        return {over(a - 1, x) - over(b - 1, 1 - x), log(x) + (both - psi(a)), log1p(-x) + (both - psi(b))};
+    }
+    static double draw(Rng& rng, double a, double b) { return draw_beta(rng, a, b); }
+};
+
+struct Weibull : BuiltIn {
+    static constexpr const char* name = "Weibull";
+    static constexpr std::array parameters{positive("shape"), positive("scale")};
+    static auto support(const auto&...) { return above(0.0); }
+
+    // `lift` is the logarithm of (x / scale)^(shape - 1), which has the right limit at zero for every shape.
+    static auto log_density(auto x, auto shape, auto scale) {
+        const auto lift = times(shape - 1, log(x) - log(scale));
+        return (log(shape) - log(scale)) + lift - times(x / scale, exp(lift));
+    }
+    template <class T>
+    static std::array<T, 3> partials(T x, auto shape, auto scale) {
+        const T log_ratio = log(x) - log(scale), lifted = exp(times(shape - 1, log_ratio));
+        const T excess = times(x / scale, lifted) - 1;
+        return {over(shape - 1, x) - shape / scale * lifted, 1 / shape - log_ratio * excess, shape / scale * excess};
+    }
+    static double draw(Rng& rng, double shape, double scale) {
+        return scale * std::pow(draw_exponential(rng), 1 / shape);
+    }
+};
+
+struct Pareto : BuiltIn {
+    static constexpr const char* name = "Pareto";
+    static constexpr std::array parameters{positive("shape"), positive("scale")};
+    static auto support(const auto&, const auto& scale) { return above(scale); }
+
+    static auto log_density(auto x, auto shape, auto scale) {
+        return (log(shape) - log(scale)) - (shape + 1) * (log(x) - log(scale));
+    }
+    template <class T>
+    static std::array<T, 3> partials(T x, auto shape, auto scale) {
+        return {-(shape + 1) / x, 1 / shape - (log(x) - log(scale)), shape / scale};
+    }
+    static double draw(Rng& rng, double shape, double scale) { return scale * std::exp(draw_exponential(rng) / shape); }
+};
+
+}  // namespace ebb::detail::law

@@ -1,0 +1,154 @@
+#pragma once
+
+// The laws on the whole real line, and their halves. law.hpp says what the members mean.
+
+#include "ebb/prob/detail/family.hpp"
+
+namespace ebb::detail::law {
+
+using namespace ebb::laws;  // NOLINT(google-build-using-namespace): the vocabulary that laws are written in
+using laws::abs, laws::exp, laws::log, laws::log1p, laws::sigmoid, laws::softplus, laws::square, laws::tanh;
+using laws::finite, laws::where, std::numbers::ln2, std::numbers::pi;
+
+inline constexpr double log_pi = 1.1447298858494002, half_log_two_pi = 0.9189385332046728;
+
+/// The partials of log f(z) - log(scale), for z = (x - location) / scale, from the slope of log f.
+template <class T>
+std::array<T, 3> location_scale_partials(T z, T slope, auto scale) {
+    const T in_x = slope / scale;
+    return {in_x, -in_x, -(slope * z + 1) / scale};
+}
+
+struct Normal : BuiltIn {
+    static constexpr const char* name = "Normal";
+    static constexpr std::array parameters{location("mean"), positive("scale")};
+    static auto support(const auto&...) { return anywhere(); }
+
+    static auto log_density(auto x, auto mean, auto scale) {
+        return -0.5 * square((x - mean) / scale) - (log(scale) + half_log_two_pi);
+    }
+    static auto partials(auto x, auto mean, auto scale) {
+        const auto z = (x - mean) / scale;
+        return location_scale_partials(z, -z, scale);
+    }
+    static double draw(Rng& rng, double mean, double scale) { return mean + scale * rng.normal(); }
+};
+
+struct Cauchy : BuiltIn {
+    static constexpr const char* name = "Cauchy";
+    static constexpr std::array parameters{location("location"), positive("scale")};
+    static auto support(const auto&...) { return anywhere(); }
+
+    static auto log_density(auto x, auto centre, auto scale) {
+        return -log1p_square((x - centre) / scale) - (log(scale) + log_pi);
+    }
+    static auto partials(auto x, auto centre, auto scale) {
+        const auto z = (x - centre) / scale;
+        return location_scale_partials(z, -2 / (z + 1 / z), scale);  // z^2 could overflow
+    }
+    static double draw(Rng& rng, double centre, double scale) {
+        return centre + scale * std::tan(pi * (draw_uniform(rng) - 0.5));
+    }
+};
+
+struct StudentT : BuiltIn {
+    static constexpr const char* name = "StudentT";
+    static constexpr std::array parameters{positive("df"), location("location"), positive("scale")};
+    static auto support(const auto&...) { return anywhere(); }
+
+    static auto log_density(auto x, auto df, auto centre, auto scale) {
+        using std::sqrt;
+        const auto width = scale * sqrt(df);
+        return -0.5 * (df + 1) * log1p_square((x - centre) / width) - (log(width) + log_beta(0.5 * df, 0.5));
+    }
+    template <class T>
+    static std::array<T, 4> partials(T x, auto df, auto centre, auto scale) {
+        using std::sqrt;
+        const auto width = scale * sqrt(df);
+        const T z = (x - centre) / width, slope = -(df + 1) / (z + 1 / z), in_log_width = -(slope * z + 1);
+        const T in_df = 0.5 * (in_log_width / df - log1p_square(z) + (psi(0.5 * df + 0.5) - psi(0.5 * df)));
+        return {slope / width, in_df, -slope / width, in_log_width / scale};
+    }
+    static double draw(Rng& rng, double df, double centre, double scale) {
+        const double normal = rng.normal();
+        return centre + scale * normal * std::exp(0.5 * (std::log(0.5 * df) - draw_log_gamma(rng, 0.5 * df)));
+    }
+};
+
+struct Laplace : BuiltIn {
+    static constexpr const char* name = "Laplace";
+    static constexpr std::array parameters{location("location"), positive("scale")};
+    static auto support(const auto&...) { return anywhere(); }
+
+    static auto log_density(auto x, auto centre, auto scale) { return -abs((x - centre) / scale) - (log(scale) + ln2); }
+    static auto partials(auto x, auto centre, auto scale) {
+        const auto z = (x - centre) / scale;
+        return location_scale_partials(z, -math::sign(z), scale);
+    }
+    static double draw(Rng& rng, double centre, double scale) {
+        const double distance = scale * draw_exponential(rng);
+        return rng.uniform() < 0.5 ? centre - distance : centre + distance;
+    }
+};
+
+struct Logistic : BuiltIn {
+    static constexpr const char* name = "Logistic";
+    static constexpr std::array parameters{location("location"), positive("scale")};
+    static auto support(const auto&...) { return anywhere(); }
+
+    static auto log_density(auto x, auto centre, auto scale) {
+        const auto z = (x - centre) / scale;
+        const auto left = where(z < 0, z, -z);  // -abs(z) would lose the curvature at zero
+        return left - 2 * log1p(exp(left)) - log(scale);
+    }
+    static auto partials(auto x, auto centre, auto scale) {
+        const auto z = (x - centre) / scale;
+        return location_scale_partials(z, -tanh(0.5 * z), scale);
+    }
+    static double draw(Rng& rng, double centre, double scale) {
+        const double u = draw_uniform(rng);
+        return centre + scale * std::log(u / (1 - u));
+    }
+};
+
+struct Gumbel : BuiltIn {
+    static constexpr const char* name = "Gumbel";
+    static constexpr std::array parameters{location("location"), positive("scale")};
+    static auto support(const auto&...) { return anywhere(); }
+
+    static auto log_density(auto x, auto centre, auto scale) {
+        const auto z = (x - centre) / scale;
+        return where(z == -infinity, z, -z - exp(-z) - log(scale));
+    }
+    static auto partials(auto x, auto centre, auto scale) {
+        const auto z = (x - centre) / scale;
+        return location_scale_partials(z, exp(-z) - 1, scale);
+    }
+    static double draw(Rng& rng, double centre, double scale) {
+        return centre - scale * std::log(draw_exponential(rng));
+    }
+};
+
+/// The distance from zero of a symmetric law that is centred there.
+template <class Whole>
+struct Folded : BuiltIn {
+    static constexpr std::array parameters{positive("scale")};
+    static auto support(const auto&) { return above(0.0); }
+
+    static auto log_density(auto x, auto scale) { return Whole::log_density(x, 0.0, scale) + ln2; }
+    static auto partials(auto x, auto scale) {
+        const auto whole = Whole::partials(x, 0.0, scale);
+        return std::array{whole[0], whole[2]};
+    }
+    static double draw(Rng& rng, double scale) { return std::abs(Whole::draw(rng, 0, scale)); }
+};
+
+struct HalfNormal : Folded<Normal> {
+    static constexpr const char* name = "HalfNormal";
+};
+
+struct HalfCauchy : Folded<Cauchy> {
+    static constexpr const char* name = "HalfCauchy";
+};
+
+}  // namespace ebb::detail::law

@@ -1,0 +1,113 @@
+#pragma once
+
+#include "ebb/prob/detail/site.hpp"
+
+namespace ebb {
+
+namespace detail {
+class Survey;
+}
+
+/// What a model is written against. A model is any function of a `Trace&`, and is run on every evaluation, from several
+/// threads at once. It must visit the same named sites, with the same shapes, in the same order, each time.
+///
+/// A name is a string, `{"x", i}` or `{"x", i, j}`. A distribution is anything with `logpdf`, `support` and `shape`.
+class Trace {
+public:
+    Trace(const Trace&) = delete;
+    Trace& operator=(const Trace&) = delete;
+
+    /// A latent number with the prior `distribution`. Throws unless that is continuous and scalar.
+    template <class Distribution>
+    [[gnu::always_inline]] Real sample(detail::SiteName name, const Distribution& distribution) {
+        if constexpr (requires { distribution.logpdf(Real()); }) {
+            if (!distribution.shape().empty()) not_scalar(copy(name), distribution.shape());
+            Real x;
+            if (next_ < quick_end_ && next_->free_number && next_->is_named(name) &&
+                distribution.support().is_real_line()) [[likely]] {
+                ++next_;
+                x = detail::read_element(*position_, offset_++);
+            } else {
+                x = latent_number(copy(name), distribution.support());
+            }
+            add_term(distribution.logpdf(x), Term::prior);
+            return x;
+        } else {
+            not_scalar(name, distribution.shape());
+        }
+    }
+
+    /// A latent f64 tensor of `shape`. Throws unless the distribution's shape broadcasts to that.
+    template <class Distribution>
+    Tensor sample(detail::SiteName name, const Distribution& distribution, const Shape& shape) {
+        Tensor x = latent_tensor(name, distribution.support(), distribution.shape(), shape);
+        add_term(distribution.logpdf(x), Term::prior);
+        return x;
+    }
+
+    /// Conditions on `data`, a tensor or a number. Throws where broadcasting would enlarge the data.
+    template <class Distribution>
+    void observe(const Distribution& distribution, const Tensor& data) {
+        require_fit(distribution.shape(), data.shape());
+        add_term(distribution.logpdf(data), Term::observation);
+    }
+    template <class Distribution>
+    [[gnu::always_inline]] void observe(const Distribution& distribution, const Real& data) {
+        if (!distribution.shape().empty()) require_fit(distribution.shape(), {});
+        add_term(distribution.logpdf(data), Term::observation);
+    }
+
+    /// The same as a named site, for errors to speak of.
+    template <class Distribution, class Data>
+    void observe(detail::SiteName name, const Distribution& distribution, const Data& data) {
+        visit_observed(name);
+        observe(distribution, data);
+    }
+
+    /// Adds any term to the log-density.
+    void add(const Real& term) { add_term(term, Term::added); }
+
+    /// Keeps a derived value with each draw.
+    void record(detail::SiteName name, const Real& derived);
+    void record(detail::SiteName name, const Tensor& derived);
+
+private:
+    friend class LogDensity;
+    friend class detail::Survey;
+
+    enum class Term : unsigned char { prior, observation, added };
+
+    Trace(const std::vector<detail::Site>& sites, const Tensor& position, bool linked, detail::Survey* survey);
+
+    /// For the slow paths: if they were given the name itself, the quick one would have to put it in memory.
+    [[gnu::always_inline]] static detail::SiteName copy(const detail::SiteName& name) {
+        return {name.text, name.i, name.j};
+    }
+
+    [[gnu::always_inline]] void add_term(const Real& term, Term kind) {
+        total_ += term;
+        if (survey_ != nullptr) [[unlikely]] {
+            report_term(value(term), kind);
+        }
+    }
+
+    const detail::Site& visit(const detail::SiteName& name, detail::Site::Role role, const Support& support,
+                              const Shape& shape);
+    void visit_observed(const detail::SiteName& name);
+    Real latent_number(const detail::SiteName& name, const Support& support);
+    Tensor latent_tensor(const detail::SiteName& name, const Support& support, const Shape& least, const Shape& shape);
+    void require_fit(const Shape& predicted, const Shape& data) const;
+    [[noreturn]] static void not_scalar(const detail::SiteName& name, const Shape& shape);
+    void report_term(double term, Term kind);
+    Real finish() const;
+
+    const detail::Site *begin_, *next_, *end_;
+    const detail::Site* quick_end_;  ///< `end_`, or `begin_` if a survey must see every site.
+    const Tensor* position_;
+    Index offset_ = 0;
+    Real total_;
+    bool linked_;
+    detail::Survey* survey_;
+};
+
+}  // namespace ebb

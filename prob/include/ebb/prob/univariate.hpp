@@ -1,0 +1,146 @@
+#pragma once
+
+#include <tuple>
+
+#include "ebb/core/detail/track.hpp"
+#include "ebb/prob/detail/family.hpp"
+#include "ebb/prob/support.hpp"
+
+namespace ebb {
+
+/// The distribution that a law (see law.hpp) gives with some parameters. Where those are tensors it is a batch of
+/// independent distributions, which broadcasts against the values. The arithmetic is in double precision.
+//
+// Nothing here lets the object's address escape: the library is given copies. So in a user's loop it dissolves into
+// registers, and the checks and logarithms of constants fold away.
+template <class Law>
+class Univariate {
+    static constexpr std::size_t arity = detail::arity<Law>;
+    static_assert(arity >= 1 && arity < detail::max_operands, "a law has one to three parameters");
+    using Positions = std::make_index_sequence<arity>;
+
+public:
+    /// Throws an `InvalidParameter` that names the distribution, the parameter and its value.
+    template <std::convertible_to<Argument>... Given>
+    requires(sizeof...(Given) == arity) [[gnu::always_inline, gnu::flatten]] explicit Univariate(Given&&... given)
+        : parameters_{Argument(std::forward<Given>(given))...} {
+        check(Positions{});
+    }
+    Univariate(const Univariate&) = default;
+    Univariate(Univariate&&) noexcept = default;
+    Univariate& operator=(const Univariate&) = default;
+    Univariate& operator=(Univariate&&) noexcept = default;
+    [[gnu::always_inline, gnu::flatten]] ~Univariate() = default;
+
+    /// The log-density at `x`; over a tensor or a batch, the sum, as one step on the tape. Outside the support it is
+    /// -inf, with a gradient of zero. Throws unless the shapes broadcast.
+    [[gnu::always_inline]] Real logpdf(const Real& x) const {
+        if (has_tensor(Positions{})) return detail::summed_logpdf(detail::family<Law>(), x, arguments());
+        return logpdf_of_numbers(x, Positions{});
+    }
+    Real logpdf(const Tensor& x) const { return detail::summed_logpdf(detail::family<Law>(), x, arguments()); }
+
+    /// Each element's log-density, in the broadcast shape. It is f32 if some tensor is f32 and none f64.
+    Tensor pointwise_logpdf(const Tensor& x) const {
+        return detail::pointwise_logpdf(detail::family<Law>(), x, arguments());
+    }
+
+    /// One draw. Throws for a batch.
+    double sample(Rng& rng = default_rng()) const {
+        if (has_tensor(Positions{})) return value(sample(Shape{}, rng));
+        const auto copies = arguments();
+        return detail::spread<arity>([&](auto... numbers) { return Law::draw(rng, numbers...); },
+                                     [&](std::size_t k) { return value(copies[k].number()); });
+    }
+
+    /// Constant draws, in f64, or in i64 for counts. Throws unless the parameters broadcast to `size`.
+    Tensor sample(const Shape& size, Rng& rng = default_rng()) const {
+        const auto draw = [](Rng& source, const double* numbers) -> double {
+            return detail::spread<arity>([&](auto... each) { return Law::draw(source, each...); },
+                                         [&](std::size_t k) { return numbers[k]; });
+        };
+        return detail::draw_elements(detail::family<Law>(), draw, arguments(), size, rng);
+    }
+
+    [[gnu::always_inline]] Support support() const { return support(Positions{}); }
+
+    /// The shape of the batch.
+    [[gnu::always_inline]] Shape shape() const {
+        return has_tensor(Positions{}) ? detail::common_shape(Law::name, arguments()) : Shape{};
+    }
+
+protected:
+    template <std::size_t k>
+    const Argument& parameter() const {
+        return std::get<k>(parameters_);
+    }
+
+private:
+    [[gnu::always_inline, gnu::flatten]] std::array<Argument, arity> arguments() const {
+        return std::apply([](const auto&... each) { return std::array<Argument, arity>{each...}; }, parameters_);
+    }
+
+    template <std::size_t... k>
+    [[gnu::always_inline]] void check(std::index_sequence<k...>) const {
+        (detail::require(Law::name, Law::parameters[k].name, Law::parameters[k].domain, parameter<k>()), ...);
+    }
+
+    template <std::size_t... k>
+    [[gnu::always_inline]] bool has_tensor(std::index_sequence<k...>) const {
+        return (parameter<k>().is_tensor() || ...);
+    }
+
+    template <std::size_t... k>
+    [[gnu::always_inline, gnu::flatten]] Support support(std::index_sequence<k...>) const {
+        auto range = Law::support(parameter<k>()...);
+        return {detail::is_discrete<Law> ? Support::Kind::whole_numbers : Support::Kind::interval,
+                std::move(range.lower), std::move(range.upper)};
+    }
+
+    template <std::size_t... k>
+    [[gnu::always_inline, gnu::flatten]] Real logpdf_of_numbers(const Real& x, std::index_sequence<k...>) const {
+        if constexpr (detail::HasPartials<Law>) {
+            if (is_first_order(x) && (is_first_order(parameter<k>().number()) && ...)) [[likely]] {
+                const double density = detail::log_density_at<Law>(value(x), value(parameter<k>().number())...);
+                if (density == -detail::infinity) return density;
+                const auto partials = Law::partials(value(x), value(parameter<k>().number())...);
+                detail::Link link;
+                chain(link, x, partials[0]);
+                (chain(link, parameter<k>().number(), partials[k + 1]), ...);
+                return detail::linked(density, link);
+            }
+        }
+        return by_formula(x, parameter<k>().number()...);
+    }
+
+    [[gnu::always_inline]] static bool is_first_order(const Real& x) {
+        return detail::link_of(x).id == 0 || detail::is_flat(detail::link_of(x).id);
+    }
+
+    /// Adds an operand's share to `total`. The partial in a constant is not used, so the compiler skips its work.
+    [[gnu::always_inline]] static void chain(detail::Link& total, const Real& operand, double partial) {
+        if (detail::link_of(operand).id == 0) return;
+        const detail::Link share = detail::scaled(detail::link_of(operand), partial);
+        total = total.id == 0 ? share : detail::joined(total, share);
+    }
+
+    [[gnu::always_inline]] static Real by_formula(const auto&... operands) {
+        const std::array<Real, arity + 1> copies{operands...};
+        return detail::family<Law>().formula(copies.data());
+    }
+
+    template <std::size_t... k>
+    static auto tuple_of(std::index_sequence<k...>) -> std::tuple<decltype(Argument(k))...>;
+
+    // Not an array, whose destructor is a loop that would keep it in memory.
+    decltype(tuple_of(Positions{})) parameters_;
+};
+
+/// `distribution.logpdf(x)`.
+template <class Distribution, class Value>
+[[gnu::always_inline]] inline auto logpdf(const Distribution& distribution, const Value& x)
+    -> decltype(distribution.logpdf(x)) {
+    return distribution.logpdf(x);
+}
+
+}  // namespace ebb
