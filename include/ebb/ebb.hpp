@@ -3,3 +3,4 @@
 #include "ebb/core.hpp"
 #include "ebb/io.hpp"
 #include "ebb/nn.hpp"
+#include "ebb/prob.hpp"
