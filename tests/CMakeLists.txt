@@ -8,6 +8,7 @@ if(NOT EBB_BUILD_TESTS)
 endif()
 
 find_package(Catch2 CONFIG REQUIRED)
+include(${PROJECT_SOURCE_DIR}/cmake/precompile.cmake)
 
 ebb_add_support(ebb_test_support scope)
 target_link_libraries(ebb_test_support ${scope} Catch2::Catch2 nlohmann_json::nlohmann_json)
@@ -16,6 +17,16 @@ target_compile_definitions(ebb_test_support ${scope}
   EBB_SAMPLE_DATA="${PROJECT_SOURCE_DIR}/data/mnist-sample")
 if(scope STREQUAL "PUBLIC")
   ebb_optimise(ebb_test_support 0)
+endif()
+
+# Tests of running out of memory need a failed allocation to return. ThreadSanitizer cannot see
+# OpenMP's synchronisation, and would report every parallel loop as a race.
+if(EBB_SANITIZE MATCHES "thread")
+  set(EBB_TEST_ENVIRONMENT
+    TSAN_OPTIONS=allocator_may_return_null=1:die_after_fork=0 OMP_NUM_THREADS=1 OMP_THREAD_LIMIT=1)
+elseif(EBB_SANITIZE)
+  set(EBB_TEST_ENVIRONMENT
+    ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1)
 endif()
 
 # Makes the Catch2 program test_<name> and registers it with CTest. Tests spend their time in the
@@ -27,7 +38,11 @@ function(ebb_add_test name)
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   ebb_optimise(test_${name} $<IF:$<STREQUAL:${name},core>,1,0>)
   add_test(NAME ${name} COMMAND test_${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1200 ENVIRONMENT "${EBB_TEST_ENVIRONMENT}")
 endfunction()
+
+set(shared_headers <ebb/core.hpp> <support/catch.hpp>)
+ebb_add_precompiled(ebb_test_headers ebb_test_support ${shared_headers})
 
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
 list(REMOVE_ITEM folders CMakeLists.txt fixtures fuzz packaging support)
@@ -39,10 +54,16 @@ foreach(folder IN LISTS folders)
   ebb_find_sources(sources ${folder})
   if(sources AND NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     ebb_add_test(${folder} ${sources})
+    if(NOT folder STREQUAL "core")
+      ebb_reuse_precompiled(test_${folder} ebb_test_headers)
+    endif()
   endif()
 endforeach()
 
 if(TARGET test_core)
+  if(EBB_PRECOMPILE) # Its own, as it is optimised and the others are not.
+    target_precompile_headers(test_core PRIVATE ${shared_headers})
+  endif()
   target_link_libraries(test_core PRIVATE Eigen3::Eigen)
   target_include_directories(test_core PRIVATE ${PROJECT_SOURCE_DIR}/core/src)
 endif()

@@ -1,0 +1,89 @@
+# Installation: the library and its headers, the CMake and pkg-config packages, and three programs.
+
+include(CMakePackageConfigHelpers)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/ebb)
+get_target_property(library_type ebb TYPE)
+
+# Dependencies from outside the system's folders, as on the conda route, are remembered, so that a
+# user has only ebb's prefix to give. A C++ runtime among them is newer than the system's, and the
+# library needs it whichever compiler the user has.
+set(dependency_prefixes ${CMAKE_PREFIX_PATH})
+find_library(cxx_runtime stdc++
+  PATHS ${dependency_prefixes} PATH_SUFFIXES lib NO_DEFAULT_PATH NO_CACHE)
+if(cxx_runtime)
+  target_link_libraries(ebb INTERFACE $<INSTALL_INTERFACE:${cxx_runtime}>)
+endif()
+
+# Builds everything that is installed, and no more.
+add_custom_target(ebb_installed)
+
+file(RELATIVE_PATH libraries_from_programs
+  ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+
+function(ebb_install_target target)
+  install(TARGETS ${target} ${ARGN})
+  add_dependencies(ebb_installed ${target})
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  if(BUILD_SHARED_LIBS)
+    set_property(TARGET ${target} APPEND PROPERTY
+      INSTALL_RPATH "$ORIGIN" "$ORIGIN/${libraries_from_programs}")
+  endif()
+endfunction()
+
+function(ebb_install_library target export)
+  ebb_install_target(${target} EXPORT ${export} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(EXPORT ${export} NAMESPACE ebb:: DESTINATION ${package_dir})
+endfunction()
+
+ebb_install_library(ebb ebb-targets)
+file(GLOB header_folders CONFIGURE_DEPENDS include/ebb */include/ebb)
+if(TARGET ebb::mpi)
+  get_target_property(mpi_target ebb::mpi ALIASED_TARGET)
+  set_target_properties(${mpi_target} PROPERTIES EXPORT_NAME mpi)
+  ebb_install_library(${mpi_target} ebb-mpi-targets)
+  file(GLOB mpi_headers optim/mpi/include/ebb)
+endif()
+install(DIRECTORY ${header_folders} ${mpi_headers} TYPE INCLUDE)
+
+if(EBB_BUILD_EXAMPLES)
+  foreach(program mlp vae tabular)
+    if(TARGET ${program})
+      ebb_install_target(${program})
+    endif()
+  endforeach()
+  install(DIRECTORY data/mnist-sample DESTINATION ${CMAKE_INSTALL_DATADIR}/ebb)
+endif()
+
+file(GLOB documents LICENSE README.md)
+install(FILES ${documents} TYPE DOC)
+install(DIRECTORY docs TYPE DOC)
+
+# find_package
+string(REGEX MATCH "^[0-9]+" fmt_major "${fmt_VERSION}")
+configure_package_config_file(cmake/ebb-config.cmake.in ebb-config.cmake
+  INSTALL_DESTINATION ${package_dir} NO_SET_AND_CHECK_MACRO NO_CHECK_REQUIRED_COMPONENTS_MACRO)
+write_basic_package_version_file(ebb-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/ebb-config.cmake ${PROJECT_BINARY_DIR}/ebb-config-version.cmake
+  DESTINATION ${package_dir})
+
+# pkg-config. Only one kind of library is installed, so a static one works without --static.
+file(RELATIVE_PATH pc_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+file(RELATIVE_PATH pc_libdir ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})
+file(RELATIVE_PATH pc_includedir ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+set(pc_cflags "")
+set(pc_libs "")
+foreach(prefix IN LISTS dependency_prefixes)
+  string(APPEND pc_cflags " -isystem ${prefix}/include")
+  string(APPEND pc_libs " -L${prefix}/lib -Wl,-rpath,${prefix}/lib")
+endforeach()
+if(library_type STREQUAL "STATIC_LIBRARY")
+  string(APPEND pc_libs " -ldnnl -lspdlog -lpng -lz ${OpenMP_CXX_FLAGS}")
+endif()
+configure_file(cmake/ebb.pc.in ebb.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/ebb.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+# A package travels to other processors, so only a portable build offers one.
+if(EBB_PORTABLE AND PROJECT_IS_TOP_LEVEL)
+  include(cmake/package.cmake)
+endif()

@@ -1,0 +1,49 @@
+# shellcheck shell=bash
+# Configuring and building, on either route.
+
+# shellcheck source=scripts/dependencies.sh
+source "$(dirname "${BASH_SOURCE[0]}")/dependencies.sh"
+
+export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$cores}
+
+# configure PRESET [CMAKE FLAG...]: sets `build_dir` to build/<route>, or build/<route>-<preset>.
+configure() {
+    local preset=$1 flags=() extra
+    require base
+    build_dir=$root/build/$route
+    [[ $preset == release ]] || build_dir+=-$preset
+
+    if [[ $route == conda ]]; then
+        flags+=("-DCMAKE_PREFIX_PATH=$environments/base" "-DCMAKE_CXX_COMPILER=$environments/base/bin/g++")
+    fi
+    if have ccache; then flags+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache); fi
+    case ${EBB_MPI:-} in
+    1)
+        require mpi
+        flags+=(-DEBB_MPI=ON)
+        if [[ $route == conda ]]; then flags+=("-DMPI_HOME=$environments/mpi"); fi
+        ;;
+    0) flags+=(-DEBB_MPI=OFF) ;;
+    "") ;; # As in the last build, which saves recompiling the examples.
+    *) die "EBB_MPI must be 0 or 1, not '$EBB_MPI'" ;;
+    esac
+    read -ra extra <<<"${EBB_CMAKE_FLAGS:-}"
+    flags+=("${@:2}" "${extra[@]}")
+
+    have cmake || die "CMake 3.25 or later is missing; third_party/README.md lists what ebb needs"
+    local stamp=$build_dir/.configured log=$build_dir/configure.log
+    [[ -f $stamp && $(<"$stamp") == "${flags[*]}" && $stamp -nt $root/CMakePresets.json ]] && return
+    say "configuring ${build_dir#"$root"/}"
+    mkdir -p "$build_dir"
+    rm -f "$stamp"
+    if ! cmake -S "$root" -B "$build_dir" --preset "$preset" "${flags[@]}" >"$log" 2>&1; then
+        cat "$log" >&2
+        die "CMake failed; third_party/README.md lists what ebb needs"
+    fi
+    echo "${flags[*]}" >"$stamp"
+}
+
+# build [TARGET...]
+build() {
+    cmake --build "$build_dir" --target "${@:-all}" >&2
+}

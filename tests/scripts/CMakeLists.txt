@@ -1,0 +1,6 @@
+# Tests of ./run and its scripts. None of them builds or uses the network.
+
+foreach(name data layering run)
+  add_test(NAME script_${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.sh)
+  set_tests_properties(script_${name} PROPERTIES LABELS uninstrumented SKIP_RETURN_CODE 77)
+endforeach()
