@@ -3,4 +3,5 @@
 #include "ebb/core.hpp"
 #include "ebb/io.hpp"
 #include "ebb/nn.hpp"
+#include "ebb/optim.hpp"
 #include "ebb/prob.hpp"

@@ -14,6 +14,8 @@ class Params;
 namespace detail {
 Params collect_params(std::initializer_list<TreeRef> trees, CopyWatcher& watcher);
 Grads make_grads(const Params& parameters, FillParam fill);
+/// The cell that holds the gradient of `parameter`, or null.
+inline Cell* find_gradient(const Grads& grads, const Cell& parameter);
 }  // namespace detail
 
 /// An ordered, named view of the cells of some trees, each once. It is a tree itself.
@@ -73,6 +75,7 @@ public:
 
 private:
     friend Grads detail::make_grads(const Params& parameters, detail::FillParam fill);
+    friend detail::Cell* detail::find_gradient(const Grads& grads, const detail::Cell& parameter);
 
     /// Keeps a parameter's address from being reused, without counting as a part of the tree.
     struct Key : detail::CellHandle {
@@ -84,5 +87,10 @@ private:
     };
     detail::CellMap<Entry> entries_;
 };
+
+inline detail::Cell* detail::find_gradient(const Grads& grads, const Cell& parameter) {
+    const Grads::Entry* entry = grads.entries_.find(&parameter);
+    return entry != nullptr ? &cell_of(entry->gradient) : nullptr;
+}
 
 }  // namespace ebb

@@ -1,0 +1,3 @@
+#pragma once
+
+#include "ebb/optim/optimisers.hpp"

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "ebb/core/detail/archive.hpp"
+#include "ebb/optim/rule.hpp"
+
+namespace ebb::detail {
+
+/// What the parameters of one `RuleStep` have in common.
+struct StepSettings {
+    DType dtype;
+    double lr;
+    std::optional<double> weight_decay;
+    Index count;
+
+    friend bool operator==(const StepSettings&, const StepSettings&) = default;
+};
+
+/// A rule of any type. It never changes, so copies of an optimiser share it.
+class AnyRule {
+public:
+    virtual ~AnyRule() = default;
+
+    virtual const char* name() const = 0;
+    virtual std::vector<RuleState> state() const = 0;
+    virtual bool has_weight_decay() const = 0;
+    virtual void update(const StepSettings& settings, const StepShare& share) const = 0;
+
+    /// Lists the hyperparameters, and returns the rule that they then make.
+    virtual std::shared_ptr<const AnyRule> archive(Archive& archive) const = 0;
+};
+
+template <class Rule>
+concept Decays = requires(Rule& rule) {
+    rule.weight_decay = 0.0;
+};
+
+template <class Rule>
+class RuleHolder final : public AnyRule {
+public:
+    explicit RuleHolder(const Rule& given) : rule(given) {
+        if constexpr (requires { rule.check(); }) rule.check();
+    }
+
+    const char* name() const override { return Rule::name; }
+    std::vector<RuleState> state() const override { return rule.state(); }
+    bool has_weight_decay() const override { return Decays<Rule>; }
+
+    void update(const StepSettings& settings, const StepShare& share) const override {
+        Rule local = rule;
+        if constexpr (Decays<Rule>) local.weight_decay = settings.weight_decay.value_or(rule.weight_decay);
+        with_float_type(settings.dtype,
+                        [&]<class T>(T) { local.update(RuleStep<T>(settings.lr, settings.count, share)); });
+    }
+
+    std::shared_ptr<const AnyRule> archive(Archive& archive) const override {
+        Rule listed = rule;
+        if constexpr (HasFields<Rule>) archive.fields(listed);
+        return std::make_shared<RuleHolder>(listed);
+    }
+
+    const Rule rule;
+};
+
+/// Not inline, so that ebb's own rules are compiled once, with the library's flags.
+template <class Rule>
+std::shared_ptr<const AnyRule> hold_rule(const Rule& rule) {
+    return std::make_shared<RuleHolder<Rule>>(rule);
+}
+
+/// Null if `rule` is of another type.
+template <class Rule>
+const Rule* held_rule(const AnyRule& rule) {
+    const auto* holder = dynamic_cast<const RuleHolder<Rule>*>(&rule);
+    return holder != nullptr ? &holder->rule : nullptr;
+}
+
+}  // namespace ebb::detail
