@@ -1,3 +1,4 @@
 #pragma once
 
 #include "ebb/optim/optimisers.hpp"
+#include "ebb/optim/world.hpp"

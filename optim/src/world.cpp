@@ -1,0 +1,265 @@
+#include "ebb/optim/world.hpp"
+
+#include <limits>
+
+#include "ebb/core/create.hpp"
+#include "ebb/core/math.hpp"
+#include "exchange.hpp"
+#include "require.hpp"
+
+namespace ebb {
+
+using namespace detail;
+
+namespace {
+
+using Kind = Greeting::Call;
+
+/// The leaves of a tree, a tied cell once, and a hash of their kinds, ties, shapes and dtypes.
+class Leaves final : public Visitor {
+public:
+    /// With `described`, it also keeps a line of text for each leaf.
+    explicit Leaves(TreeRef tree, bool described = false) : described_(described) { tree.walk(*this); }
+
+    void param(Param& param) override { add(param.frozen() ? "frozen parameter" : "parameter", param, parameters); }
+    void state(State& state) override { add("state", state, states); }
+    void mode(Mode& mode) override { add("mode", mode, modes); }
+    void constant(Tensor& tensor) override {
+        note("constant", tensor, 0);
+        constants.push_back(&tensor);
+    }
+
+    PoolVector<Cell*> parameters, states, modes;
+    PoolVector<Tensor*> constants;
+    std::uint64_t fingerprint = 0;
+    std::string description;
+
+private:
+    void add(const char* kind, const CellHandle& handle, PoolVector<Cell*>& list) {
+        Cell* const cell = &cell_of(handle);
+        const std::size_t* const tie = seen_.find(cell);
+        note(kind, cell->tensor, tie != nullptr ? *tie : 0);
+        if (tie != nullptr) return;
+        seen_.insert(cell, seen_.size() + 1);
+        list.push_back(cell);
+    }
+
+    void note(const char* kind, const Tensor& tensor, std::size_t tie) {
+        mix(static_cast<std::uint64_t>(kind[0]) << 8 | static_cast<std::uint64_t>(tensor.dtype()));
+        mix(tie);
+        for (const Index length : tensor.shape()) mix(static_cast<std::uint64_t>(length));
+        if (!described_) return;
+        description += fmt::format("{} '{}', {} {}", kind, path(), tensor.dtype(), tensor.shape());
+        description += tie != 0 ? fmt::format(", tied to cell {}", tie - 1) : "";
+        description += '\0';
+    }
+
+    void mix(std::uint64_t word) {
+        fingerprint = (fingerprint + word + 1) * 0x9E3779B97F4A7C15ULL;
+        fingerprint ^= fingerprint >> 29;
+    }
+
+    bool described_;
+    CellMap<std::size_t> seen_;
+};
+
+/// Throws on every rank, unless `tree` is described alike on all.
+void require_same_trees(const char* op, Exchange& exchange, TreeRef tree) {
+    const std::vector<std::string> texts = exchange.gather_text(Leaves(tree, true).description);
+    for (std::size_t other = 1; other < texts.size(); ++other) {
+        if (texts[other] == texts[0]) continue;
+        const auto where = std::mismatch(texts[0].begin(), texts[0].end(), texts[other].begin(), texts[other].end());
+        const std::size_t line = std::string_view(texts[0].begin(), where.first).rfind('\0') + 1;
+        const auto leaf = [&](const std::string& text) { return line < text.size() ? &text[line] : "nothing more"; };
+        fail("World::{}: the ranks have different models: rank 0 has {}, and rank {} has {}", op, leaf(texts[0]), other,
+             leaf(texts[other]));
+    }
+}
+
+struct Totals {
+    Index count = 0;
+    double mean = std::numeric_limits<double>::quiet_NaN();
+
+    double share(Index own) const { return static_cast<double>(own) / static_cast<double>(count); }
+};
+
+/// The samples of all ranks, and the mean of their values.
+Totals add_up(const char* op, std::span<const Greeting> greetings) {
+    Totals totals;
+    double sum = 0;
+    for (const Greeting& greeting : greetings) {
+        require_at_least(op, "a count", greeting.count, 0);
+        totals.count += greeting.count;
+        if (greeting.count > 0) sum += greeting.value * static_cast<double>(greeting.count);
+    }
+    if (totals.count > 0) totals.mean = sum / static_cast<double>(totals.count);
+    return totals;
+}
+
+bool agree(std::span<const Greeting> greetings) {
+    return std::all_of(greetings.begin(), greetings.end(),
+                       [&](const Greeting& other) { return other.fingerprint == greetings[0].fingerprint; });
+}
+
+/// Greets the other ranks, and checks that they have the same tree.
+Totals begin(const char* op, Exchange& exchange, const Greeting& mine, TreeRef tree) {
+    const std::span<const Greeting> greetings = exchange.greet(mine);
+    if (!agree(greetings)) require_same_trees(op, exchange, tree);
+    return add_up(op, greetings);
+}
+
+void sum_gradients(Exchange& exchange, const Leaves& gradients, double share) {
+    const Index count = std::ssize(gradients.parameters);
+    Tensor users = uninitialised({count}, f32);
+    for (Index i = 0; i < count; ++i) out<float>(users)[i] = gradients.parameters[i]->unused || share == 0 ? 0 : 1;
+    exchange.weighted_sum(std::array{&users}, 1);
+
+    PoolVector<Tensor*> used;
+    for (Index i = 0; i < count; ++i) {
+        Cell& cell = *gradients.parameters[i];
+        cell.unused = in<float>(users)[i] == 0;
+        if (!cell.unused) used.push_back(&cell.tensor);
+    }
+    exchange.weighted_sum(used, share);
+}
+
+void combine_state(Exchange& exchange, const Leaves& model, double share) {
+    // Averaging the distances from rank 0 leaves what all agree on, such as statistics in eval mode, exactly as it is.
+    PoolVector<Cell*> floating;
+    PoolVector<Tensor> distances;
+    for (Cell* cell : model.states) {
+        const Tensor own = cell->tensor;
+        exchange.broadcast(cell->tensor);
+        if (!is_floating(own.dtype())) continue;
+        floating.push_back(cell);
+        distances.push_back(where(own == cell->tensor, zeros_like(own), own - cell->tensor));
+    }
+    if (floating.empty()) return;
+    PoolVector<Tensor*> pointers;
+    for (Tensor& distance : distances) pointers.push_back(&distance);
+    exchange.weighted_sum(pointers, share);
+    for (std::size_t i = 0; i < floating.size(); ++i) floating[i]->tensor = floating[i]->tensor + distances[i];
+}
+
+}  // namespace
+
+void detail::fill_unused(const Cell& parameter, Cell& gradient) {
+    gradient.tensor = zeros_like(parameter.tensor);
+    gradient.unused = true;
+}
+
+Index detail::batch_rows(std::initializer_list<const Tensor*> batch) {
+    const Tensor& first = **batch.begin();
+    for (const Tensor* tensor : batch) {
+        if (tensor->rank() == 0 || tensor->shape(0) == 0) {
+            fail("World::value_and_gradient: expected a batch of one row or more, got shape {}", tensor->shape());
+        }
+        if (tensor->shape(0) != first.shape(0)) {
+            fail("World::value_and_gradient: expected the same number of rows throughout the batch, got {} and {}",
+                 first.shape(), tensor->shape());
+        }
+    }
+    return first.shape(0);
+}
+
+World::World() = default;
+World::World(World&& other) noexcept = default;
+World& World::operator=(World&& other) noexcept = default;
+World::~World() = default;
+
+World::World(std::unique_ptr<Communicator> communicator) {
+    if (communicator == nullptr) fail("World: expected a communicator, got null");
+    exchange_ = std::make_unique<Exchange>(std::move(communicator));
+}
+
+int World::rank() const { return exchange_ ? exchange_->rank() : 0; }
+int World::size() const { return exchange_ ? exchange_->size() : 1; }
+
+Tensor World::shard(const Tensor& batch) const {
+    if (batch.rank() == 0) fail("World::shard: expected a tensor with rows, got shape {}", batch.shape());
+    if (size() == 1) return batch;
+    return slice(batch, 0, shard_start(batch.shape(0), rank()), shard_start(batch.shape(0), rank() + 1));
+}
+
+void World::broadcast_tree(TreeRef tree, bool with_constants) {
+    if (size() == 1) return;
+    const Leaves leaves(tree);
+    for (const Cell* cell : leaves.parameters) cell->require_writable("World::broadcast");
+    exchange_->greet({Kind::broadcast});
+    require_same_trees("broadcast", *exchange_, tree);
+
+    for (const PoolVector<Cell*>* cells : {&leaves.parameters, &leaves.states, &leaves.modes}) {
+        for (Cell* cell : *cells) exchange_->broadcast(cell->tensor);
+    }
+    for (Tensor* constant : leaves.constants) {
+        Tensor roots = *constant;
+        exchange_->broadcast(roots);
+        if (with_constants) *constant = roots;
+    }
+    Rng::Words words = default_rng().state();
+    exchange_->broadcast(words.data(), sizeof words);
+    default_rng().set_state(words);
+
+    CellMap<CellRef> shared;
+    for (Cell* cell : leaves.parameters) shared.insert(cell, CellRef(cell));
+    for (const auto& [cell, held] : exchange_->shared) {
+        if (!held.abandoned() && shared.find(cell) == nullptr) shared.insert(cell, held);
+    }
+    exchange_->shared = std::move(shared);
+}
+
+void World::broadcast_once(TreeRef tree) {
+    for (const Cell* cell : param_cells(tree)) {
+        if (exchange_->shared.find(cell) == nullptr) return broadcast_tree(tree, false);
+    }
+}
+
+void World::average_gradient_tree(TreeRef gradients, Index count) {
+    if (size() == 1) return;
+    const Leaves leaves(gradients);
+    const Totals totals =
+        begin("average_gradients", *exchange_, {Kind::gradients, leaves.fingerprint, count}, gradients);
+    sum_gradients(*exchange_, leaves, count > 0 ? totals.share(count) : 0);
+}
+
+void World::average_state_tree(TreeRef tree, Index count) {
+    if (size() == 1) return;
+    const Leaves leaves(tree);
+    const Totals totals = begin("average_state", *exchange_, {Kind::state, leaves.fingerprint, count}, tree);
+    combine_state(*exchange_, leaves, count > 0 ? totals.share(count) : 0);
+}
+
+double World::combine(TreeRef model, TreeRef gradients, double loss, Index count, Index rows) {
+    const char* const op = "value_and_gradient";
+    const Leaves leaves(model);
+    const std::uint64_t fingerprint = leaves.fingerprint + static_cast<std::uint64_t>(rows);
+    const std::span<const Greeting> greetings = exchange_->greet({Kind::step, fingerprint, count, loss});
+    if (!agree(greetings)) {
+        require_same_trees(op, *exchange_, model);
+        fail("World::{}: expected the same batch on every rank, but not all have {} rows", op, rows);
+    }
+    const Totals totals = add_up(op, greetings);
+    sum_gradients(*exchange_, Leaves(gradients), totals.share(count));
+    combine_state(*exchange_, leaves, totals.share(count));
+    return totals.mean;
+}
+
+double World::mean(double local_mean, Index count) {
+    const Greeting mine{Kind::mean, 0, count, local_mean};
+    if (size() == 1 && count > 0) return local_mean;
+    return add_up("World::mean", size() == 1 ? std::span(&mine, 1) : exchange_->greet(mine)).mean;
+}
+
+double World::sum(double local) {
+    if (size() == 1) return local;
+    double total = 0;
+    for (const Greeting& greeting : exchange_->greet({Kind::sum, 0, 0, local})) total += greeting.value;
+    return total;
+}
+
+bool World::any(bool local) {
+    if (size() == 1) return local;
+    return add_up("World::any", exchange_->greet({Kind::any, 0, local ? 1 : 0})).count > 0;
+}
+
+}  // namespace ebb
