@@ -4,6 +4,7 @@
 
 #include "ebb/core.hpp"
 #include "ebb/io/batches.hpp"
+#include "ebb/io/checkpoint.hpp"
 #include "ebb/io/idx.hpp"
 #include "ebb/io/mnist.hpp"
 #include "ebb/io/png.hpp"
