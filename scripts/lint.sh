@@ -39,12 +39,16 @@ check_shell() {
 }
 
 check_tidy() {
-    local compiler=clang++-14 tidy=clang-tidy-14
+    local compiler=clang++-14 tidy=clang-tidy-14 includes=""
     if [[ $route == conda ]]; then
         compiler=$environments/lint/bin/clang++
         tidy=$environments/lint/bin/clang-tidy
+        # This Clang is older than the place where conda-forge now keeps the standard library.
+        local standard=("$environments"/lint/lib/gcc/*/*/include/c++)
+        local for_target=("${standard[0]}"/*-conda-*)
+        includes="-isystem ${standard[0]} -isystem ${for_target[0]}"
     fi
-    EBB_MPI=1 configure lint "-DCMAKE_CXX_COMPILER=$compiler"
+    EBB_MPI=1 configure lint "-DCMAKE_CXX_COMPILER=$compiler" "-DCMAKE_CXX_FLAGS=$includes"
     # Brings the compile commands up to date with files that have come or gone.
     cmake --build "$build_dir" --target build.ninja >/dev/null
     python3 "$root/scripts/tidy.py" --clang-tidy "$tidy" --jobs "$CMAKE_BUILD_PARALLEL_LEVEL" "$build_dir" "$@"

@@ -67,3 +67,7 @@ if(TARGET test_core)
   target_link_libraries(test_core PRIVATE Eigen3::Eigen)
   target_include_directories(test_core PRIVATE ${PROJECT_SOURCE_DIR}/core/src)
 endif()
+
+# packaging/try.sh builds this from outside. It is named here so that clang-tidy sees it.
+add_executable(train_mlp EXCLUDE_FROM_ALL packaging/outside/train_mlp.cpp)
+target_link_libraries(train_mlp PRIVATE ebb::ebb)

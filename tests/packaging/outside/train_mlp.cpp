@@ -1,0 +1,38 @@
+// Trains the MLP on the digits in a folder, and fails unless it learns. It uses each library behind ebb, so that one
+// missing from a package shows: zlib to read, oneDNN to multiply, libpng to draw.
+
+#include <fmt/format.h>
+
+#include <ebb/ebb.hpp>
+
+using namespace ebb;
+
+namespace {
+
+Tensor pixels(const Tensor& images) { return reshape(cast(images, f32), {images.shape()[0], 784}) / 255.0; }
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    if (argc != 2) {
+        fmt::print(stderr, "usage: train_mlp MNIST_FOLDER\n");
+        return 2;
+    }
+    seed(1);
+    const Mnist mnist = load_mnist(argv[1]);
+    Chain model{Dense{784, 256, relu}, Dense{256, 128, relu}, Dense{128, 10}};
+    Adam optimiser{1e-3};
+
+    for (int epoch = 0; epoch < 3; ++epoch) {
+        for (const LabelledImages& batch : batches(mnist.train, 128)) {
+            const auto loss = [&](const Chain& m) { return cross_entropy(m(pixels(batch.images)), batch.labels); };
+            optimiser.step(model, gradient(loss, model));
+        }
+    }
+
+    const Tensor is_right = argmax(model(pixels(mnist.test.images)), 1) == mnist.test.labels;
+    const double accuracy = value(mean(cast(is_right, f64)));
+    write_png("weights.png", model.at<Dense>(0).weight);
+    fmt::print("test accuracy {:.2f}%\n", 100 * accuracy);
+    return accuracy > 0.85 ? 0 : 1;
+}
