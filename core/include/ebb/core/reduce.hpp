@@ -22,6 +22,10 @@ struct VarianceOptions {
     bool keep_dims = false;
 };
 
+namespace detail {
+Tensor variance_over(const Tensor& x, const Axes& axes, VarianceOptions options);
+}
+
 /// Masks and integers count as numbers: their sum over axes is i64, and their mean f64.
 Real sum(const Tensor& x);
 Tensor sum(const Tensor& x, const Axes& axes, ReduceOptions options = {});
@@ -45,7 +49,10 @@ Tensor argmin(const Tensor& x, Index axis);
 
 Real variance(const Tensor& x);
 Real variance(const Tensor& x, VarianceOptions options);
-Tensor variance(const Tensor& x, const Axes& axes, VarianceOptions options = {});
+template <class = void>  // loses ties, since GCC 12 would take {.correction = 0} for a list of axes
+Tensor variance(const Tensor& x, const Axes& axes, VarianceOptions options = {}) {
+    return detail::variance_over(x, axes, options);
+}
 
 /// The Euclidean norm, safe from overflow. Its gradient at the origin is zero.
 Real norm(const Tensor& x);

@@ -8,8 +8,6 @@
 
 namespace ebb::detail {
 
-struct Lane;
-
 /// A position on a tape.
 struct Mark {
     std::size_t entry = 0;
@@ -83,24 +81,23 @@ private:
     friend class Adjoints;
     friend class Sweep;
 
-    struct Binding {
-        Slot slot;  ///< 0 for a frozen cell.
-        Tensor snapshot;
-    };
-
     void bind(Cell& cell);
     void end_recording() noexcept;
-    bool depends_on_outer(const Operand& value) const;
+    bool depends_on_outer(const Operand& result) const;
+    template <class Value>
+    Value finish_with(const Value& output);
+    template <class Value>
+    Adjoints sweep(const Value& seed, bool last) const;
 
     const char* name_;
     Call* outer_;
     Recorder before_;
-    Lane* lane_ = nullptr;
     bool recording_ = true;
     bool entangled_ = false;  ///< The output depends on an enclosing call.
     std::shared_ptr<Tape> tape_;
     Mark begin_, end_;
-    CellMap<Binding> cells_;
+    std::size_t first_op_ = 0;  ///< The entry after those that link the inputs to an enclosing call.
+    CellMap<Slot> cells_;       ///< 0 for a frozen cell.
     Operand output_;
     Shape output_shape_;
     DType output_dtype_ = f64;

@@ -93,6 +93,7 @@ struct Vec {
         if constexpr (sizeof(T) == 4) return Floats(_mm256_maskload_ps(from, __m256i(first(count).bits)));
         if constexpr (sizeof(T) == 8) return Floats(_mm256_maskload_pd(from, __m256i(first(count).bits)));
 #else
+        if (count == lanes) return load(from);
         Floats floats{};
         for (int lane = 0; lane < lanes; ++lane) floats[lane] = lane < count ? from[lane] : 0;
         return floats;

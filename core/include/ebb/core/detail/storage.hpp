@@ -15,6 +15,7 @@ struct Storage {
     std::atomic<int> references{1};
     DType dtype = f32;
     bool read_only = false;  ///< The elements belong to nobody, and must be copied before a write.
+    bool has_inline_elements = false;
     Index size = 0;
     void* data = nullptr;          ///< Null while `compile` defers the op that computes it.
     Storage* owner = nullptr;      ///< Whose elements these are, after a reshape.
@@ -26,6 +27,7 @@ struct Storage {
 extern constinit Storage empty_storage;
 
 void destroy(Storage* storage) noexcept;
+void destroy(Deferred* deferred) noexcept;
 
 /// Runs the deferred op that fills `storage`.
 [[gnu::cold]] void materialise(Storage& storage);

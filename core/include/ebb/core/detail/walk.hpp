@@ -29,8 +29,8 @@ public:
 
     private:
         friend Visitor;
-        Step(Visitor& visitor, std::string_view name, std::size_t index)
-            : visitor_(visitor), parent_(std::exchange(visitor.last_, this)), name_(name), index_(index) {}
+        // Out of line, or GCC warns of a dangling pointer that the destructor does take back.
+        Step(Visitor& visitor, std::string_view name, std::size_t index);
 
         Visitor& visitor_;
         const Step* parent_;

@@ -1,0 +1,108 @@
+// Picks a product's kernel and splits it over threads.
+
+#include "kernels/gemm.hpp"
+
+#include <algorithm>
+
+#include "ebb/core/detail/parallel.hpp"
+#include "ebb/core/detail/pool.hpp"
+#include "kernels/gemm_backends.hpp"
+
+namespace ebb::detail {
+namespace {
+
+template <class T>
+using Kernel = void (*)(const Product<T>&);
+
+/// The libraries' blocking wins once no side is short and the operands outgrow the cache.
+template <class T>
+bool is_large(const Product<T>& p) {
+    return std::min({p.m, p.n, p.k}) >= 256;
+}
+
+template <class T>
+double nanoseconds(const Product<T>& p) {
+    // Thin products are bound by memory, not by arithmetic.
+    const auto m = static_cast<double>(p.m), n = static_cast<double>(p.n), k = static_cast<double>(p.k);
+    return (m * n * k / 200 + (m * k + k * n + m * n) / 80) * sizeof(T);
+}
+
+template <class T>
+Product<T> block_of(Product<T> p, Index row, Index rows, Index column, Index columns) {
+    p.m = rows;
+    p.n = columns;
+    p.a = p.a.from(row, 0);
+    p.b = p.b.from(0, column);
+    p.c += row * p.c_stride + column;
+    if (p.addend != nullptr) p.addend += row * p.addend_stride + column;
+    return p;
+}
+
+/// For a small result of a long sum, such as a weight's gradient over a batch: each thread sums the rows that it has
+/// just computed, and so has in its cache.
+template <class T>
+void split_depth(const Product<T>& p, int threads, Kernel<T> kernel) {
+    const Index area = p.m * p.n;
+    const Scratch<T> partial(area * threads);
+    run_in_parts(threads, threads, [&](Index first, Index last) {
+        for (Index i = first; i < last; ++i) {
+            const Index begin = p.k * i / threads, end = p.k * (i + 1) / threads;
+            Product<T> part = p;
+            if (i > 0) part = {p.m, p.n, 0, p.a, p.b, partial.data() + i * area, p.n, nullptr, 0, p.scale};
+            part.k = end - begin;
+            part.a = p.a.from(0, begin);
+            part.b = p.b.from(begin, 0);
+            kernel(part);
+        }
+    });
+    for (Index i = 1; i < threads; ++i) {
+        for (Index row = 0; row < p.m; ++row) {
+            for (Index j = 0; j < p.n; ++j) p.c[row * p.c_stride + j] += partial[i * area + row * p.n + j];
+        }
+    }
+}
+
+template <class T>
+void run_threaded(const Product<T>& p, Kernel<T> kernel) {
+    const int threads = threads_for(nanoseconds(p));
+    if (threads == 1) return kernel(p);
+    if (p.k > 4 * std::max(p.m, p.n)) return split_depth(p, threads, kernel);
+    if (p.m > 2 * p.n) {
+        return run_in_parts(threads, p.m,
+                            [&](Index begin, Index end) { kernel(block_of(p, begin, end - begin, 0, p.n)); });
+    }
+    constexpr Index line = pool_alignment / sizeof(T);
+    run_in_parts(threads, (p.n + line - 1) / line, [&](Index begin, Index end) {
+        kernel(block_of(p, 0, p.m, begin * line, std::min(p.n, end * line) - begin * line));
+    });
+}
+
+/// A single column is computed as a single row, which the kernels vectorise.
+template <class T>
+void run_small(const Product<T>& p) {
+    if (p.m == 0 || p.n == 0) return;
+    Product<T> q = p;
+    if (p.n == 1 && p.m > 1 && p.c_stride == 1 && (p.addend == nullptr || p.addend_stride == 1)) {
+        q = {1, p.m, p.k, p.b.transposed(), p.a.transposed(), p.c, p.m, p.addend, 0, p.scale};
+    } else if (p.n == 1 && p.m > 1 && p.c_stride == 1 && p.addend_stride == 0) {
+        std::fill_n(p.c, p.m, *p.addend);
+        q = {1, p.m, p.k, p.b.transposed(), p.a.transposed(), p.c, p.m, p.c, 0, p.scale};
+    }
+    // The stride along an axis of length 1 means nothing, so it is whatever suits the kernels.
+    if (q.k == 1) q.a.column_stride = 1;
+    if (q.n == 1) q.b.column_stride = 1;
+    run_threaded<T>(q, gemm_tiled);
+}
+
+}  // namespace
+
+void gemm(const Product<float>& product) {
+    const bool plain = product.scale == 1 && (product.addend == nullptr || product.addend_stride == 0);
+    is_large(product) && plain ? gemm_onednn(product) : run_small(product);
+}
+
+void gemm(const Product<double>& product) {
+    is_large(product) ? run_threaded<double>(product, gemm_eigen) : run_small(product);
+}
+
+}  // namespace ebb::detail

@@ -1,0 +1,54 @@
+#include "kernels/onednn.hpp"
+
+#include <omp.h>
+
+#include "ebb/core/detail/pool.hpp"
+#include "ebb/core/error.hpp"
+#include "ebb/core/threads.hpp"
+
+namespace ebb::detail::onednn {
+
+const dnnl::engine& engine() {
+    // Never destroyed: threads' primitives may outlive the statics.
+    static const auto* const cpu = new dnnl::engine(dnnl::engine::kind::cpu, 0);
+    return *cpu;
+}
+
+dnnl::primitive_attr attributes() {
+    dnnl::primitive_attr attr;
+    attr.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+    attr.set_fpmath_mode(dnnl::fpmath_mode::strict);
+    return attr;
+}
+
+Threads::Threads() : before_(omp_get_max_threads()) { omp_set_num_threads(thread_count()); }
+Threads::~Threads() { omp_set_num_threads(before_); }
+
+Kernel::Kernel(const dnnl::primitive_desc_base& description,
+               std::initializer_list<std::pair<int, dnnl::memory::desc>> arguments)
+    : primitive_(description.get()), stream_(engine()), scratchpad_bytes_(description.scratchpad_desc().get_size()) {
+    const auto bind = [&](int argument, const dnnl::memory::desc& layout) {
+        arguments_.push_back({argument, memories_.emplace_back(layout, engine(), nullptr).get()});
+    };
+    for (const auto& [argument, layout] : arguments) bind(argument, layout);
+    bind(DNNL_ARG_SCRATCHPAD, description.scratchpad_desc());
+}
+
+void Kernel::run(std::initializer_list<const void*> buffers) {
+    const Scratch<std::byte> scratchpad(static_cast<std::ptrdiff_t>(scratchpad_bytes_));
+    auto memory = memories_.begin();
+    for (const void* buffer : buffers) (memory++)->set_data_handle(const_cast<void*>(buffer));
+    memories_.back().set_data_handle(scratchpad.data());
+    // The C interface, since the C++ one wants a hash map built for each call.
+    dnnl::error::wrap_c_api(
+        dnnl_primitive_execute(primitive_.get(), stream_.get(), static_cast<int>(arguments_.size()), arguments_.data()),
+        "could not run a primitive");
+    stream_.wait();
+}
+
+void rethrow(const char* op, const dnnl::error& error) {
+    if (error.status == dnnl_out_of_memory) throw OutOfMemory(fmt::format("{}: oneDNN ran out of memory", op));
+    fail("{}: oneDNN {}", op, error.what());
+}
+
+}  // namespace ebb::detail::onednn

@@ -1,0 +1,101 @@
+#pragma once
+
+// What every use of oneDNN shares, including the difference between its versions 2 and 3.
+
+#include <dnnl.hpp>
+#include <initializer_list>
+#include <utility>
+
+namespace ebb::detail::onednn {
+
+const dnnl::engine& engine();
+
+/// Full precision whatever the environment says, and a scratchpad of ours: the default one is not safe across threads.
+dnnl::primitive_attr attributes();
+
+/// Makes oneDNN, on this thread, plan for and use `thread_count()` threads while it lives. A primitive is made and run
+/// under the same count, so that count belongs in a cache's key.
+class Threads {
+public:
+    Threads();
+    Threads(const Threads&) = delete;
+    Threads& operator=(const Threads&) = delete;
+    ~Threads();
+
+private:
+    int before_;
+};
+
+/// The `primitive_desc` of `Primitive` for the arguments of its operation.
+template <class Primitive, class... Arguments>
+typename Primitive::primitive_desc describe(const dnnl::primitive_attr& attr, const Arguments&... arguments) {
+#if DNNL_VERSION_MAJOR >= 3
+    return {engine(), arguments..., attr};
+#else
+    return {typename Primitive::desc(arguments...), attr, engine()};
+#endif
+}
+
+/// The same for a backward primitive, which needs the forward one's as a hint.
+template <class Primitive, class Hint, class... Arguments>
+typename Primitive::primitive_desc describe_backward(const dnnl::primitive_attr& attr, const Hint& hint,
+                                                     const Arguments&... arguments) {
+#if DNNL_VERSION_MAJOR >= 3
+    return {engine(), arguments..., hint, attr};
+#else
+    return {typename Primitive::desc(arguments...), attr, engine(), hint};
+#endif
+}
+
+/// A primitive with its arguments' descriptors, ready to run on any buffers. It belongs to one thread.
+class Kernel {
+public:
+    /// `arguments` are DNNL_ARG_ constants with their descriptors.
+    Kernel(const dnnl::primitive_desc_base& description,
+           std::initializer_list<std::pair<int, dnnl::memory::desc>> arguments);
+
+    /// One buffer for each argument, in order. Call it under `Threads`.
+    void run(std::initializer_list<const void*> buffers);
+
+private:
+    dnnl::primitive primitive_;
+    dnnl::stream stream_;
+    std::vector<dnnl::memory> memories_;  ///< The scratchpad is last.
+    std::vector<dnnl_exec_arg_t> arguments_;
+    std::size_t scratchpad_bytes_;
+};
+
+/// The last `capacity` values used, by key. For a thread's own primitives.
+template <class Key, class Value, std::size_t capacity = 64>
+class RecentlyUsed {
+public:
+    /// The reference is good until the next call.
+    template <class Make>
+    Value& get(const Key& key, Make make) {
+        ++clock_;
+        Entry* oldest = entries_.data();
+        for (Entry& entry : entries_) {
+            if (entry.key == key) {
+                entry.used = clock_;
+                return entry.value;
+            }
+            if (entry.used < oldest->used) oldest = &entry;
+        }
+        Entry made{key, make(), clock_};
+        return (entries_.size() < capacity ? entries_.emplace_back(std::move(made)) : *oldest = std::move(made)).value;
+    }
+
+private:
+    struct Entry {
+        Key key;
+        Value value;
+        std::size_t used;
+    };
+    std::vector<Entry> entries_;
+    std::size_t clock_ = 0;
+};
+
+/// Throws the `ebb::Error` for a failure inside oneDNN.
+[[noreturn]] void rethrow(const char* op, const dnnl::error& error);
+
+}  // namespace ebb::detail::onednn

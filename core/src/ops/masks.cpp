@@ -1,0 +1,89 @@
+#include "kernels/masks.hpp"
+
+#include <limits>
+
+#include "ebb/core/create.hpp"
+#include "ebb/core/detail/track.hpp"
+#include "ebb/core/math.hpp"
+#include "ops/elementwise.hpp"
+
+namespace ebb {
+
+using namespace detail;
+
+namespace {
+
+Tensor compared(const char* op, Comparison comparison, const Tensor& a, const Tensor& b, bool swapped) {
+    const DType dtype = common_dtype(op, a, b);
+    const Shape shape = broadcast_shapes(op, a.shape(), b.shape());
+    const Tensor left = cast(stop_gradient(a), dtype), right = cast(stop_gradient(b), dtype);
+    return swapped ? compare(comparison, shape, right, left) : compare(comparison, shape, left, right);
+}
+
+/// Integers are compared with a number in f64, since it need not be whole.
+Tensor threshold_for(const Tensor& x, const Real& number) {
+    return full({}, value(number), is_floating(x.dtype()) ? x.dtype() : f64);
+}
+
+const Tensor& as_mask(const char* op, const Tensor& x) {
+    if (x.dtype() != boolean) fail("{}: expected a boolean tensor, got {}; compare it with something", op, x.dtype());
+    return x;
+}
+
+}  // namespace
+
+#define EBB_COMPARISON(op, comparison, swapped)                                             \
+    Tensor operator op(const Tensor& a, const Tensor& b) {                                  \
+        return compared(#op, Comparison::comparison, a, b, swapped);                        \
+    }                                                                                       \
+    Tensor operator op(const Tensor& a, const Real& b) { return a op threshold_for(a, b); } \
+    Tensor operator op(const Real& a, const Tensor& b) { return threshold_for(b, a) op b; }
+EBB_COMPARISON(==, equal, false)
+EBB_COMPARISON(!=, unequal, false)
+EBB_COMPARISON(<, less, false)
+EBB_COMPARISON(<=, less_or_equal, false)
+EBB_COMPARISON(>, less, true)
+EBB_COMPARISON(>=, less_or_equal, true)
+
+Tensor operator!(const Tensor& mask) { return as_mask("!", mask) == zeros({}, boolean); }
+Tensor operator&(const Tensor& a, const Tensor& b) {
+    return compared("&", Comparison::less, !as_mask("&", a), as_mask("&", b), false);
+}
+Tensor operator|(const Tensor& a, const Tensor& b) {
+    return compared("|", Comparison::less_or_equal, !as_mask("|", a), as_mask("|", b), false);
+}
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+Tensor isnan(const Tensor& x) { return compared("isnan", Comparison::unequal, x, x, false); }
+Tensor isinf(const Tensor& x) { return (x == infinity) | (x == -infinity); }
+Tensor isfinite(const Tensor& x) { return (x < infinity) & (x > -infinity); }
+
+Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
+    const DType dtype = common_dtype("where", a, b);
+    if (a.dtype() != b.dtype()) return where(condition, cast(a, dtype), cast(b, dtype));
+    const Shape shape = broadcast_shapes("where", condition.shape(), broadcast_shapes("where", a.shape(), b.shape()));
+    Tensor y = choose(shape, as_mask("where", condition), a, b);
+    if (auto node = track("where", y, a, b)) {
+        node.rule([condition, a_shape = a.shape(), b_shape = b.shape()](Backward& back, const Tensor& dy) {
+            if (back.needs(0)) back.add(0, sum_to(where(condition, dy, 0), a_shape));
+            if (back.needs(1)) back.add(1, sum_to(where(condition, 0, dy), b_shape));
+        });
+    }
+    return y;
+}
+
+Tensor where(const Tensor& condition, const Tensor& a, const Real& b) {
+    return where(condition, a, number_beside("where", b, a));
+}
+Tensor where(const Tensor& condition, const Real& a, const Tensor& b) {
+    return where(condition, number_beside("where", a, b), b);
+}
+Tensor where(const Tensor& condition, const Real& a, const Real& b) { return where(condition, full({}, a), b); }
+
+Tensor clamp(const Tensor& x, const Real& low, const Real& high) {
+    if (!(low <= high)) fail("clamp: expected low <= high, got {} and {}", low, high);
+    return where(x < low, low, where(x > high, high, x));
+}
+
+}  // namespace ebb

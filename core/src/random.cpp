@@ -1,0 +1,112 @@
+#include "ebb/core/random.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+namespace ebb {
+
+using namespace detail;
+
+namespace {
+
+/// SplitMix64, which spreads a small seed over a whole state.
+std::uint64_t split_mix(std::uint64_t& counter) {
+    std::uint64_t bits = counter += 0x9E3779B97F4A7C15;
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
+    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
+    return bits ^ bits >> 31;
+}
+
+/// Two independent standard normals, by Marsaglia's polar method.
+std::array<double, 2> normal_pair(Rng& rng) {
+    while (true) {
+        const double u = 2 * rng.uniform() - 1, v = 2 * rng.uniform() - 1, radius2 = u * u + v * v;
+        if (radius2 >= 1 || radius2 == 0) continue;
+        const double scale = std::sqrt(-2 * std::log(radius2) / radius2);
+        return {u * scale, v * scale};
+    }
+}
+
+Tensor floating_tensor(const char* op, const Shape& shape, DType dtype) {
+    if (!is_floating(dtype)) fail("{}: expected f32 or f64, got {}", op, dtype);
+    return uninitialised(shape, dtype);
+}
+
+}  // namespace
+
+Rng::Rng(std::uint64_t seed, std::uint64_t stream) {
+    std::uint64_t counter = split_mix(seed) ^ stream;
+    counter = split_mix(counter);
+    for (std::uint64_t& word : words_) word = split_mix(counter);
+}
+
+double Rng::normal() { return normal_pair(*this)[0]; }
+
+Index Rng::below(Index bound) {
+    if (bound <= 0) fail("Rng::below: expected a positive bound, got {}", bound);
+    const auto count = static_cast<std::uint64_t>(bound), mask = std::bit_ceil(count) - 1;
+    while (true) {
+        if (const std::uint64_t drawn = (*this)() & mask; drawn < count) return static_cast<Index>(drawn);
+    }
+}
+
+void Rng::set_state(const Words& words) {
+    if (words == Words{}) fail("Rng::set_state: expected a state that is not all zeros");
+    words_ = words;
+}
+
+Rng& default_rng() {
+    static constinit std::atomic<std::uint64_t> streams{0};
+    thread_local Rng rng(0, streams++);
+    return rng;
+}
+
+void seed(std::uint64_t value) { default_rng() = Rng(value); }
+
+Tensor randn(const Shape& shape, DType dtype, Rng& rng) {
+    Tensor x = floating_tensor("randn", shape, dtype);
+    with_float_type(dtype, [&]<class T>(T) {
+        T* elements = out<T>(x);
+        for (Index i = 0; i < x.size(); i += 2) {
+            const auto pair = normal_pair(rng);
+            elements[i] = static_cast<T>(pair[0]);
+            if (i + 1 < x.size()) elements[i + 1] = static_cast<T>(pair[1]);
+        }
+    });
+    return x;
+}
+
+Tensor uniform(const Shape& shape, double low, double high, DType dtype, Rng& rng) {
+    Tensor x = floating_tensor("uniform", shape, dtype);
+    with_float_type(dtype, [&]<class T>(T) {
+        constexpr double largest = std::numeric_limits<T>::max();
+        if (!(-largest <= low && low <= high && high <= largest)) {
+            fail("uniform: expected finite bounds with low <= high, got {} and {}", low, high);
+        }
+        // Rounding must not reach `high`.
+        const T first = static_cast<T>(low), last = std::nextafter(static_cast<T>(high), first);
+        for (T& element : std::span(out<T>(x), x.size())) {
+            const double t = rng.uniform();
+            element = std::clamp(static_cast<T>((1 - t) * low + t * high), first, last);
+        }
+    });
+    return x;
+}
+
+Tensor randn(const Shape& shape, Rng& rng) { return randn(shape, f32, rng); }
+Tensor uniform(const Shape& shape, DType dtype, Rng& rng) { return uniform(shape, 0, 1, dtype, rng); }
+Tensor uniform(const Shape& shape, Rng& rng) { return uniform(shape, f32, rng); }
+
+Tensor permutation(Index count, Rng& rng) {
+    Tensor order = uninitialised({count}, i64);
+    auto* positions = out<std::int64_t>(order);
+    std::iota(positions, positions + count, 0);
+    for (Index i = count; i > 1; --i) std::swap(positions[i - 1], positions[rng.below(i)]);
+    return order;
+}
+
+}  // namespace ebb

@@ -1,0 +1,203 @@
+#include "ebb/core/detail/call.hpp"
+
+#include <algorithm>
+
+#include "ebb/core/detail/inputs.hpp"
+#include "ebb/core/log.hpp"
+#include "tape/sweep.hpp"
+
+namespace ebb::detail {
+
+Call::Call(const char* name) : name_(name), outer_(recorder.call), before_(recorder) {
+    if (outer_ != nullptr) {
+        tape_ = outer_->tape_;
+        begin_ = tape_->mark();
+        first_op_ = begin_.entry;
+    } else {
+        tape_ = std::allocate_shared<Tape>(PoolAllocator<Tape>{});
+    }
+    // The NaN check takes the nested path too, where each scalar step is a node with a name.
+    const bool curved = outer_ != nullptr || nan_check_on.load(std::memory_order_relaxed);
+    recorder.curved = curved ? curved_bit : 0;
+    recorder.planner = curved ? nullptr : before_.planner;
+    recorder.call = this;
+}
+
+Call::~Call() {
+    end_recording();
+    for (const auto& [cell, slot] : cells_) cell->release(Cell::holder);
+}
+
+void Call::end_recording() noexcept {
+    if (!std::exchange(recording_, false)) return;
+    for (const auto& [cell, slot] : cells_) {
+        if (slot != 0) cell->release(Cell::call);
+    }
+    if (outer_ == nullptr) {
+        tape_->stop_recording();
+        recorder = before_;
+    } else {
+        recorder.call = outer_;
+        recorder.curved = before_.curved;
+        recorder.planner = before_.planner;
+    }
+}
+
+Real Call::watch(const Real& x) {
+    Real input = value(x);
+    if (auto node = track("input", input, x)) {
+        node.rule([](Backward& back, const Real& dy) { back.add(0, dy); });
+        first_op_ = tape_->mark().entry;
+        return input;
+    }
+    return linked(value(x), {1, (recorder.base + tape_->add_slots(1)) | recorder.curved});
+}
+
+Tensor Call::watch(const Tensor& x) {
+    require_floating(name_, x);
+    Tensor input = x;
+    if (is_tracked(x)) {
+        renew_id(input);
+        first_op_ = tape_->mark().entry;
+    } else {
+        set_id(input, recorder.base + tape_->add_variable(x));
+    }
+    return input;
+}
+
+void Call::bind(Cell& cell) {
+    if (cells_.find(&cell) != nullptr) return;
+    Slot slot = 0;
+    if (!cell.frozen) {
+        const bool constant = outer_ == nullptr && detail::id_of(cell.tensor) == 0;
+        slot = constant ? tape_->add_variable(cell.tensor) : operand(watch(read_cell(cell))).slot;
+    }
+    cells_.insert(&cell, slot);
+    cell.retain(slot != 0 ? Cell::holder + Cell::call : Cell::holder);
+}
+
+void Call::watch_tree(TreeRef tree) {
+    struct Binder final : Visitor {
+        explicit Binder(Call& owner) : call(owner) {}
+        void param(Param& param) override {
+            call.bind(cell_of(param));
+            found = true;
+        }
+        Call& call;
+        bool found = false;
+    } binder(*this);
+    tree.walk(binder);
+    if (!binder.found) {
+        fail("{}: expected a tree with a Param, got one with none; a Tensor in a tree is a constant", name_);
+    }
+}
+
+Id Call::id_of(const Cell& cell) const {
+    for (const Call* call = this; call != nullptr; call = call->outer_) {
+        if (const Slot* slot = call->cells_.find(&cell); slot != nullptr && *slot != 0) return recorder.base + *slot;
+    }
+    return 0;
+}
+
+template <class Value>
+Value Call::finish_with(const Value& output) {
+    output_ = operand(output);
+    end_ = tape_->mark();
+    entangled_ = outer_ != nullptr && depends_on_outer(output_);
+    end_recording();
+    return entangled_ ? output : stop_gradient(output);
+}
+
+Real Call::finish(const Real& output) { return finish_with(output); }
+
+Tensor Call::finish(const Tensor& output) {
+    output_shape_ = output.shape();
+    output_dtype_ = output.dtype();
+    return finish_with(output);
+}
+
+template <class Value>
+Adjoints Call::sweep(const Value& seed, bool last) const {
+    require_not_foreign(tape_->base());
+    // The sweep is recorded only where a running call can see its result change.
+    std::optional<Pause> pause;
+    if (!is_tracked(seed) && !(entangled_ && recorder.tape == tape_.get())) pause.emplace();
+    Sweep sweep(*this);
+    sweep.add(output_, seed);
+    return std::move(sweep).run(last);
+}
+
+Adjoints Call::gradient() {
+    // A pullback taken inside this call may still need its rules.
+    Adjoints adjoints = sweep(Real(1), outer_ == nullptr && tape_.use_count() == 1);
+    const auto reached = [&](const auto& entry) {
+        return entry.value != 0 && adjoints.tensors_[entry.value - begin_.variable];
+    };
+    if (cells_.size() != 0 && std::none_of(cells_.begin(), cells_.end(), reached)) {
+        write_log(LogLevel::warning,
+                  fmt::format("{}: the loss reaches no parameter, so every gradient is zero", name_));
+    }
+    return adjoints;
+}
+
+Adjoints Call::pull_back(const Real& seed) const { return sweep(seed, false); }
+
+Adjoints Call::pull_back(const Tensor& seed) const {
+    if (seed.shape() != output_shape_ || seed.dtype() != output_dtype_) {
+        fail("{}: expected an adjoint like the result, {}{}, got {}{}", name_, output_dtype_, output_shape_,
+             seed.dtype(), seed.shape());
+    }
+    return sweep(seed, false);
+}
+
+double Call::plain(const Real& x) const {
+    const Operand result = operand(x);
+    if (result.slot != 0 && (recorder.tape != tape_.get() || recorder.call != outer_ || depends_on_outer(result))) {
+        fail(
+            "{}: a double result would drop its dependence on an enclosing gradient call; use pullback for the "
+            "value, and a Real argument for the gradient",
+            name_);
+    }
+    return value(x);
+}
+
+bool Call::depends_on_outer(const Operand& result) const {
+    const Mark now = tape_->mark();
+    PoolVector<char> scalars(now.scalar - begin_.scalar), variables(now.variable - begin_.variable);
+    const auto depends = [&](const Operand& x) {
+        const Slot first = x.scalar ? begin_.scalar : begin_.variable;
+        return x.slot != 0 && (x.slot < first || (x.scalar ? scalars : variables)[x.slot - first] != 0);
+    };
+    const auto taint = [&](bool scalar, Slot slot, Index count = 1) {
+        std::fill_n(scalar ? &scalars[slot - begin_.scalar] : &variables[slot - begin_.variable], count, 1);
+    };
+    for (std::size_t position = begin_.entry; position < now.entry; ++position) {
+        const auto [records, first_slot, count, node] = tape_->entry(position);
+        for (Slot i = 0; i < count; ++i) {
+            if (!ElementRecord::is(records[i])) {
+                if (depends({records[i].a, true}) || depends({records[i].b, true})) taint(true, first_slot + i);
+            } else if (const ElementRecord element = ElementRecord::from(records[i]); depends({element.variable()})) {
+                taint(true, first_slot + i);
+            } else if (depends({element.source, true})) {
+                taint(false, element.variable());
+            }
+        }
+        if (node == nullptr || node->output == 0) continue;
+        if (std::none_of(node->operands.begin(), node->operands.end(), depends)) continue;
+        if (node->kind == Node::Kind::elements) {
+            taint(true, node->output, tape_->variable(node->operands[0].slot).size);
+        } else if (node->kind == Node::Kind::scalar || node->output >= begin_.variable) {
+            taint(node->kind == Node::Kind::scalar, node->output);
+        }
+    }
+    return depends(result);
+}
+
+void locate(LayerError& error, TreeRef tree) {
+    const std::optional<std::string> path = path_of(error.cell(), tree);
+    if (!path) return;
+    const std::size_t last_dot = path->rfind('.');
+    if (last_dot != std::string::npos) error.set_path(path->substr(0, last_dot));
+}
+
+}  // namespace ebb::detail

@@ -1,0 +1,94 @@
+// Reading single elements of tracked tensors, and changing tracked tensors in place.
+//
+// The first read gives a tensor a block of scalar slots, after which reads record nothing; making the tensor cost as
+// much as that block does. A tensor changed in place keeps its id and so its adjoint, which the sweep changes back.
+
+#include "ebb/core/create.hpp"
+#include "storage.hpp"
+#include "tape/tape.hpp"
+
+namespace ebb::detail {
+namespace {
+
+constexpr Index largest_block = Index{1} << 27;
+
+ScalarRecord element_record(Slot variable, Index offset, bool writes = false, Operand source = {}) {
+    constexpr std::uint64_t offset_mask = ~std::uint64_t{0} >> 1;
+    return ElementRecord{variable | ElementRecord::mark, source.slot, source.scale,
+                         static_cast<std::uint64_t>(offset) & offset_mask, writes}
+        .packed();
+}
+
+/// Makes `x` the only holder of its elements and its id. Returns its slot: 0 if neither it nor the source is tracked.
+Slot prepare_update(Tensor& x, bool source_tracked) {
+    const Slot slot = slot_of(id_of(x));
+    if (!is_unique(x)) {
+        Tensor copy = copy_of(x);
+        set_id(copy, id_of(x));
+        if (slot != 0) renew_id(copy);
+        x = std::move(copy);
+    } else if (slot != 0 && recorder.call->predates(slot)) {
+        renew_id(x);  // or the running call would take it for a constant
+    }
+    if (slot == 0) set_id(x, source_tracked ? recorder.base + recorder.tape->add_variable(x) : 0);
+    if (id_of(x) == 0) return 0;
+
+    const auto updated = static_cast<Slot>(id_of(x) - recorder.base);
+    recorder.variables[updated].elements = 0;
+    recorder.variables[updated].written = true;
+    return updated;
+}
+
+void record_write(Slot variable, Index offset, const Operand& source) {
+    const ScalarRecord write = element_record(variable, offset, true, source);
+    // `x[i] = y` has just read x[i] into its proxy, and one record can stand for both.
+    ScalarRecord* last = recorder.tape->last_record();
+    if (last != nullptr && last->a == write.a && recorder.base + source.slot + 1 != recorder.next_id) {
+        const ElementRecord read = ElementRecord::from(*last);
+        if (read.writes == 0 && static_cast<Index>(read.offset) == offset) {
+            *last = write;
+            return;
+        }
+    }
+    push_record(write);
+}
+
+}  // namespace
+
+Id link_element_slowly(Id tensor, Index offset) {
+    const Slot slot = slot_of(tensor);
+    if (slot == 0) return 0;
+    Variable& variable = recorder.variables[slot];
+    if (variable.written || variable.size > largest_block) {
+        return push_record(element_record(slot, offset)) | recorder.curved;
+    }
+    const Operand whole{slot, false, 1};
+    Node* node = recorder.tape->add_node("index", Node::Kind::elements, {&whole, 1});
+    node->output = recorder.tape->add_slots(variable.size);
+    variable.elements = recorder.base + node->output;
+    return (variable.elements + offset) | recorder.curved;
+}
+
+void write_element(Tensor& x, Index offset, const Real& element) {
+    const Operand source = operand(element);
+    if (!is_floating(x.dtype())) {
+        const Tensor converted = full({}, element, x.dtype());  // checks that it fits
+        prepare_update(x, false);
+        with_type(x.dtype(), [&]<class T>(T) { out<T>(x)[offset] = *in<T>(converted); });
+        return;
+    }
+    if (const Slot variable = prepare_update(x, source.slot != 0); variable != 0)
+        record_write(variable, offset, source);
+    with_float_type(x.dtype(), [&]<class T>(T) { out<T>(x)[offset] = static_cast<T>(value(element)); });
+}
+
+NewNode<Tensor> track_update(const char* name, Tensor& x, const Tensor& source) {
+    const Operand from = operand(source);
+    const Slot variable = prepare_update(x, from.slot != 0);
+    if (variable == 0) return NewNode<Tensor>(nullptr);
+    Node* node = recorder.tape->add_node(name, Node::Kind::update, {&from, 1});
+    node->output = variable;
+    return NewNode<Tensor>(node);
+}
+
+}  // namespace ebb::detail

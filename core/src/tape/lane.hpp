@@ -1,0 +1,24 @@
+#pragma once
+
+#include <atomic>
+
+#include "ebb/core/detail/recorder.hpp"
+
+namespace ebb::detail {
+
+/// A range of ids that one recording tape at a time draws from, always upwards. An id's high bits name its lane, so
+/// any thread can tell whether it is dead or live elsewhere.
+struct alignas(64) Lane {
+    std::atomic<Id> live_from{0};  ///< The base of the running call; 0 if there is none.
+    std::atomic<const Recorder*> thread{nullptr};
+    Id next = 0;
+    Lane* next_spare = nullptr;
+};
+
+/// A lane that is live on this thread, from its `next` id on.
+Lane& open_lane();
+
+/// Ends the lane's call, which used `ids` ids.
+void close_lane(Lane& lane, Id ids) noexcept;
+
+}  // namespace ebb::detail

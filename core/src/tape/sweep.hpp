@@ -1,0 +1,39 @@
+#pragma once
+
+#include "tape/tape.hpp"
+
+namespace ebb::detail {
+
+/// One backward pass over a call's stretch of the tape. If a tape is recording, the pass is recorded on it.
+class Sweep {
+public:
+    explicit Sweep(const Call& call);
+
+    bool needs(const Operand& target) const { return target.slot >= (target.scalar ? begin_.scalar : begin_.variable); }
+    void add(const Operand& target, Tensor contribution);
+    void add(const Operand& target, const Real& contribution);
+    Tensor& total(Slot variable);
+
+    /// With `last`, frees what each rule saved as soon as it has run.
+    Adjoints run(bool last) &&;
+
+private:
+    void run_plain_records(const Tape::Entry& entry);
+    void run_tracked_records(const Tape::Entry& entry);
+    void run_element(const ElementRecord& record, const Real& read_adjoint);
+    void run_node(const Node& node);
+    void run_rule(const Node& node, void* adjoint, Health adjoint_health);
+    void collect_elements(const Node& node);
+
+    bool plain() const { return adjoints_.plain_ != nullptr; }
+    Real scalar(Slot slot) const;
+    std::optional<Tensor>& tensor(Slot variable) { return adjoints_.tensors_[variable - begin_.variable]; }
+
+    const Call& call_;
+    const Tape& tape_;
+    Mark begin_;
+    bool checks_health_;
+    Adjoints adjoints_;
+};
+
+}  // namespace ebb::detail

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <bit>
+
+#include "ebb/core/detail/call.hpp"
+
+namespace ebb::detail {
+
+struct Lane;
+
+/// An element of a tensor that is changed in place: read into the record's own slot, and then perhaps overwritten.
+/// It lies among the scalar records, marked by the top bit of its first word.
+struct ElementRecord {
+    static constexpr Slot mark = Slot{1} << 31;
+
+    static bool is(const ScalarRecord& record) { return (record.a & mark) != 0; }
+    static ElementRecord from(const ScalarRecord& record) { return std::bit_cast<ElementRecord>(record); }
+    ScalarRecord packed() const { return std::bit_cast<ScalarRecord>(*this); }
+    Slot variable() const { return marked_variable & ~mark; }
+
+    Slot marked_variable;
+    Slot source;  ///< What was written, with its scale.
+    double scale;
+    std::uint64_t offset : 63;
+    std::uint64_t writes : 1;
+};
+
+/// Pooled blocks that are freed together. They double in size, so that a short tape is small and a long one tight.
+class Blocks {
+public:
+    Blocks() = default;
+    Blocks(const Blocks&) = delete;
+    Blocks& operator=(const Blocks&) = delete;
+    ~Blocks();
+
+    static constexpr std::size_t largest_bytes = 256 << 10;
+
+    /// A new block with at least `bytes` of room.
+    std::span<std::byte> add(std::size_t bytes);
+
+private:
+    struct Header {
+        Header* previous;
+        std::size_t bytes;
+    };
+    Header* last_ = nullptr;
+};
+
+/// Everything that an outermost gradient call recorded, in order. It appends through this thread's `recorder`.
+class Tape {
+public:
+    /// A run of scalar records with consecutive slots, and the node that follows it, if any.
+    struct Entry {
+        const ScalarRecord* records;
+        Slot first_slot, count;
+        Node* node;
+    };
+
+    /// Becomes this thread's recording tape.
+    Tape();
+    Tape(const Tape&) = delete;
+    Tape& operator=(const Tape&) = delete;
+    ~Tape();
+
+    /// Kills every id of the tape. The caller restores the recorder.
+    void stop_recording() noexcept;
+
+    /// The current end, after closing the run of records.
+    Mark mark();
+
+    Node* add_node(const char* name, Node::Kind kind, std::span<const Operand> operands);
+    Slot add_variable(const Tensor& like);
+    /// `count` scalar slots that no record fills. The run must be closed: by `mark`, or by a node.
+    Slot add_slots(Index count);
+    void start_record_chunk();
+    void* allocate(std::size_t bytes);
+
+    /// The last record, if nothing has come after it.
+    ScalarRecord* last_record() const { return recorder.next == run_ ? nullptr : recorder.next - 1; }
+
+    Id base() const { return base_; }
+    const Entry& entry(std::size_t position) const { return entries_[position]; }
+    const Variable& variable(Slot slot) const { return variables_[slot]; }
+
+private:
+    void close_run(Node* node);
+
+    PoolVector<Entry> entries_;
+    PoolVector<Variable> variables_;
+    Blocks record_blocks_, node_blocks_;
+    std::span<std::byte> room_;
+    ScalarRecord* run_ = nullptr;
+    Lane* lane_ = nullptr;
+    Id base_ = 0;
+};
+
+/// Frees what the node's rule saved.
+inline void drop_rule(Node& node) {
+    if (node.destroy != nullptr) std::exchange(node.destroy, nullptr)(node.closure);
+    node.run = nullptr;
+}
+
+/// Gives `x` a new id, through a node that hands its adjoint on to the old one.
+void renew_id(Tensor& x);
+
+}  // namespace ebb::detail

@@ -1,0 +1,71 @@
+#include "ebb/core/params.hpp"
+
+#include <algorithm>
+
+#include "trees/leaves.hpp"
+
+namespace ebb {
+
+using namespace detail;
+
+Params detail::collect_params(std::initializer_list<TreeRef> trees, CopyWatcher& watcher) {
+    Params result;
+    std::size_t position = 0;
+    for (const TreeRef tree : trees) {
+        const std::string prefix = trees.size() > 1 ? std::to_string(position++) : "";
+        for_each_param(tree, [&](Param& param, const Visitor& where) {
+            Cell* cell = &cell_of(param);
+            note_copy(watcher, *cell);
+            if (std::exchange(*watcher.cells.find(cell), cell) != nullptr) return;
+            const std::string path = where.path();
+            result.names_.push_back(prefix.empty() || path.empty() ? prefix + path : prefix + "." + path);
+            result.params_.push_back(param);
+        });
+    }
+    watcher.require_all_listed();
+    return result;
+}
+
+Param Params::at(std::size_t position) const {
+    if (position >= size()) fail("Params: expected a position below {}, got {}", size(), static_cast<Index>(position));
+    return params_[position];
+}
+
+Param Params::operator[](std::string_view name) const {
+    const auto found = std::find(names_.begin(), names_.end(), name);
+    if (found == names_.end()) fail("Params: none of the {} parameters is named \"{}\"", size(), name);
+    return params_[found - names_.begin()];
+}
+
+bool Params::contains(const Param& param) const {
+    return std::any_of(begin(), end(), [&](const Param& held) { return same_cell(held, param); });
+}
+
+void Params::ebb_walk(Visitor& visitor) {
+    for (std::size_t i = 0; i < size(); ++i) walk_child(std::string_view(names_[i]), params_[i], visitor);
+}
+
+Grads detail::make_grads(const Params& parameters, FillParam fill) {
+    Grads grads;
+    for (const Param& param : parameters) {
+        if (grads.contains(param)) continue;
+        Grads::Entry& entry = grads.entries_.insert(&cell_of(param), {Grads::Key(param), Param{}});
+        fill(cell_of(param), cell_of(entry.gradient));
+    }
+    return grads;
+}
+
+Param Grads::at(const Param& param) const {
+    const Entry* entry = entries_.find(&cell_of(param));
+    if (entry == nullptr) {
+        fail("Grads: this Param, of shape {}, is not in the Params that the gradient was taken in", param.shape());
+    }
+    return entry->gradient;
+}
+
+void Grads::ebb_walk(Visitor& visitor) {
+    std::size_t position = 0;
+    for (auto& entry : entries_) walk_child(position++, entry.value.gradient, visitor);
+}
+
+}  // namespace ebb

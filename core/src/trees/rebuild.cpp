@@ -1,0 +1,141 @@
+#include "ebb/core/detail/rebuild.hpp"
+
+#include "trees/leaves.hpp"
+
+namespace ebb::detail {
+
+constinit thread_local CopyWatcher* copy_watcher = nullptr;
+
+namespace {
+
+class Replacer final : public Visitor {
+public:
+    Replacer(CopyWatcher& watcher, FillParam fill, Untrained untrained)
+        : watcher_(watcher), fill_(fill), untrained_(untrained) {}
+
+    void param(Param& param) override {
+        replace(param, [&](const Cell& old, Cell& fresh) {
+            fresh.frozen = old.frozen;
+            fill_(old, fresh);
+        });
+    }
+    void state(State& state) override {
+        replace(state, [&](const Cell& old, Cell& fresh) { fresh.tensor = mapped(old.tensor); });
+    }
+    void mode(Mode& mode) override { state(mode); }
+    void constant(Tensor& tensor) override { tensor = mapped(tensor); }
+
+private:
+    Tensor mapped(const Tensor& x) const { return untrained_.map != nullptr ? untrained_.map(x, untrained_.dtype) : x; }
+
+    template <class Fill>
+    void replace(CellHandle& handle, Fill fill) {
+        Cell& old = cell_of(handle);  // the original tree keeps it alive
+        Cell** known = watcher_.cells.find(&old);
+        Cell*& fresh = known != nullptr ? *known : watcher_.cells.insert(&old, nullptr);
+        if (fresh != nullptr) {
+            fresh->retain(Cell::holder);
+            point_at(handle, fresh);
+        } else {
+            fresh = new Cell(Tensor{});
+            point_at(handle, fresh);
+            fill(old, *fresh);
+        }
+    }
+
+    CopyWatcher& watcher_;
+    FillParam fill_;
+    Untrained untrained_;
+};
+
+}  // namespace
+
+[[gnu::noinline]] Visitor::Step::Step(Visitor& visitor, std::string_view name, std::size_t index)
+    : visitor_(visitor), parent_(std::exchange(visitor.last_, this)), name_(name), index_(index) {}
+
+std::string Visitor::path() const {
+    std::string text;
+    for (const Step* step = last_; step != nullptr; step = step->parent_) {
+        if (step != last_) text.insert(0, ".");
+        text.insert(0, step->name_.data() != nullptr ? std::string(step->name_) : std::to_string(step->index_));
+    }
+    return text;
+}
+
+void note_copy(CopyWatcher& watcher, Cell& cell) {
+    if (watcher.cells.find(&cell) == nullptr) watcher.cells.insert(&cell, nullptr);
+}
+
+void CopyWatcher::require_all_listed() const {
+    for (const auto& [cell, replacement] : cells) {
+        if (replacement == nullptr && !cell->frozen) {
+            fail("a Param of shape {} is in the model but not in its tree: list its member in EBB_FIELDS, or freeze it",
+                 cell->tensor.shape());
+        }
+    }
+}
+
+void replace_cells(TreeRef copy, CopyWatcher& watcher, FillParam fill, Untrained untrained) {
+    Replacer replacer(watcher, fill, untrained);
+    copy.walk(replacer);
+    watcher.require_all_listed();
+}
+
+PoolVector<Cell*> param_cells(TreeRef tree) {
+    CellMap<bool> seen;
+    for_each_param(tree, [&](Param& param, const Visitor&) {
+        if (seen.find(&cell_of(param)) == nullptr) seen.insert(&cell_of(param), true);
+    });
+    PoolVector<Cell*> cells;
+    cells.reserve(seen.size());
+    for (const auto& entry : seen) cells.push_back(entry.cell);
+    return cells;
+}
+
+std::optional<std::string> path_of(const void* cell, TreeRef tree) {
+    std::optional<std::string> path;
+    for_each_cell(tree, [&](CellHandle& handle, Role, const Visitor& where) {
+        if (!path && identity(handle) == cell) path = where.path();
+    });
+    return path;
+}
+
+PoolVector<CellPair> paired_cells(const char* op, TreeRef tree, TreeRef other, Role role) {
+    const auto places = [role](TreeRef of) {
+        PoolVector<Cell*> cells;
+        cells.reserve(32);
+        for_each_cell(of, [&](CellHandle& handle, Role found, const Visitor&) {
+            if (found == role) cells.push_back(&cell_of(handle));
+        });
+        return cells;
+    };
+    const PoolVector<Cell*> ours = places(tree), theirs = places(other);
+    if (ours.size() != theirs.size()) {
+        fail("{}: expected trees that match, got one with {} and one with {} {}", op, ours.size(), theirs.size(),
+             role == Role::param ? "parameters" : "states");
+    }
+    CellMap<bool> seen;
+    PoolVector<CellPair> pairs;
+    pairs.reserve(ours.size());
+    for (std::size_t i = 0; i < ours.size(); ++i) {
+        const Tensor &a = ours[i]->tensor, &b = theirs[i]->tensor;
+        if (a.shape() != b.shape() || a.dtype() != b.dtype()) {
+            fail("{}: expected {}{} at {}, got {}{}", op, a.dtype(), a.shape(), path_of(ours[i], tree).value_or(""),
+                 b.dtype(), b.shape());
+        }
+        if (seen.find(ours[i]) != nullptr) continue;
+        seen.insert(ours[i], true);
+        pairs.push_back({ours[i], theirs[i]});
+    }
+    return pairs;
+}
+
+PoolVector<Cell*> matching_cells(const char* op, TreeRef tree, TreeRef other) {
+    const PoolVector<CellPair> pairs = paired_cells(op, tree, other, Role::param);
+    PoolVector<Cell*> cells;
+    cells.reserve(pairs.size());
+    for (const CellPair& pair : pairs) cells.push_back(pair.theirs);
+    return cells;
+}
+
+}  // namespace ebb::detail

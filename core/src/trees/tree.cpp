@@ -1,0 +1,71 @@
+#include "ebb/core/tree.hpp"
+
+#include "ebb/core/layout.hpp"
+#include "ebb/core/math.hpp"
+#include "trees/leaves.hpp"
+
+namespace ebb::detail {
+
+Index count_parameters(TreeRef tree) {
+    Index count = 0;
+    for (const Cell* cell : param_cells(tree)) count += cell->tensor.size();
+    return count;
+}
+
+Tensor flatten_tree(TreeRef tree) {
+    PoolVector<Tensor> parts;
+    for (const Cell* cell : param_cells(tree)) {
+        if (cell->tensor.size() == 0) continue;
+        parts.push_back(reshape(read_cell(*cell), {cell->tensor.size()}));
+        require_same_dtype("flatten", parts.front(), parts.back());
+    }
+    return parts.empty() ? Tensor{} : concat(parts);
+}
+
+void require_flat_vector(TreeRef tree, const Tensor& flat) {
+    require_floating("unflatten", flat);
+    const Shape expected{count_parameters(tree)};
+    if (flat.shape() != expected) fail("unflatten: expected shape {}, got {}", expected, flat.shape());
+}
+
+Tensor cast_if_floating(const Tensor& x, DType dtype) { return is_floating(x.dtype()) ? cast(x, dtype) : x; }
+
+Tensor constant_copy(const Tensor& x, DType) { return stop_gradient(x); }
+
+void fill_mapped(Cell& fresh, Tensor mapped) {
+    require_floating("map_params", mapped);
+    fresh.tensor = std::move(mapped);
+}
+
+void blend_trees(const char* op, TreeRef to, TreeRef from, double tau) {
+    if (!(tau >= 0 && tau <= 1)) fail("{}: expected tau from 0 to 1, got {}", op, tau);
+    PoolVector<CellPair> pairs = paired_cells(op, to, from, Role::param);
+    const PoolVector<CellPair> states = paired_cells(op, to, from, Role::state);
+    pairs.insert(pairs.end(), states.begin(), states.end());
+
+    // Everything is computed before anything is written: the trees may share cells, and an op may throw.
+    PoolVector<Tensor> results;
+    for (const auto& [ours, theirs] : pairs) {
+        ours->require_writable(op);
+        const Tensor old = read_cell(*ours), target = read_cell(*theirs);
+        results.push_back(tau == 0 ? old : tau == 1 || !is_floating(old.dtype()) ? target : old + tau * (target - old));
+    }
+    for (std::size_t i = 0; i < pairs.size(); ++i) {
+        pairs[i].ours->tensor = std::move(results[i]);
+        pairs[i].ours->unused = pairs[i].theirs->unused && (tau == 1 || pairs[i].ours->unused);
+    }
+}
+
+void set_frozen(TreeRef tree, bool frozen) {
+    const PoolVector<Cell*> cells = param_cells(tree);
+    for (const Cell* cell : cells) cell->require_writable(frozen ? "freeze" : "unfreeze");
+    for (Cell* cell : cells) cell->frozen = frozen;
+}
+
+void set_training(TreeRef tree, bool training) {
+    for_each_cell(tree, [&](CellHandle& handle, Role role, const Visitor&) {
+        if (role == Role::mode) static_cast<Mode&>(handle).set_training(training);
+    });
+}
+
+}  // namespace ebb::detail
