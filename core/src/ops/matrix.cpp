@@ -85,9 +85,7 @@ Tensor triangle_of(const Tensor& a, Index diagonal, bool upper) {
         for (Index line = 0; line * columns < a.size(); ++line, from += columns, to += columns) {
             const Index cut = std::clamp<Index>(line % rows + edge, 0, columns);
             const Index begin = upper ? cut : 0, end = upper ? columns : cut;
-            std::fill(to, to + begin, T{});
-            std::copy(from + begin, from + end, to + begin);
-            std::fill(to + end, to + columns, T{});
+            for (Index i = 0; i < columns; ++i) to[i] = i >= begin && i < end ? from[i] : T{};
         }
     });
     if (auto node = detail::track(op, y, a)) {
