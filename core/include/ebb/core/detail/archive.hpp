@@ -179,6 +179,7 @@ private:
         } else if constexpr (std::is_same_v<T, Tensor>) {
             visit_tensor(object, nullptr);
         } else if constexpr (detail::HasFields<T> && !detail::WalksItself<T>) {
+            static_cast<void>(detail::TreeRef(object));  // Refuses a struct that leaves out a `Param`.
             fields(object);
         } else if constexpr (detail::Tree<T>) {
             visit_tree(object);
@@ -191,7 +192,8 @@ private:
         } else if constexpr (requires { object.has_value(); }) {
             bool filled = object.has_value();
             (*this)("has_value", filled);
-            if (!filled) return object.reset();
+            if (!filled && loading_) object.reset();
+            if (!filled) return;
             (*this)("value", object ? *object : object.emplace());
         } else {
             visit_list(object);
@@ -223,7 +225,11 @@ private:
         if constexpr (detail::Stored<T> && !std::is_same_v<T, bool>) {
             Tensor packed = tensor(list, detail::dtype_of<T>);
             visit_tensor(packed, nullptr);
-            if (loading_) list = cast(packed, detail::dtype_of<T>).template to_vector<T>();
+            if (packed.dtype() != detail::dtype_of<T> || packed.rank() != 1) {
+                detail::fail("'{}': expected a vector of {}, got {} {}", name_, detail::dtype_of<T>, packed.dtype(),
+                             packed.shape());
+            }
+            if (loading_) list = packed.template to_vector<T>();
         } else {
             auto length = static_cast<std::int64_t>(list.size());
             {
