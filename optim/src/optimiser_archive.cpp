@@ -1,21 +1,11 @@
 // An optimiser in a checkpoint. These names are part of the file format.
 
-#include <limits>
-
 #include "ebb/optim/optimiser.hpp"
 #include "require.hpp"
 
 namespace ebb {
 
 using namespace detail;
-
-namespace {
-
-void require_count(const char* op, const char* name, Index count) {
-    if (count < 0 || count > std::numeric_limits<Index>::max() / 2) fail("{}: {} is out of range: {}", op, name, count);
-}
-
-}  // namespace
 
 void Optimiser::Group::ebb_archive(Archive& archive) {
     archive("lr", options.lr);

@@ -3,6 +3,7 @@
 // Checks on hyperparameters. Each refuses a NaN.
 
 #include <cmath>
+#include <limits>
 
 #include "ebb/core/shape.hpp"
 
@@ -26,6 +27,11 @@ inline void require_up_to_one(const char* op, const char* name, double x) {
 
 inline void require_at_least(const char* op, const char* name, Index x, Index least) {
     if (x < least) fail("{}: expected {} of {} or more, got {}", op, name, least, x);
+}
+
+/// For a counter from a file, which must have room to go on counting.
+inline void require_count(const char* op, const char* name, Index count) {
+    if (count < 0 || count > std::numeric_limits<Index>::max() / 2) fail("{}: {} is out of range: {}", op, name, count);
 }
 
 }  // namespace ebb::detail
