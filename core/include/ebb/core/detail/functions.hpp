@@ -36,7 +36,6 @@
     ROW(atanh,  1 / ((1 - x) * (1 + x)))                              \
     ROW(erf,    2 * inv_sqrtpi * exp(-x * x))                         \
     ROW(erfc,   -2 * inv_sqrtpi * exp(-x * x))                        \
-    ROW(lgamma, digamma(x))                                           \
     ROW(tgamma, y * digamma(x))                                       \
     ROW(floor,  0)                                                    \
     ROW(ceil,   0)                                                    \
@@ -48,6 +47,7 @@
     ROW(negative,   -1,                                       -x)                                                     \
     ROW(square,     2 * x,                                    x * x)                                                  \
     ROW(sign,       0,                                        where(x > 0, one(x), where(x < 0, -one(x), x)))         \
+    ROW(lgamma,     digamma(x),                               log_gamma(x))                                           \
     ROW(digamma,    polygamma(one(x), x),                     polygamma(0 * one(x), x))                               \
     ROW(sigmoid,    y * (1 - y),                              logistic(x, exp(-abs(x))))                              \
     ROW(softplus,   -expm1(-y),                               relu(x) + log1p(exp(-abs(x))))                          \
@@ -55,11 +55,10 @@
     ROW(leaky_relu, where(y <= 0, 0.01, one(y)),              where(x <= 0, 0.01 * x, x))                             \
     ROW(elu,        where(y <= 0, y + 1, 1),                  where(x <= 0, expm1(x), x))                             \
     ROW(selu,       where(y <= 0, y + selu_floor, selu_gain), where(x <= 0, selu_floor * expm1(x), selu_gain * x))    \
-    ROW(gelu,       normal_cdf(x) + strong_product(x, exp(-0.5 * x * x)) * (inv_sqrtpi / sqrt2),                      \
-                                                              strong_product(x, normal_cdf(x)))                       \
+    ROW(gelu,       gelu_slope(x),                            strong_product(x, normal_cdf(x)))                       \
     ROW(silu,       sigmoid(x) + strong_product(x, sigmoid(x) * sigmoid(-x)),                                         \
                                                               strong_product(x, sigmoid(x)))                          \
-    ROW(mish,       mish_slope(x, tanh(softplus(x))),         strong_product(x, tanh(softplus(x))))
+    ROW(mish,       mish_slope(x, mish_gate(x)),              strong_product(x, mish_gate(x)))
 
 /// ROW(name, derivative in a, derivative in b, operator).
 #define EBB_OPERATORS(ROW)          \
@@ -135,6 +134,12 @@ Tensor one(const Tensor& x);
 
 double polygamma_of(double order, double x);
 
+/// `std::lgamma` writes its sign to a global, which would race between threads.
+inline double log_gamma(double x) {
+    int ignored_sign = 0;
+    return ::lgamma_r(x, &ignored_sign);
+}
+
 [[gnu::always_inline]] inline double zero_beats_nan(double a, double b) {
     const double product = a * b;
     if (std::isnan(product)) [[unlikely]] {
@@ -157,6 +162,21 @@ T logistic(const T& x, const T& e) {
 template <class T>
 T normal_cdf(const T& x) {
     return 0.5 * erfc(x * (-0.5 * sqrt2));
+}
+
+template <class T>
+T normal_density(const T& x) {
+    return exp(-0.5 * x * x) * (inv_sqrtpi / sqrt2);
+}
+
+template <class T>
+T gelu_slope(const T& x) {
+    return normal_cdf(x) + strong_product(x, normal_density(x));
+}
+
+template <class T>
+T mish_gate(const T& x) {
+    return tanh(softplus(x));
 }
 
 template <class T>
