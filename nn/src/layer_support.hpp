@@ -38,7 +38,7 @@ public:
     explicit Reading(const Param& param) : tensor_(&cell_of(param).tensor) {
         if (tensor_->size() == 0) {
             tensor_ = nullptr;
-        } else if (recorder.call != nullptr) {
+        } else if (!reads_in_place()) {
             tensor_ = &(tracked_ = param.tensor());
         }
         // Outside a gradient call no reference is taken, so that threads serving one model write to no shared line.

@@ -6,6 +6,8 @@
 #include <mutex>
 #include <utility>
 
+#include "tape/intercept.hpp"
+
 namespace ebb::detail {
 namespace {
 
@@ -63,11 +65,13 @@ void require_not_foreign(Id id) {
     id &= ~curved_bit;
     const Lane& lane = lanes[id >> counter_bits];
     const Id live_from = lane.live_from.load(std::memory_order_acquire);
-    if (live_from != 0 && id >= live_from && lane.thread.load(std::memory_order_relaxed) != &recorder) {
+    if (live_from == 0 || id < live_from) return;
+    if (lane.thread.load(std::memory_order_relaxed) != &recorder) {
         fail(
             "a value that a gradient call is tracking on one thread was used on another; compute with it on the "
             "calling thread, or pass stop_gradient of it");
     }
+    if (interceptor != nullptr) interceptor->use_paused(id);
 }
 
 }  // namespace ebb::detail

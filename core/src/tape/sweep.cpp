@@ -208,6 +208,11 @@ void Sweep::collect_elements(const Node& node) {
     add(target, std::move(collected));
 }
 
+bool Adjoints::reached(const Operand& input) const {
+    if (!input.scalar) return tensors_[input.slot - call_->begin_.variable].has_value();
+    return plain_ != nullptr ? is_reached(plain_[input.slot]) : is_reached(tracked_[input.slot - call_->begin_.scalar]);
+}
+
 Real Adjoints::of_scalar(Slot input) const {
     const Real adjoint = plain_ != nullptr ? plain_[input] : tracked_[input - call_->begin_.scalar];
     return is_reached(adjoint) ? adjoint : 0;

@@ -3,10 +3,13 @@
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/call.hpp"
 #include "ebb/core/math.hpp"
+#include "tape/intercept.hpp"
 
 namespace ebb {
 
 using namespace detail;
+
+constinit thread_local Interceptor* detail::interceptor = nullptr;
 
 void Cell::destroy() noexcept { delete this; }
 
@@ -17,7 +20,7 @@ void Cell::require_writable(const char* op) const {
 }
 
 Tensor detail::read_cell(const Cell& cell) {
-    Tensor x = cell.tensor;
+    Tensor x = interceptor != nullptr ? interceptor->read(cell) : cell.tensor;
     if (recorder.call != nullptr) {
         if (const Id id = recorder.call->id_of(cell); id != 0) set_id(x, id);
     }
@@ -29,6 +32,7 @@ void CellHandle::assign(const char* kind, Tensor tensor) {
         fail("{0}: expected a tensor of {1}{2}, got {3}{4}; assign a new {0} to replace the cell", kind, dtype(),
              shape(), tensor.dtype(), tensor.shape());
     }
+    if (interceptor != nullptr && interceptor->write(*cell_, tensor)) return;
     cell_->require_writable(kind);
     data_of(storage_of(tensor));  // threads share cells, so nothing in one may be deferred
     cell_->tensor = std::move(tensor);

@@ -42,6 +42,9 @@ inline Cell& cell_of(const CellHandle& handle);
 /// The tensor in `cell`, tracked if a call on this thread differentiates it.
 Tensor read_cell(const Cell& cell);
 
+/// Whether a cell's tensor may be read in place: no call on this thread, running or paused, has a say in it.
+inline bool reads_in_place() { return recorder.call == nullptr && !recorder.paused; }
+
 /// What `Param` and `State` have in common: a counted reference to a cell, which reads as a tensor.
 class CellHandle {
 public:
@@ -62,7 +65,7 @@ public:
     Real operator[](std::integral auto i) const { return tensor()[i]; }
     template <class T = double>
     std::vector<T> to_vector() const {
-        return cell_->tensor.to_vector<T>();
+        return tensor().template to_vector<T>();
     }
 
 protected:
@@ -147,7 +150,10 @@ class Mode : public State {
 public:
     Mode();
 
-    bool training() const { return *detail::in<bool>(cell_of(*this).tensor); }
+    bool training() const {
+        if (detail::reads_in_place()) return *detail::in<bool>(cell_of(*this).tensor);
+        return *detail::in<bool>(tensor());
+    }
     void set_training(bool on);
 };
 

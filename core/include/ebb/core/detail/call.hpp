@@ -21,6 +21,9 @@ public:
     Real of_scalar(Slot input) const;
     Tensor of_tensor(Slot input) const;
 
+    /// Whether the output depended on an input of the call.
+    bool reached(const Operand& input) const;
+
     /// Makes `fresh` the gradient of a cell that the call watched.
     void fill(const Cell& watched, Cell& fresh) const;
 
