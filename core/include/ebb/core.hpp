@@ -1,9 +1,15 @@
 #pragma once
 
+#include "ebb/core/check_gradient.hpp"
+#include "ebb/core/checkpoint.hpp"
 #include "ebb/core/create.hpp"
+#include "ebb/core/custom_rule.hpp"
 #include "ebb/core/debug.hpp"
+#include "ebb/core/dual.hpp"
+#include "ebb/core/elementwise.hpp"
 #include "ebb/core/gradient.hpp"
 #include "ebb/core/indexing.hpp"
+#include "ebb/core/jacobian.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/linalg.hpp"
 #include "ebb/core/log.hpp"

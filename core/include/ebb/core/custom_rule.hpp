@@ -1,0 +1,132 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "ebb/core/detail/inputs.hpp"
+#include "ebb/core/math.hpp"
+
+namespace ebb {
+
+struct CustomRuleOptions {
+    /// The rule reads numbers out of its arguments, through `data` or `value`, so its own derivative would be wrong.
+    /// A second derivative then throws. A rule that takes `double`s need not say so.
+    bool first_order_only = false;
+};
+
+namespace detail {
+
+/// A copy of `name` that lives for ever.
+const char* intern(std::string_view name);
+
+[[noreturn]] void captured_by_custom_function(const char* name);
+
+/// Throws unless `adjoint` has the shape and dtype of argument `k`.
+void require_adjoint_like(const char* name, std::size_t k, const Tensor& adjoint, const Tensor& argument);
+inline void require_adjoint_like(const char*, std::size_t, const Real&, const Real&) {}
+
+template <class T>
+using RealOrTensor = std::conditional_t<Scalar<std::remove_cvref_t<T>>, Real, Tensor>;
+
+inline double unlinked(const Real& x) { return value(x); }
+inline Tensor unlinked(const Tensor& x) { return stop_gradient(x); }
+
+/// 1, as a function of `operands` that throws when it is differentiated.
+template <class... Operands>
+Real tripwire(const char* name, const Operands&... operands) {
+    Real one = 1;
+    track(name, one, operands...).no_higher_rule();
+    return one;
+}
+
+template <class T>
+auto as_tuple(T adjoints) {
+    if constexpr (requires { std::tuple_size<T>::value; }) {
+        return adjoints;
+    } else {
+        return std::tuple<T>(std::move(adjoints));
+    }
+}
+
+template <class Rule>
+struct NamedRule {
+    template <class Y, class... Xs>
+    void operator()(Backward& back, const Y& dy, const Y& y, const Xs&... xs) const {
+        // The rule is given an adjoint that is tracked if anything is. So a result that is not has left the tape.
+        Y seed = dy;
+        if (auto node = track(name, seed, dy, xs...)) node.rule([](Backward& outer, const Y& d) { outer.add(0, d); });
+
+        if constexpr (std::is_invocable_v<const Rule&, const Y&, const Y&, const Xs&...>) {
+            const Real guard = options.first_order_only ? tripwire(name, xs...) : 1;
+            hand_on(back, rule(std::as_const(seed), y, xs...), guard, seed, xs...);
+        } else if constexpr (std::is_same_v<Y, Tensor>) {
+            hand_on(back, rule(std::as_const(seed), unlinked(y), unlinked(xs)...), tripwire(name, xs...), seed, xs...);
+        } else if (is_tracked(seed)) {
+            // A rule is linear in its adjoint, which is all that `jvp` differentiates.
+            hand_on(back, rule(1.0, unlinked(y), unlinked(xs)...), seed * tripwire(name, xs...), Real(1), xs...);
+        } else {
+            hand_on(back, rule(value(seed), unlinked(y), unlinked(xs)...), 1, seed, xs...);
+        }
+    }
+
+    /// Sends each of `given`, which the rule made from `seed`, times `factor` to its argument.
+    template <class Given, class Y, class... Xs>
+    void hand_on(Backward& back, Given given, const Real& factor, const Y& seed, const Xs&... xs) const {
+        auto adjoints = as_tuple(std::move(given));
+        static_assert(std::tuple_size_v<decltype(adjoints)> == sizeof...(Xs),
+                      "a custom rule returns one adjoint for each argument, in a tuple if there are several");
+        std::size_t k = 0;
+        const auto send = [&]<class Adjoint, class X>(Adjoint& result, const X& x) {
+            if constexpr (!std::is_same_v<Adjoint, std::nullopt_t>) {
+                if (!back.needs(k)) return;
+                X adjoint = std::move(result);
+                require_adjoint_like(name, k, adjoint, x);
+                if (is_tracked(seed) && !is_tracked(adjoint)) adjoint = adjoint * tripwire(name, seed);
+                if (is_tracked(factor)) adjoint = strong_product(adjoint, factor);
+                back.add(k, std::move(adjoint));
+            }
+        };
+        std::apply([&](auto&... result) { ((send(result, xs), ++k), ...); }, adjoints);
+    }
+
+    const char* name;
+    Rule rule;
+    CustomRuleOptions options;
+};
+
+}  // namespace detail
+
+/// The function `f`, differentiated by `rule` instead of by its steps:
+///
+///     auto cube = custom_rule("cube", [](double x) { return x * x * x; },
+///                             [](Real dy, Real y, Real x) { return dy * 3 * x * x; });
+///
+/// It takes `Real`s and tensors, and returns one. `f` gets them as doubles and constant tensors; it throws if its
+/// result depends on any other tracked value. `rule(dy, y, arguments...)` returns the adjoint of the argument, or a
+/// tuple with one for each, in which `std::nullopt` stands for zero. An adjoint unlike its argument in shape or dtype
+/// throws. A rule written with `Real`s and ops nests to any order; with `double`s, a second derivative throws and says
+/// `name`.
+template <class F, class Rule>
+auto custom_rule(std::string_view name, F f, Rule rule, CustomRuleOptions options = {}) {
+    using Named = detail::NamedRule<Rule>;
+    std::shared_ptr<const Named> named = std::allocate_shared<Named>(
+        detail::PoolAllocator<Named>{}, Named{detail::intern(name), std::move(rule), options});
+    const auto call = [](const F& function, const std::shared_ptr<const Named>& kept, const auto&... xs) {
+        using Y = detail::RealOrTensor<decltype(function(detail::unlinked(xs)...))>;
+        Y y = function(detail::unlinked(xs)...);
+        if (detail::is_tracked(y)) detail::captured_by_custom_function(kept->name);
+        if constexpr (std::is_same_v<Y, Tensor>) {
+            if (!detail::is_floating(y.dtype())) return y;
+        }
+        if (auto node = detail::track(kept->name, y, xs...)) {
+            node.rule([kept, y, xs...](detail::Backward& back, const Y& dy) { (*kept)(back, dy, y, xs...); });
+        }
+        return y;
+    };
+    return [call, f = std::move(f), named = std::move(named)]<class... Arguments>(const Arguments&... arguments) {
+        return call(f, named, detail::RealOrTensor<Arguments>(arguments)...);
+    };
+}
+
+}  // namespace ebb

@@ -1,0 +1,212 @@
+#pragma once
+
+// Forward mode for generic scalar code. It needs no tape, and costs a few times the function for each chunk of inputs.
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "ebb/core/real.hpp"
+
+namespace ebb {
+
+/// A number with its derivatives along `N` directions. It has the arithmetic and the functions of `Real`, with the same
+/// conventions, and compares by its value. `T` is `double`, or for higher derivatives a `Real` or another `Dual`.
+/// Duals with different `Tag`s do not mix, so one derivative's directions cannot be taken for another's.
+template <std::size_t N, class T = double, class Tag = void>
+struct Dual {
+    using Primal = T;
+
+    T primal{};
+    std::array<T, N> partials{};
+
+    constexpr Dual() = default;
+    /// A constant.
+    template <std::convertible_to<T> U>
+    constexpr Dual(const U& constant) : primal(static_cast<T>(constant)) {}
+    constexpr Dual(const T& x, const std::array<T, N>& derivatives) : primal(x), partials(derivatives) {}
+};
+
+namespace detail {
+
+template <class T>
+inline constexpr bool is_dual = false;
+template <std::size_t N, class T, class Tag>
+inline constexpr bool is_dual<Dual<N, T, Tag>> = true;
+
+template <class T>
+concept AnyDual = is_dual<T>;
+
+/// `Other` is the dual `D` too, or a constant to it.
+template <class D, class Other>
+concept Absorbs = AnyDual<D> && std::convertible_to<Other, D>;
+
+template <class A, class B>
+concept DualPair = Absorbs<A, B> || Absorbs<B, A>;
+
+template <class A, class B>
+using CommonDual = std::conditional_t<Absorbs<A, B>, A, B>;
+
+}  // namespace detail
+
+/// The number alone.
+template <detail::AnyDual D>
+constexpr double value(const D& x) {
+    return value(x.primal);
+}
+
+/// `x` as a constant.
+template <detail::AnyDual D>
+constexpr D stop_gradient(const D& x) {
+    return value(x);
+}
+
+namespace detail {
+
+/// The chain rule, in which an exact zero beats an infinity or a NaN. An `int` is a row's constant derivative.
+template <class T, std::size_t N, class Derivative>
+[[gnu::always_inline]] inline std::array<T, N> chained_partials(std::array<T, N> partials,
+                                                                const Derivative& derivative) {
+    if constexpr (std::is_same_v<Derivative, int>) {
+        for (T& partial : partials) partial = derivative == 0 ? T(0) : partial * derivative;
+    } else if constexpr (!std::is_same_v<T, double>) {
+        for (T& partial : partials) partial = strong_product(partial, derivative);
+    } else if (std::isnormal(derivative)) [[likely]] {
+        for (double& partial : partials) partial *= derivative;
+    } else {
+        for (double& partial : partials) partial = math::zero_beats_nan(partial, derivative);
+    }
+    return partials;
+}
+
+template <class D, class X>
+[[gnu::always_inline]] inline typename D::Primal primal_in(const X& x) {
+    if constexpr (std::is_same_v<X, D>) {
+        return x.primal;
+    } else {
+        return static_cast<typename D::Primal>(x);
+    }
+}
+
+/// The row `f` of `left` and `right`, whose value is `compute` of their primals. A constant costs no derivative.
+template <Function f, class A, class B, class Compute>
+[[gnu::always_inline]] inline CommonDual<A, B> evaluate_dual(const A& left, const B& right, Compute compute) {
+    using D = CommonDual<A, B>;
+    const typename D::Primal a = primal_in<D>(left), b = primal_in<D>(right), y = compute(a, b);
+    if constexpr (!std::is_same_v<B, D>) {
+        return {y, chained_partials(left.partials, Row<f>::da(a, b, y))};
+    } else if constexpr (!std::is_same_v<A, D>) {
+        return {y, chained_partials(right.partials, Row<f>::db(a, b, y))};
+    } else {
+        D result{y, chained_partials(left.partials, Row<f>::da(a, b, y))};
+        const auto through_b = chained_partials(right.partials, Row<f>::db(a, b, y));
+        for (std::size_t k = 0; k != through_b.size(); ++k) result.partials[k] += through_b[k];
+        return result;
+    }
+}
+
+}  // namespace detail
+
+#define EBB_DUAL_PAIR           \
+    template <class A, class B> \
+    requires detail::DualPair<A, B>
+
+#define EBB_ROW(name, ...)                                                              \
+    template <detail::AnyDual D>                                                        \
+    inline D name(const D& x) {                                                         \
+        using Row = detail::Row<detail::Function::name>;                                \
+        const typename D::Primal y = Row::value(x.primal);                              \
+        return {y, detail::chained_partials(x.partials, Row::derivative(x.primal, y))}; \
+    }
+EBB_UNARY_FUNCTIONS(EBB_ROW)
+#undef EBB_ROW
+
+#define EBB_ROW(name, ...)                                                                                   \
+    EBB_DUAL_PAIR inline detail::CommonDual<A, B> name(const A& a, const B& b) {                             \
+        constexpr detail::Function f = detail::Function::name##_2;                                           \
+        return detail::evaluate_dual<f>(a, b, [](const auto&... x) { return detail::Row<f>::value(x...); }); \
+    }
+EBB_NAMED_BINARY_FUNCTIONS(EBB_ROW)
+#undef EBB_ROW
+
+#define EBB_ROW(name, da, db, op)                                                       \
+    EBB_DUAL_PAIR inline detail::CommonDual<A, B> operator op(const A& a, const B& b) { \
+        const auto compute = [](const auto& x, const auto& y) { return x op y; };       \
+        return detail::evaluate_dual<detail::Function::name##_2>(a, b, compute);        \
+    }                                                                                   \
+    template <class D, class B>                                                         \
+    requires detail::Absorbs<D, B>                                                      \
+    inline D& operator op##=(D& a, const B& b) { return a = a op b; }
+EBB_OPERATORS(EBB_ROW)
+#undef EBB_ROW
+
+// clang-format off
+template <detail::AnyDual D> D operator-(const D& x) { return negative(x); }
+template <detail::AnyDual D> D operator+(const D& x) { return x; }
+template <detail::AnyDual D> D fabs(const D& x) { return abs(x); }
+template <detail::AnyDual D> bool isnan(const D& x) { return std::isnan(value(x)); }
+template <detail::AnyDual D> bool isinf(const D& x) { return std::isinf(value(x)); }
+template <detail::AnyDual D> bool isfinite(const D& x) { return std::isfinite(value(x)); }
+template <detail::AnyDual D> bool signbit(const D& x) { return std::signbit(value(x)); }
+
+EBB_DUAL_PAIR constexpr bool operator==(const A& a, const B& b) { return value(a) == value(b); }
+EBB_DUAL_PAIR constexpr std::partial_ordering operator<=>(const A& a, const B& b) { return value(a) <=> value(b); }
+// clang-format on
+
+EBB_DUAL_PAIR detail::CommonDual<A, B> where(bool condition, const A& a, const B& b) {
+    return condition ? detail::CommonDual<A, B>(a) : detail::CommonDual<A, B>(b);
+}
+EBB_DUAL_PAIR detail::CommonDual<A, B> fmax(const A& a, const B& b) {
+    return where(std::isnan(value(a)), b, where(std::isnan(value(b)), a, maximum(a, b)));
+}
+EBB_DUAL_PAIR detail::CommonDual<A, B> fmin(const A& a, const B& b) { return -fmax(-a, -b); }
+EBB_DUAL_PAIR detail::CommonDual<A, B> fdim(const A& a, const B& b) { return relu(a - b); }
+#undef EBB_DUAL_PAIR
+
+template <detail::AnyDual D>
+D clamp(const D& x, const std::type_identity_t<D>& low, const std::type_identity_t<D>& high) {
+    if (!(low <= high)) detail::fail("clamp: expected low <= high, got {} and {}", value(low), value(high));
+    return x < low ? low : x > high ? high : x;
+}
+
+template <class A, class B, class C>
+requires detail::AnyDual<A> || detail::AnyDual<B> || detail::AnyDual<C>
+auto fma(const A& a, const B& b, const C& c) { return a * b + c; }
+
+namespace detail {
+
+/// What a derivative in a `T` is.
+template <class T>
+using Primal = std::conditional_t<std::is_arithmetic_v<T>, double, std::conditional_t<AnyDual<T>, T, Real>>;
+
+}  // namespace detail
+
+/// The derivative of the generic function `f` at `x`: a number, or a `Real` or a `Dual` to differentiate it further.
+template <class F, class X>
+detail::Primal<X> forward_gradient(F&& f, const X& x) {
+    using T = detail::Primal<X>;
+    using D = Dual<1, T, std::remove_cvref_t<F>>;
+    return D(f(D(static_cast<T>(x), {T(1)}))).partials[0];
+}
+
+/// The gradient of `f`, which takes a `std::vector` of a generic scalar. It runs once for every `chunk` inputs.
+template <std::size_t chunk = 8, class F, class X>
+std::vector<detail::Primal<X>> forward_gradient(F&& f, const std::vector<X>& x) {
+    static_assert(chunk > 0);
+    using D = Dual<chunk, detail::Primal<X>, std::remove_cvref_t<F>>;
+    std::vector<D> inputs(x.begin(), x.end());
+    std::vector<detail::Primal<X>> result(x.size());
+    for (std::size_t first = 0; first < x.size(); first += chunk) {
+        const std::size_t count = std::min(chunk, x.size() - first);
+        for (std::size_t k = 0; k < count; ++k) inputs[first + k].partials[k] = 1;
+        const D y = f(std::as_const(inputs));
+        std::copy_n(y.partials.begin(), count, &result[first]);
+        for (std::size_t k = 0; k < count; ++k) inputs[first + k].partials[k] = 0;
+    }
+    return result;
+}
+
+}  // namespace ebb
+
+template <std::size_t N, class T, class Tag>
+struct std::numeric_limits<ebb::Dual<N, T, Tag>> : std::numeric_limits<double> {};

@@ -1,0 +1,164 @@
+#include "ebb/core/checkpoint.hpp"
+
+#include <optional>
+
+#include "transforms/sandbox.hpp"
+
+namespace ebb::detail {
+namespace {
+
+TensorOrReal as_constant(const TensorOrReal& x) {
+    return std::visit([](const auto& held) { return TensorOrReal(stop_gradient(held)); }, x);
+}
+
+/// Watches the first run, while the gradient call is paused. It notes what each cell held when it was first touched.
+class FirstRun final : public Interceptor {
+public:
+    FirstRun(CellValues& touched, Id paused_base) : touched_(touched), paused_base_(paused_base) {}
+
+    Tensor read(const Cell& cell) override {
+        Tensor x = Interceptor::read(cell);
+        if (touched_.find(cell) == nullptr) touched_.set(cell, x);
+        if (is_paused(id_of(x))) set_id(x, 0);
+        return x;
+    }
+
+    bool write(Cell& cell, const Tensor& tensor) override {
+        read(cell);
+        return Interceptor::write(cell, tensor);
+    }
+
+    void use_paused(Id id) override {
+        if (is_paused(id)) {
+            fail(
+                "checkpoint: the function uses a tracked value that it was not given; pass it as a Tensor or Real "
+                "argument");
+        }
+        Interceptor::use_paused(id);
+    }
+
+private:
+    bool is_paused(Id id) const { return (id & ~curved_bit) - paused_base_ < slot_limit; }
+
+    CellValues& touched_;
+    Id paused_base_;
+};
+
+/// Tells a result from a different one without keeping it, and tolerates sums that were taken in another order.
+class Fingerprint {
+public:
+    Fingerprint() = default;
+    explicit Fingerprint(const Real& y) { add(value(y), 0); }
+    explicit Fingerprint(const Tensor& y) : shape_(y.shape()) {
+        const Index step = 1 + y.size() / most_samples;
+        with_type(y.dtype(), [&]<class T>(T) {
+            for (Index i = 0; i < y.size(); i += step | 1) add(static_cast<double>(in<T>(y)[i]), i);
+        });
+    }
+
+    bool differs_from(const Fingerprint& other) const {
+        return shape_ != other.shape_ || std::abs(projection_ - other.projection_) > tolerance * std::sqrt(squares_);
+    }
+
+private:
+    static constexpr Index most_samples = 4096;
+    static constexpr double tolerance = 1e-4;
+
+    void add(double element, Index position) {
+        if (!std::isfinite(element)) return;
+        const auto scrambled =
+            static_cast<std::int64_t>(static_cast<std::uint64_t>(position + 1) * 0x9E3779B97F4A7C15ULL);
+        projection_ += element * (static_cast<double>(scrambled) * 0x1p-63);
+        squares_ += element * element;
+    }
+
+    Shape shape_;
+    double projection_ = 0, squares_ = 0;
+};
+
+/// The rule of a checkpoint. Its operands are the cells, and then the tensors and `Real`s among the arguments.
+struct Recomputation {
+    template <class Y>
+    void operator()(Backward& back, const Y& dy) const {
+        PoolVector<Operand> inputs;
+        std::optional<Call> call;
+        {
+            // Even under `jvp` the run gets a tape of its own, so that only the sweep below is recorded.
+            const Pause pause;
+            call.emplace("checkpoint");
+            const auto input = [&]<class X>(const X& x) {
+                X given = back.needs(inputs.size()) ? call->watch(stop_gradient(x)) : stop_gradient(x);
+                inputs.push_back(operand(given));
+                return given;
+            };
+            try {
+                Sandbox sandbox(rng);
+                for (const auto& [cell, tensor] : cells) sandbox.set(*cell, input(tensor));
+                const Y y = std::get<Y>(work->run([&](const TensorOrReal& argument) {
+                    return std::visit([&](const auto& x) { return TensorOrReal(input(x)); }, argument);
+                }));
+                if (fingerprint.differs_from(Fingerprint(y))) {
+                    fail(
+                        "checkpoint: the function gave another result when it was run again; what it captures must not "
+                        "change, and it must draw from default_rng()");
+                }
+                call->finish(y);
+            } catch (...) {
+                call.reset();  // a call must end before the pause around it does
+                throw;
+            }
+        }
+        const Adjoints adjoints = call->pull_back(dy);
+        for (std::size_t k = 0; k < inputs.size(); ++k) {
+            if (inputs[k].slot == 0 || !adjoints.reached(inputs[k])) continue;
+            inputs[k].scalar ? back.add(k, adjoints.of_scalar(inputs[k].slot))
+                             : back.add(k, adjoints.of_tensor(inputs[k].slot));
+        }
+    }
+
+    std::unique_ptr<const Recomputable> work;
+    Rng rng;
+    CellValues cells;
+    Fingerprint fingerprint;
+};
+
+}  // namespace
+
+TensorOrReal run_checkpointed(std::unique_ptr<const Recomputable> work) {
+    Recomputation rule{std::move(work), default_rng(), {}, {}};
+    CellValues touched;
+    PoolVector<TensorOrReal> arguments;
+    const auto operand_of = [](const TensorOrReal& x) {
+        return std::visit([](const auto& held) { return operand(held); }, x);
+    };
+
+    TensorOrReal result = [&, base = recorder.base] {
+        const Pause pause;
+        FirstRun first_run(touched, base);
+        TensorOrReal y = rule.work->run([&](const TensorOrReal& x) { return as_constant(arguments.emplace_back(x)); });
+        operand_of(y);  // a captured value that is returned as it is has met no op
+        return y;
+    }();
+    if (const Tensor* y = std::get_if<Tensor>(&result); y != nullptr && !is_floating(y->dtype())) return result;
+
+    PoolVector<Operand> operands;
+    for (const auto& [cell, tensor] : touched) {
+        if (cell->users.load(std::memory_order_relaxed) == Cell::holder) continue;  // the function's own, and gone
+        Tensor read = tensor;
+        if (const Id id = recorder.call->id_of(*cell); id != 0) set_id(read, id);
+        operands.push_back(operand(read));
+        rule.cells.set(*cell, std::move(read));
+    }
+    for (const TensorOrReal& argument : arguments) operands.push_back(operand_of(argument));
+
+    const auto record = [&](auto& y) {
+        if (auto node = track_all("checkpoint", y, operands)) {
+            rule.fingerprint = Fingerprint(y);
+            node.rule(std::move(rule));
+        }
+    };
+    std::visit(record, result);
+    return result;
+}
+
+}  // namespace ebb::detail

@@ -1,0 +1,103 @@
+#include "ebb/core/elementwise.hpp"
+
+#include "ebb/core/detail/pool.hpp"
+#include "ebb/core/detail/track.hpp"
+#include "ebb/core/layout.hpp"
+#include "ebb/core/math.hpp"
+#include "kernels/strided.hpp"
+
+namespace ebb::detail {
+namespace {
+
+constexpr const char* op = "elementwise";
+
+DType floating_dtype(std::span<const Tensor> operands) {
+    const auto floating = [](const Tensor& x) { return is_floating(x.dtype()); };
+    const auto first = std::find_if(operands.begin(), operands.end(), floating);
+    if (first == operands.end()) require_floating(op, operands[0]);
+    for (const Tensor& x : operands) {
+        if (floating(x)) require_same_dtype(op, *first, x);
+    }
+    return first->dtype();
+}
+
+/// Fills `outputs` a tile at a time. The kernel sees doubles whatever the dtype, so users compile it only once.
+template <class T>
+void run_tiles(ScalarFunction::Kernel kernel, std::span<const Tensor> operands, std::span<Tensor> outputs) {
+    const Shape& shape = outputs[0].shape();
+    const Index size = outputs[0].size(), arity = std::ssize(operands), arrays = arity + std::ssize(outputs);
+    const Scratch<double> buffer(arrays * tile_length);
+    const Scratch<T> gathered(tile_length);
+    PoolVector<double*> tiles;
+    PoolVector<Strided> views;
+    for (Index k = 0; k < arrays; ++k) tiles.push_back(&buffer[k * tile_length]);
+    for (const Tensor& x : operands) views.push_back(Strided::broadcast(x.shape(), shape));
+
+    for (Index begin = 0; begin < size; begin += tile_length) {
+        const Index count = std::min(tile_length, size - begin);
+        for (Index k = 0; k < arity; ++k) {
+            views[k].copy(in<T>(operands[k]), dtype_of<T>, begin, count, gathered.data());
+            std::copy_n(gathered.data(), count, tiles[k]);
+        }
+        kernel(count, tiles.data(), tiles.data() + arity);
+        for (Index k = arity; k < arrays; ++k) std::copy_n(tiles[k], count, out<T>(outputs[k - arity]) + begin);
+    }
+}
+
+/// Partials carry no curvature, so under a nested gradient every step of the function goes on the tape.
+Tensor run_on_reals(const ScalarFunction& f, PoolVector<Tensor> operands, const Shape& shape) {
+    for (Tensor& x : operands) x = broadcast_to(x, shape);
+    PoolVector<Real> arguments(operands.size()), results(static_cast<std::size_t>(operands[0].size()));
+    for (Index i = 0; i < std::ssize(results); ++i) {
+        for (std::size_t k = 0; k < operands.size(); ++k) arguments[k] = read_element(operands[k], i);
+        results[i] = f.on_reals(arguments.data());
+    }
+    return reshape(stack(results, operands[0].dtype()), shape);
+}
+
+/// The derivative of the result in one operand, in the result's shape, and the shape of that operand.
+struct Slope {
+    Tensor partials;
+    Shape shape;
+};
+
+}  // namespace
+
+Tensor map_scalar_function(const ScalarFunction& f, std::span<const Tensor> given) {
+    const DType dtype = floating_dtype(given);
+    Shape shape;
+    PoolVector<Tensor> operands;
+    PoolVector<Operand> targets;
+    for (const Tensor& x : given) {
+        shape = broadcast_shapes(op, shape, x.shape());
+        targets.push_back(operand(operands.emplace_back(cast(x, dtype))));
+    }
+    const bool tracked = std::any_of(targets.begin(), targets.end(), [](const Operand& x) { return x.slot != 0; });
+    if (tracked && is_nested() && element_count(shape) > 0) return run_on_reals(f, std::move(operands), shape);
+
+    PoolVector<Tensor> outputs(tracked ? 1 + operands.size() : 1);
+    for (Tensor& output : outputs) output = uninitialised(shape, dtype);
+    with_float_type(dtype,
+                    [&]<class T>(T) { run_tiles<T>(tracked ? f.values_and_partials : f.values, operands, outputs); });
+
+    Tensor y = std::move(outputs[0]);
+    if (nan_check_on.load(std::memory_order_relaxed) && !recorder.paused) {
+        Health worst = Health::finite;
+        for (const Tensor& x : operands) worst = std::max(worst, health(x));
+        check_health(op, health(y), {worst});
+    }
+    if (auto node = track_all(op, y, targets)) {
+        PoolVector<Slope> slopes(operands.size());
+        for (std::size_t k = 0; k < slopes.size(); ++k) {
+            if (node.needs(k)) slopes[k] = {std::move(outputs[1 + k]), operands[k].shape()};
+        }
+        node.rule([slopes = std::move(slopes)](Backward& back, const Tensor& dy) {
+            for (std::size_t k = 0; k < slopes.size(); ++k) {
+                if (back.needs(k)) back.add(k, sum_to(strong_product(dy, slopes[k].partials), slopes[k].shape));
+            }
+        });
+    }
+    return y;
+}
+
+}  // namespace ebb::detail
