@@ -71,3 +71,6 @@ endif()
 # packaging/try.sh builds this from outside. It is named here so that clang-tidy sees it.
 add_executable(train_mlp EXCLUDE_FROM_ALL packaging/outside/train_mlp.cpp)
 target_link_libraries(train_mlp PRIVATE ebb::ebb)
+if(TARGET test_io)
+  target_link_libraries(test_io PRIVATE ZLIB::ZLIB)
+endif()
