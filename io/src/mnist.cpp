@@ -75,14 +75,22 @@ LabelledImages read_split(const fs::path& folder, const std::string& split) {
     const FileName images = require_file(folder, split + "-images", "idx3-ubyte");
     const FileName labels = require_file(folder, split + "-labels", "idx1-ubyte");
     LabelledImages data{read_images(images), read_labels(labels)};
-    if (data.images.shape(0) != data.size()) {
+    if (data.images.shape(0) != data.labels.size()) {
         labels.fail("expected {} labels, one for each image of {}, got {}", data.images.shape(0),
-                    images.path.filename().string(), data.size());
+                    images.path.filename().string(), data.labels.size());
     }
     return data;
 }
 
 }  // namespace
+
+Index LabelledImages::size() const {
+    if (images.rank() == 0 || labels.rank() == 0 || images.shape(0) != labels.shape(0)) {
+        detail::fail("LabelledImages: expected as many images as labels, got {} and {}", images.shape(),
+                     labels.shape());
+    }
+    return labels.shape(0);
+}
 
 Mnist load_mnist(const fs::path& folder) {
     const fs::path found = find_folder(folder);

@@ -73,7 +73,7 @@ public:
     };
 
     Batches(Data data, Index batch_size, const BatchOptions& options)
-        : data_(std::forward<Data>(data)), schedule_(detail::sample_count(data_), batch_size, options) {}
+        : data_(std::forward<Data>(data)), schedule_(detail::sample_count(std::get<0>(data_)), batch_size, options) {}
 
     /// The number of batches in a whole pass.
     Index size() const { return schedule_.size(); }
@@ -82,11 +82,11 @@ public:
     /// It reads no data. Throws if `step` is negative.
     void seek(Index step) { schedule_.seek(step); }
 
-    Iterator begin() { return {data_, schedule_.next_pass()}; }
+    Iterator begin() { return {std::get<0>(data_), schedule_.next_pass()}; }
     std::default_sentinel_t end() const { return {}; }
 
 private:
-    Data data_;
+    std::tuple<Data> data_;  // With a bare reference here, GCC warns falsely that a loop over a temporary dangles.
     detail::BatchSchedule schedule_;
 };
 

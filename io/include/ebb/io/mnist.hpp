@@ -11,7 +11,8 @@ namespace ebb {
 struct LabelledImages {
     Tensor images, labels;
 
-    Index size() const { return labels.size(); }
+    /// Throws unless there is one label for each image.
+    Index size() const;
     LabelledImages batch(const std::vector<Index>& rows) const { return {gather(images, rows), gather(labels, rows)}; }
 };
 
