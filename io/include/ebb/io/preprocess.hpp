@@ -1,0 +1,112 @@
+#pragma once
+
+// From raw data to a model's inputs. What is fitted here goes into a checkpoint, to be applied again when predicting.
+
+#include <cstdint>
+
+#include "ebb/core/detail/archive.hpp"
+#include "ebb/core/tree.hpp"
+#include "ebb/io/table.hpp"
+
+namespace ebb {
+
+struct SplitOptions {
+    double held_out = 0.2;                ///< The fraction of the rows that goes to `test`.
+    std::optional<std::uint64_t> seed{};  ///< Unless given, drawn from `default_rng()`.
+};
+
+/// Row numbers in ascending order, for `gather` and `Table::batch`. Each row is in one of the two.
+struct Split {
+    std::vector<Index> train, test;
+};
+
+/// Neither part is empty. Throws for fewer than two rows, or unless 0 < held_out < 1.
+Split random_split(Index rows, const SplitOptions& options = {});
+
+/// The same with each class of `labels`, an i64 or u8 vector, held out in proportion. Each keeps a row in `train`.
+Split stratified_split(const Tensor& labels, const SplitOptions& options = {});
+
+/// `labels` (i64 or u8) with a last axis of `classes` added. Throws for a label outside them.
+Tensor one_hot(const Tensor& labels, Index classes, DType dtype = f32);
+
+/// (x - mean) / scale. It is a tree, and a layer with nothing to train.
+struct Standardiser {
+    /// Changes nothing, until it is loaded. `sample` is the shape of one row.
+    explicit Standardiser(const Shape& sample = {}, DType dtype = f32);
+
+    /// The mean and standard deviation over the first axis; what is constant gets a scale of 1.
+    /// Throws unless `x` is f32 or f64, has a row, and is finite.
+    static Standardiser fit(const Tensor& x);
+
+    /// Both are differentiable, and throw unless the shape of `x` ends in that of a row.
+    Tensor operator()(const Tensor& x) const;
+    Tensor inverse(const Tensor& x) const;
+
+    State mean, scale;
+    EBB_FIELDS(mean, scale)
+};
+
+struct CategoryOptions {
+    bool match_case = false;  ///< Keep "Red" and "red" apart.
+};
+
+/// The values of a column, numbered in alphabetical order, or numerical if they are numbers.
+class Categories {
+public:
+    static Categories fit(const Table& table, std::string_view column, const CategoryOptions& options = {});
+
+    Index size() const { return std::ssize(names_); }
+    const std::vector<std::string>& names() const { return names_; }
+
+    /// A column as i64 labels. A value that `fit` did not see is an error, unless `unknown` gives its label.
+    Tensor encode(const Table& table, std::string_view column, std::optional<Index> unknown = {}) const;
+    /// The names of `labels`. Throws for one that is out of range.
+    std::vector<std::string> decode(const Tensor& labels) const;
+
+    void ebb_archive(Archive& archive);
+
+private:
+    std::string key(std::string_view cell, char decimal) const;
+
+    std::vector<std::string> names_, keys_;
+    bool match_case_ = false, numeric_ = false;
+};
+
+struct EncoderOptions {
+    std::vector<std::string> categories{};  ///< Columns that are categories though they hold numbers.
+    bool impute = false;                    ///< A missing number becomes its column's mean, and sets a flag beside it.
+    bool match_case = false;
+    Index max_categories = 1000;  ///< In one column.
+};
+
+/// Turns a table's columns into a matrix: numbers are standardised, and text is one-hot.
+class TableEncoder {
+public:
+    /// Throws for no rows, a column with too many categories, a number that is not finite, and as `Table::numbers`.
+    static TableEncoder fit(const Table& table, const std::vector<std::string>& columns,
+                            const EncoderOptions& options = {});
+
+    Index width() const;
+
+    /// [rows, width], from the columns of the same names. A category that `fit` did not see is all zeros, and logs a
+    /// warning.
+    Tensor operator()(const Table& table, DType dtype = f32) const;
+
+    void ebb_archive(Archive& archive);
+
+private:
+    struct Feature {
+        Index width() const { return categories ? categories->size() : flags_missing ? 2 : 1; }
+        void ebb_archive(Archive& archive);
+
+        std::string column;
+        std::optional<Categories> categories{};
+        double mean = 0, scale = 1;
+        bool flags_missing = false;
+    };
+
+    std::vector<Feature> features_;
+    bool impute_ = false;
+};
+
+}  // namespace ebb

@@ -1,0 +1,146 @@
+#include "tables/cells.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <span>
+
+namespace ebb::detail {
+namespace {
+
+using Marks = std::span<const std::string_view>;
+using namespace std::string_view_literals;
+
+constexpr std::array blanks{" "sv, "\t"sv, "\u00A0"sv, "\u202F"sv, "\u3000"sv, "\u200B"sv, "\uFEFF"sv};
+constexpr std::array minus_signs{"-"sv, "\u2212"sv, "\u2013"sv};
+constexpr std::array currencies{"$"sv, "€"sv, "£"sv, "¥"sv, "₹"sv};
+constexpr std::array group_marks{","sv, "."sv, " "sv, "'"sv, "\u00A0"sv, "\u202F"sv, "\u2009"sv, "\u2019"sv};
+
+/// Removes one of `marks` from an end of `text`, and says which.
+std::string_view take_prefix(std::string_view& text, Marks marks) {
+    for (const std::string_view mark : marks) {
+        if (!text.starts_with(mark)) continue;
+        text.remove_prefix(mark.size());
+        return mark;
+    }
+    return {};
+}
+std::string_view take_suffix(std::string_view& text, Marks marks) {
+    for (const std::string_view mark : marks) {
+        if (!text.ends_with(mark)) continue;
+        text.remove_suffix(mark.size());
+        return mark;
+    }
+    return {};
+}
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+std::string_view take_digits(std::string_view& text) {
+    const std::string_view digits = text.substr(0, std::find_if_not(text.begin(), text.end(), is_digit) - text.begin());
+    text.remove_prefix(digits.size());
+    return digits;
+}
+
+std::optional<double> parse_plain(std::string_view text) {
+    double number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc{} || end != text.data() + text.size() || std::isnan(number)) return {};
+    return number;
+}
+
+/// An unsigned number with its thousands marks gone and a decimal point; empty if the digits are badly grouped.
+std::string without_groups(std::string_view text, char decimal) {
+    std::string plain(take_digits(text));
+    const bool may_group = !plain.empty() && plain.size() <= 3 && plain[0] != '0';
+    for (std::string_view first_mark; !text.starts_with(decimal);) {
+        const std::string_view mark = take_prefix(text, group_marks);
+        if (mark.empty()) break;
+        if (first_mark.empty()) first_mark = mark;
+        const std::string_view group = take_digits(text);
+        if (!may_group || mark != first_mark || group.size() != 3) return {};
+        plain += group;
+    }
+    if (text.starts_with(decimal)) return plain.append(".").append(text.substr(1));
+    return plain.append(text);
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+    const auto is_visible = [](char c) { return c > ' ' && c <= '~'; };
+    while (!text.empty() && !is_visible(text.front()) && !take_prefix(text, blanks).empty()) continue;
+    while (!text.empty() && !is_visible(text.back()) && !take_suffix(text, blanks).empty()) continue;
+    return text;
+}
+
+std::string fold_case(std::string_view text) {
+    std::string folded(text);
+    for (std::size_t i = 0; i < folded.size(); ++i) {
+        char& lead = folded[i];
+        if (lead >= 'A' && lead <= 'Z') lead += 'a' - 'A';
+        if ((lead & 0xE0) != 0xC0 || i + 1 == folded.size()) continue;
+        const char32_t code = (lead & 0x1F) << 6 | (folded[i + 1] & 0x3F);
+        const bool is_capital = (code >= U'À' && code <= U'Þ' && code != U'×') || (code >= U'Α' && code <= U'Ω') ||
+                                (code >= U'А' && code <= U'Я');
+        if (!is_capital) continue;
+        lead = static_cast<char>(0xC0 | (code + 32) >> 6);
+        folded[++i] = static_cast<char>(0x80 | ((code + 32) & 0x3F));
+    }
+    return folded;
+}
+
+std::string excerpt(std::string_view text) {
+    std::size_t length = std::min<std::size_t>(text.size(), 40);
+    while (length > 0 && length < text.size() && (text[length] & 0xC0) == 0x80) --length;
+    std::string shown = "'";
+    for (const char c : text.substr(0, length)) shown += static_cast<unsigned char>(c) < ' ' ? ' ' : c;
+    return shown + (length < text.size() ? "...'" : "'");
+}
+
+bool is_missing(std::string_view cell, bool among_numbers) {
+    constexpr std::array marks{""sv, "na"sv, "n/a"sv, "#n/a"sv, "<na>"sv, "nan"sv, "null"sv, "\\n"sv, "?"sv};
+    constexpr std::array number_marks{"-"sv, "--"sv, "\u2013"sv, "\u2014"sv, "."sv, "none"sv, "-nan"sv};
+    if (cell.size() > 4 || (!cell.empty() && is_digit(cell.back()))) return false;
+    const std::string folded = fold_case(cell);
+    const auto is_among = [&](Marks list) { return std::find(list.begin(), list.end(), folded) != list.end(); };
+    return is_among(marks) || (among_numbers && is_among(number_marks));
+}
+
+std::optional<Number> parse_number(std::string_view cell, char decimal) {
+    if (decimal == '.' || cell.find('.') == std::string_view::npos) {
+        if (const auto plain = parse_plain(cell)) return Number{*plain, {}};
+    }
+    int minuses = 0;
+    if (cell.starts_with('(') && cell.ends_with(')')) {
+        cell = cell.substr(1, cell.size() - 2);
+        ++minuses;
+    } else if (cell.starts_with('+')) {
+        cell.remove_prefix(1);
+    }
+    minuses += take_prefix(cell, minus_signs).empty() ? 0 : 1;
+    std::string_view unit = take_prefix(cell, currencies);
+    if (unit.empty()) unit = take_suffix(cell, currencies);
+    const bool percent = unit.empty() && cell.ends_with('%');
+    cell = trim(cell.substr(0, cell.size() - (percent ? 1 : 0)));
+    minuses += take_prefix(cell, minus_signs).empty() ? 0 : 1;
+    if (minuses > 1 || cell.empty() || !(is_digit(cell[0]) || cell[0] == decimal)) return {};
+
+    // An exponent, unlike a division, makes 0.7% the very number that 0.007 is.
+    const auto size = parse_plain(without_groups(cell, decimal) + (percent ? "e-2" : ""));
+    if (!size) return {};
+    return Number{minuses == 1 ? -*size : *size, unit};
+}
+
+bool is_number(std::string_view cell) { return parse_number(cell, '.') || parse_number(cell, ','); }
+
+bool resembles_formula(std::string_view text) {
+    constexpr std::array starts{"="sv, "+"sv, "-"sv, "@"sv, "\r"sv, "\n"sv, "＝"sv, "＋"sv, "－"sv, "＠"sv};
+    text.remove_prefix(std::min(text.find_first_not_of('\''), text.size()));
+    if (text.starts_with('\t')) return true;
+    text = trim(text);
+    return !take_prefix(text, starts).empty();
+}
+
+}  // namespace ebb::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+// What the text in one cell of a table means.
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace ebb::detail {
+
+/// Without spaces, tabs, and no-break or zero-width spaces at either end.
+std::string_view trim(std::string_view text);
+
+/// In lower case, for the Latin-1, Greek and Russian letters.
+std::string fold_case(std::string_view text);
+
+/// In quotes, on one line, and cut short if it is long: for messages.
+std::string excerpt(std::string_view text);
+
+/// Whether a cell is empty, or holds a mark such as NA. Among numbers a dash, a dot or "None" is such a mark too.
+bool is_missing(std::string_view cell, bool among_numbers);
+
+struct Number {
+    double value;
+    std::string_view unit;  ///< A currency sign, or empty.
+};
+
+/// A number as spreadsheets show them: -1.5e3, 1,234.5, 1 234, (12), $5, 5%. `decimal` is '.' or ','.
+std::optional<Number> parse_number(std::string_view cell, char decimal);
+
+/// Whether a cell is a number with either decimal mark.
+bool is_number(std::string_view cell);
+
+/// Whether a spreadsheet would run `text` as a formula, once any apostrophes in front of it are gone.
+bool resembles_formula(std::string_view text);
+
+}  // namespace ebb::detail

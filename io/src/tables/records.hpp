@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ebb/core/shape.hpp"
+
+namespace ebb::detail {
+
+/// One row of a delimited file.
+struct Record {
+    /// How many cells hold something, and how many there are up to the last of those.
+    std::size_t filled() const;
+    std::size_t extent() const;
+
+    std::vector<std::string> cells;
+    Index line = 0;
+    const char* problem = nullptr;  ///< What is wrong with the last cell, if the row could not be read to its end.
+};
+
+/// Splits text into records as RFC 4180 does. Blanks round a cell are dropped, and so are rows of empty cells.
+class RecordReader {
+public:
+    RecordReader(std::string_view text, Index first_line, char separator, Index max_cells)
+        : rest_(text), line_(first_line), separator_(separator), max_cells_(max_cells) {}
+
+    /// False at the end of the text. After a record with a problem, reading goes on from the next line.
+    bool next(Record& record);
+
+private:
+    void read_record(Record& record);
+    const char* read_cell(std::string& cell);
+    std::string_view take_bare();
+    void skip_line();
+
+    std::string_view rest_;
+    Index line_;
+    char separator_;
+    Index max_cells_;
+};
+
+}  // namespace ebb::detail

@@ -1,0 +1,209 @@
+#include "ebb/io/table.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "ebb/core/layout.hpp"
+#include "tables/cells.hpp"
+
+namespace ebb {
+namespace {
+
+using detail::Column, detail::excerpt, detail::fail, detail::TableContents;
+
+std::string loose_name(std::string_view name) {
+    std::string loose = detail::fold_case(name);
+    std::erase_if(loose, [](char c) { return c == ' ' || c == '_' || c == '-' || c == '\n'; });
+    return loose;
+}
+
+/// The columns that answer to `name`.
+std::vector<const Column*> matches(const TableContents& table, std::string_view name) {
+    for (const Column& column : table.columns) {
+        if (column.name == name) return {&column};
+    }
+    std::vector<const Column*> found;
+    const std::string wanted = loose_name(name);
+    for (const Column& column : table.columns) {
+        if (loose_name(column.name) == wanted) found.push_back(&column);
+    }
+    return found;
+}
+
+/// Reads the cells of one column as numbers.
+class NumberReader {
+public:
+    NumberReader(const TableContents& table, const Column& column, const NumberOptions& options)
+        : table_(table), column_(column), options_(options) {}
+
+    template <class T>
+    T read(std::size_t row) {
+        row_ = row;
+        const std::string_view cell = detail::trim(column_[row]);
+        if constexpr (std::is_integral_v<T>) {
+            T whole = 0;
+            const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), whole);
+            if (error == std::errc{} && end == cell.data() + cell.size()) return whole;
+        }
+        const double number = parse(cell);
+        const bool fits = std::is_integral_v<T> ? number == std::trunc(number) && std::abs(number) < 0x1p53
+                                                : !std::isinf(static_cast<T>(number)) || std::isinf(number);
+        if (!fits) refuse(fmt::format("is {}, which {} cannot hold", number, options_.dtype));
+        return static_cast<T>(number);
+    }
+
+private:
+    double parse(std::string_view cell) {
+        if (detail::is_missing(cell, true)) {
+            if (!options_.missing) refuse("is a missing value; fill it in, leave the row out, or impute it");
+            return *options_.missing;
+        }
+        const char decimal = column_.decimal == ',' ? ',' : '.', other = decimal == '.' ? ',' : '.';
+        const auto number = detail::parse_number(cell, decimal);
+        if (!number || column_.decimal == 0) {
+            const auto rival = detail::parse_number(cell, other);
+            if (!number && !rival) refuse("is not a number");
+            if (!number) refuse(fmt::format("is not a number with the column's decimal mark, '{}'", decimal));
+            if (rival && rival->value != number->value) {
+                refuse(fmt::format("may be {} or {}; set the decimal mark", number->value, rival->value));
+            }
+        }
+        if (unit_.empty()) unit_ = number->unit;
+        if (!number->unit.empty() && number->unit != unit_) refuse(fmt::format("is among amounts in {}", unit_));
+        return number->value;
+    }
+
+    [[noreturn]] void refuse(std::string_view problem) const {
+        const std::string_view cell = column_[row_];
+        fail("{}: {} {}", table_.place(column_, row_), cell.empty() ? "an empty cell" : excerpt(cell), problem);
+    }
+
+    const TableContents& table_;
+    const Column& column_;
+    const NumberOptions& options_;
+    std::size_t row_ = 0;
+    std::string_view unit_;
+};
+
+}  // namespace
+
+const Column& TableContents::column(std::string_view name) const {
+    const std::vector<const Column*> found = matches(*this, name);
+    if (found.size() == 1) return *found[0];
+    if (!found.empty()) {
+        fail("{}: {} may be the column {} or {}", source, excerpt(name), excerpt(found[0]->name),
+             excerpt(found[1]->name));
+    }
+    constexpr std::size_t most_listed = 20;
+    std::string listed = columns.empty() ? "none" : "";
+    for (std::size_t i = 0; i < std::min(columns.size(), most_listed); ++i) {
+        listed.append(i == 0 ? "" : ", ").append(excerpt(columns[i].name));
+    }
+    fail("{}: no column is named {}; it has {}{}", source, excerpt(name), listed,
+         columns.size() > most_listed ? ", ..." : "");
+}
+
+std::string TableContents::place(const Column& column, std::size_t row) const {
+    if (lines.empty()) return fmt::format("{}: row {}, column {}", source, row, excerpt(column.name));
+    return fmt::format("{}: line {}, column {}", source, lines[row], excerpt(column.name));
+}
+
+std::vector<std::string> Table::names() const {
+    std::vector<std::string> all;
+    all.reserve(contents_.columns.size());
+    for (const Column& column : contents_.columns) all.push_back(column.name);
+    return all;
+}
+
+bool Table::has(std::string_view name) const { return matches(contents_, name).size() == 1; }
+
+bool Table::is_numeric(std::string_view name) const {
+    const Column& column = contents_.column(name);
+    Index numbers = 0, others = 0;
+    for (std::size_t row = 0; row < column.size(); ++row) {
+        const std::string_view cell = detail::trim(column[row]);
+        if (!detail::is_missing(cell, true)) ++(detail::is_number(cell) ? numbers : others);
+    }
+    return numbers > 0 && numbers >= others;
+}
+
+Tensor Table::missing(std::string_view name) const {
+    const Column& column = contents_.column(name);
+    const bool numeric = is_numeric(name);
+    Tensor mask = detail::uninitialised({size()}, boolean);
+    bool* out = detail::out<bool>(mask);
+    for (std::size_t row = 0; row < column.size(); ++row) {
+        out[row] = detail::is_missing(detail::trim(column[row]), numeric);
+    }
+    return mask;
+}
+
+Tensor Table::numbers(std::string_view name, const NumberOptions& options) const {
+    return reshape(matrix({std::string(name)}, options), {size()});
+}
+
+Tensor Table::matrix(const std::vector<std::string>& names, const NumberOptions& options) const {
+    if (!detail::is_floating(options.dtype) && options.dtype != i64) {
+        fail("{}: numbers are read as f32, f64 or i64, got {}", contents_.source, options.dtype);
+    }
+    Tensor values = detail::uninitialised({size(), names.size()}, options.dtype);
+    const auto fill = [&]<class T>(T) {
+        T* out = detail::out<T>(values);
+        for (std::size_t i = 0; i < names.size(); ++i) {
+            const Column& column = contents_.column(names[i]);
+            NumberReader reader(contents_, column, options);
+            for (std::size_t row = 0; row < column.size(); ++row) out[row * names.size() + i] = reader.read<T>(row);
+        }
+    };
+    options.dtype == i64 ? fill(std::int64_t{}) : detail::with_float_type(options.dtype, fill);
+    return values;
+}
+
+std::vector<std::string> Table::text(std::string_view name) const {
+    const Column& column = contents_.column(name);
+    std::vector<std::string> cells(column.size());
+    for (std::size_t row = 0; row < cells.size(); ++row) cells[row] = column[row];
+    return cells;
+}
+
+Table Table::batch(const std::vector<Index>& rows) const {
+    TableContents part{.source = contents_.source};
+    for (const Index row : rows) {
+        if (row < 0 || row >= size()) fail("{}: expected a row below {}, got {}", contents_.source, size(), row);
+        if (!contents_.lines.empty()) part.lines.push_back(contents_.lines[row]);
+    }
+    for (const Column& column : contents_.columns) {
+        part.columns.push_back({.name = column.name, .decimal = column.decimal});
+        for (const Index row : rows) part.columns.back().push_back(column[row]);
+    }
+    return Table(std::move(part));
+}
+
+Table& Table::add(std::string name, const Tensor& numbers) {
+    if (numbers.rank() != 1) fail("Table::add: expected a vector for {}, got shape {}", excerpt(name), numbers.shape());
+    Column column{.name = std::move(name)};
+    detail::with_type(numbers.dtype(), [&]<class T>(T) {
+        for (const T number : numbers.data<T>()) column.push_back(fmt::format("{}", +number));
+    });
+    return append(std::move(column));
+}
+
+Table& Table::add(std::string name, const std::vector<std::string>& text) {
+    Column column{.name = std::move(name)};
+    for (const std::string& cell : text) column.push_back(cell);
+    return append(std::move(column));
+}
+
+Table& Table::append(Column column) {
+    if (detail::trim(column.name).empty()) fail("Table::add: a column needs a name");
+    for (const Column& other : contents_.columns) {
+        if (other.name == column.name) fail("Table::add: there is already a column named {}", excerpt(column.name));
+    }
+    if (!contents_.columns.empty() && std::ssize(column) != size()) {
+        fail("Table::add: expected {} rows for {}, got {}", size(), excerpt(column.name), column.size());
+    }
+    contents_.columns.push_back(std::move(column));
+    return *this;
+}
+
+}  // namespace ebb
