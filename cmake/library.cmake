@@ -48,3 +48,8 @@ ebb_add_module(prob LEVEL 2)
 
 ebb_find_sources(kernels core/src/kernels)
 set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS $<${EBB_OPTIMISED}:-O3>)
+
+# Eigen's hand-unrolled AVX-512 kernels, and -O3, would each multiply the time that these take to compile.
+set_source_files_properties(core/src/kernels/factorise.cpp core/src/kernels/gemm_eigen.cpp PROPERTIES
+  COMPILE_OPTIONS ""
+  COMPILE_DEFINITIONS "EIGEN_USE_AVX512_GEMM_KERNELS=0;EIGEN_USE_AVX512_TRSM_KERNELS=0")
