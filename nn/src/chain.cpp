@@ -56,7 +56,7 @@ Tensor Chain::operator()(const Tensor& x) const {
             y = dense.apply(input, fused ? next : dense.activation);
             if (fused) ++layer;
         } catch (const Error&) {
-            rethrow_from(std::to_string(layer - first), *layer, layer->is<Chain>());
+            rethrow_from(std::to_string(layer - first), *layer);
         }
     }
     return y;

@@ -1,5 +1,7 @@
 #include "layer_support.hpp"
 
+#include "ebb/nn/branches.hpp"
+
 namespace ebb::detail {
 namespace {
 
@@ -29,7 +31,8 @@ void wrong_input_dtype(const std::string& label, const CellHandle& own, const Te
         fmt::format("expected an input of dtype {}, got {}; cast the input or the model", own.dtype(), x.dtype()));
 }
 
-void rethrow_from(const std::string& name, TreeRef layer, bool has_own_path) {
+void rethrow_from(const std::string& name, const AnyLayer& layer) {
+    const bool has_own_path = layer.get_if<Chain>() || layer.get_if<Parallel>() || layer.get_if<SkipConnection>();
     try {
         throw;
     } catch (LayerError& error) {
@@ -41,7 +44,7 @@ void rethrow_from(const std::string& name, TreeRef layer, bool has_own_path) {
     } catch (const Error& error) {
         if (typeid(error) != typeid(Error)) throw;  // Someone may be waiting to catch it by its own type.
         OwnCell own;
-        layer.walk(own);
+        TreeRef(layer).walk(own);
         LayerError located(error.what(), own.cell);
         located.nest_in(name);
         throw LayerError(located);

@@ -2,7 +2,7 @@
 
 // What the layers' sources share.
 
-#include "ebb/nn/detail/outline.hpp"
+#include "ebb/nn/any_layer.hpp"
 #include "ebb/nn/initialisers.hpp"
 
 namespace ebb::detail {
@@ -17,8 +17,16 @@ namespace ebb::detail {
 /// The same for an input whose dtype is not that of `own`.
 [[noreturn]] void wrong_input_dtype(const std::string& label, const CellHandle& own, const Tensor& x);
 
+/// Throws unless `field`, a cell of `layer` that a user may have replaced, has this shape and dtype.
+void require_like(const auto& layer, const char* name, const CellHandle& field, const Shape& shape, DType dtype) {
+    if (field.shape() == shape && field.dtype() == dtype) return;
+    layer_failed(
+        layer.label(), identity(field),
+        fmt::format("expected its {} to be {} {}, got {} {}", name, dtype, shape, field.dtype(), field.shape()));
+}
+
 /// Inside a handler: rethrows, with `name` and the way down through `layer` added to an `Error`'s path.
-[[noreturn]] void rethrow_from(const std::string& name, TreeRef layer, bool has_own_path);
+[[noreturn]] void rethrow_from(const std::string& name, const AnyLayer& layer);
 
 /// `count`, if it is positive. Throws otherwise, naming the layer and what is counted.
 Index positive(const char* layer, const char* what, Index count);

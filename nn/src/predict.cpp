@@ -1,6 +1,6 @@
 #include "ebb/nn/predict.hpp"
 
-#include <algorithm>
+#include <cstring>
 
 #include "layer_support.hpp"
 
@@ -29,25 +29,8 @@ struct RequireEvalMode final : Visitor {
     }
 };
 
-template <class T>
-Shape run(const Served& model, std::span<const T> input, const Shape& shape, std::span<T> output) {
-    if (element_count(shape) != std::ssize(input)) {
-        fail("predict: expected {} inputs for the shape {}, got {}", element_count(shape), shape, input.size());
-    }
-    RequireEvalMode check;
-    if (model.tree) model.tree->walk(check);
-
-    // A copy, because a layer may keep its input for longer than the caller keeps the buffer.
-    Tensor x = uninitialised(shape, dtype_of<T>);
-    std::copy(input.begin(), input.end(), out<T>(x));
-    const Predicting scope;
-    const Tensor y = model.forward(x);
-    if (y.size() != std::ssize(output)) {
-        fail("predict: expected room for {} outputs, of shape {}, got {}", y.size(), y.shape(), output.size());
-    }
-    if (y.dtype() != x.dtype()) fail("predict: expected the model to give {}, got {}", x.dtype(), y.dtype());
-    std::copy_n(in<T>(y), y.size(), output.begin());
-    return y.shape();
+void copy_elements(void* to, const void* from, const Tensor& like) {
+    if (like.size() != 0) std::memcpy(to, from, like.size() * element_bytes(like.dtype()));
 }
 
 }  // namespace
@@ -58,12 +41,24 @@ bool trains(const Mode& mode, const char* layer) {
     return true;
 }
 
-Shape predict(const Served& model, std::span<const float> input, const Shape& shape, std::span<float> output) {
-    return run(model, input, shape, output);
-}
+Shape serve(const Served& model, Buffer<const void> input, const Shape& shape, Buffer<void> output) {
+    if (element_count(shape) != input.size) {
+        fail("predict: expected {} inputs for the shape {}, got {}", element_count(shape), shape, input.size);
+    }
+    RequireEvalMode check;
+    if (model.tree) model.tree->walk(check);
 
-Shape predict(const Served& model, std::span<const double> input, const Shape& shape, std::span<double> output) {
-    return run(model, input, shape, output);
+    // A copy, because a layer may keep its input for longer than the caller keeps the buffer.
+    Tensor x = uninitialised(shape, input.dtype);
+    copy_elements(out<void>(x), input.data, x);
+    const Predicting scope;
+    const Tensor y = model.forward(x);
+    if (y.size() != output.size || y.dtype() != output.dtype) {
+        fail("predict: expected an output buffer of {} {} for a result of shape {}, got {} {}", y.size(), y.dtype(),
+             y.shape(), output.size, output.dtype);
+    }
+    copy_elements(output.data, in<void>(y), y);
+    return y.shape();
 }
 
 }  // namespace ebb::detail

@@ -1,9 +1,15 @@
 #pragma once
 
+#include "ebb/nn/branches.hpp"
 #include "ebb/nn/chain.hpp"
+#include "ebb/nn/convolution.hpp"
 #include "ebb/nn/dense.hpp"
 #include "ebb/nn/dropout.hpp"
+#include "ebb/nn/embedding.hpp"
+#include "ebb/nn/flatten.hpp"
 #include "ebb/nn/initialisers.hpp"
 #include "ebb/nn/losses.hpp"
+#include "ebb/nn/metrics.hpp"
+#include "ebb/nn/normalisation.hpp"
 #include "ebb/nn/predict.hpp"
 #include "ebb/nn/summary.hpp"
