@@ -88,6 +88,12 @@ using Choice = std::optional<Argument>;
 
 /// `x` as an f64 tensor, still differentiable. A number has no axes.
 Tensor widened(const Argument& x);
+/// The same as a constant.
+Tensor constant(const Argument& x);
+
+/// Whether broadcasting `from` against `to` gives `to`. The second form throws if not, naming `owner` and both.
+bool broadcasts_to(const Shape& from, const Shape& to);
+void require_broadcasts(const char* owner, const Shape& parameters, const Shape& shape);
 
 }  // namespace detail
 }  // namespace ebb

@@ -82,7 +82,7 @@ T log1p_square(const T& z) {
 [[gnu::const]] double log_gamma(double x) noexcept;
 [[gnu::const]] double psi(double x) noexcept;  ///< The digamma function.
 [[gnu::const]] double log_beta(double a, double b) noexcept;
-inline Real log_gamma(const Real& x) { return lgamma(x); }
+Real log_gamma(const Real& x);
 Real log_beta(const Real& a, const Real& b);
 
 // For SIMD vectors; only the library's own sources have the definitions.

@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <map>
-#include <memory>
 
 #include "ebb/core/gradient.hpp"
 #include "ebb/core/random.hpp"
@@ -20,6 +19,8 @@ struct LogDensityOptions {
     bool linked = true;
     /// Whether to take gradients by forward mode, which costs a pass for each coordinate.
     bool forward = false;
+    /// Values for some latent sites, at which to find the sites and to start.
+    SiteValues start{};
 };
 
 /// A model's joint log-density as a function of one flat f64 vector, the position: its latent sites, in order.
@@ -44,9 +45,9 @@ public:
     /// The latent and recorded values at a position, as constant f64 tensors.
     std::map<std::string, Tensor> values(const Tensor& position) const;
 
-    /// A position with a finite density and gradient. Sites that are not `given` get unconstrained numbers drawn from
+    /// A position with a finite density and gradient. Sites without a given start get unconstrained numbers drawn from
     /// (-2, 2), up to 100 times; then it throws an error that names the site at fault.
-    Tensor start(const SiteValues& given = {}, Rng& rng = default_rng()) const;
+    Tensor start(Rng& rng = default_rng()) const;
 
 private:
     friend class detail::Survey;

@@ -47,7 +47,8 @@ public:
 private:
     enum class Form : unsigned char { covariance, precision, cholesky, scale };
 
-    Real formula(const Tensor& deviations) const;
+    Real normaliser(const Tensor& factor) const;
+    Tensor whiten(const Tensor& factor, const Tensor& deviations) const;
     Tensor spread_partial(const Tensor& deviations, const Tensor& whitened, const Tensor& pulls) const;
 
     Argument mean_;

@@ -23,7 +23,7 @@ public:
         if constexpr (requires { distribution.logpdf(Real()); }) {
             if (!distribution.shape().empty()) not_scalar(copy(name), distribution.shape());
             Real x;
-            if (next_ < quick_end_ && next_->free_number && next_->is_named(name) &&
+            if (survey_ == nullptr && next_ != end_ && next_->free_number && next_->is_named(name) &&
                 distribution.support().is_real_line()) [[likely]] {
                 ++next_;
                 x = detail::read_element(*position_, offset_++);
@@ -102,7 +102,6 @@ private:
     Real finish() const;
 
     const detail::Site *begin_, *next_, *end_;
-    const detail::Site* quick_end_;  ///< `end_`, or `begin_` if a survey must see every site.
     const Tensor* position_;
     Index offset_ = 0;
     Real total_;

@@ -9,7 +9,7 @@ namespace ebb::detail::law {
 /// The logarithm of the binomial coefficient, exactly zero at both ends.
 template <class T>
 T log_choose(auto n, T k) {
-    return where((k == 0) | (k == n), 0, -log1p(n) - log_beta(k + 1, n - k + 1));
+    return where(k * (n - k) == 0, 0, -log1p(n) - log_beta(k + 1, n - k + 1));
 }
 
 struct Bernoulli : BuiltIn {

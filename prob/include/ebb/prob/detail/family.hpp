@@ -81,7 +81,8 @@ concept HasPartials = requires {
 /// The log-density for any `x`, in the support or not.
 template <class Law, class T>
 T log_density_at(const T& x, const auto&... parameters) {
-    return laws::where(is_outside<Law>(x, parameters...), -infinity, Law::log_density(x, parameters...));
+    using laws::where;
+    return where(is_outside<Law>(x, parameters...), -infinity, Law::log_density(x, parameters...));
 }
 
 /// The log-density in ordinary differentiable arithmetic.

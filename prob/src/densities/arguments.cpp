@@ -1,0 +1,99 @@
+#include <algorithm>
+
+#include "ebb/core/create.hpp"
+#include "ebb/core/detail/simd_math.hpp"
+#include "ebb/core/math.hpp"
+#include "ebb/prob/continuous.hpp"
+
+namespace ebb::detail {
+namespace {
+
+const char* describe(Domain domain) {
+    switch (domain) {
+        case Domain::finite: return "finite";
+        case Domain::positive: return "positive and finite";
+        case Domain::non_negative: return "finite and not negative";
+        case Domain::probability: return "within [0, 1]";
+        case Domain::count: return "a whole number from 0 to 2^53";
+        case Domain::log_odds: return "a number";
+        default: return "a number below infinity";
+    }
+}
+
+/// Every domain but `count` is an interval, so it holds the elements if it holds their extremes.
+bool extremes_allowed(Domain domain, std::span<const double> elements) {
+    using Vec = simd::Vec<double>;
+    Vec low = elements[0], high = low;
+    simd::Mask<double> nan{};
+    simd::for_each_part<double>(0, std::ssize(elements), [&](auto part) {
+        const Vec x = part.pad(part.load(elements.data()), low);
+        low = where(x < low, x, low);
+        high = where(x > high, x, high);
+        nan = nan | (x != x);  // NOLINT(misc-redundant-expression)
+    });
+    return !any_lane(nan) &&
+           allows(domain, simd::fold_lanes<double>(low.v, [](auto a, auto b) { return a < b ? a : b; })) &&
+           allows(domain, simd::fold_lanes<double>(high.v, [](auto a, auto b) { return a > b ? a : b; }));
+}
+
+}  // namespace
+
+void bad_parameter(const char* owner, const char* name, Domain domain, double x) {
+    throw InvalidParameter(fmt::format("{}: expected {} to be {}, got {}", owner, name, describe(domain), x));
+}
+
+void require_elements(const char* owner, const char* name, Domain domain, const Tensor& x) {
+    if (x.dtype() != f64) return require_elements(owner, name, domain, cast(stop_gradient(x), f64));
+    const std::span<const double> elements = x.data<double>();
+    if (elements.empty() || (domain != Domain::count && extremes_allowed(domain, elements))) return;
+    const auto bad = std::find_if(elements.begin(), elements.end(), [&](double one) { return !allows(domain, one); });
+    if (bad == elements.end()) return;
+    throw InvalidParameter(fmt::format("{}: expected {} to be {}, got {} at element {} of {}", owner, name,
+                                       describe(domain), *bad, bad - elements.begin(), x.shape()));
+}
+
+void bad_bounds(const char* owner, double lower, double upper) {
+    throw InvalidParameter(fmt::format("{}: expected lower < upper, got {} and {}", owner, lower, upper));
+}
+
+void require_elements_ordered(const char* owner, const Argument& lower, const Argument& upper) {
+    if (lower.is_tensor()) require_elements(owner, "lower", Domain::finite, lower.tensor());
+    if (upper.is_tensor()) require_elements(owner, "upper", Domain::finite, upper.tensor());
+    const Shape shape = broadcast_shapes(owner, lower.shape(), upper.shape());
+    const Tensor lows = broadcast_to(constant(lower), shape), highs = broadcast_to(constant(upper), shape);
+    const double *low = in<double>(lows), *high = in<double>(highs);
+    for (Index i = 0; i < lows.size(); ++i) {
+        if (!(low[i] < high[i])) bad_bounds(owner, low[i], high[i]);
+    }
+}
+
+Tensor widened(const Argument& x) { return x.is_tensor() ? cast(x.tensor(), f64) : full({}, x.number(), f64); }
+
+Tensor constant(const Argument& x) {
+    return x.is_tensor() ? cast(stop_gradient(x.tensor()), f64) : full({}, value(x.number()), f64);
+}
+
+Tensor reciprocal(const Tensor& x) { return 1 / cast(x, f64); }
+
+void require_broadcasts(const char* owner, const Shape& parameters, const Shape& shape) {
+    if (!broadcasts_to(parameters, shape)) {
+        fail("{}: expected a shape that the parameters' {} broadcasts to, got {}", owner, parameters, shape);
+    }
+}
+
+bool broadcasts_to(const Shape& from, const Shape& to) {
+    if (from.rank() > to.rank()) return false;
+    return std::equal(from.begin(), from.end(), to.end() - from.rank(),
+                      [](Index length, Index target) { return length == target || length == 1; });
+}
+
+Shape common_shape(const char* owner, Arguments arguments) {
+    Shape shape;
+    for (const Argument& argument : arguments) {
+        if (!argument.is_tensor()) continue;
+        shape = shape.empty() ? argument.tensor().shape() : broadcast_shapes(owner, shape, argument.tensor().shape());
+    }
+    return shape;
+}
+
+}  // namespace ebb::detail

@@ -1,0 +1,334 @@
+// Each density has a formula in ordinary ops, which serves nested gradients. Otherwise its value and its partials are
+// computed on constants, sharing one factorisation, and go on the tape as one node.
+
+#include "ebb/prob/multivariate.hpp"
+
+#include "densities/first_order.hpp"
+#include "ebb/core/create.hpp"
+#include "ebb/core/linalg.hpp"
+#include "ebb/core/math.hpp"
+#include "ebb/core/matmul.hpp"
+#include "ebb/prob/continuous.hpp"
+#include "models/geometry.hpp"
+
+namespace ebb {
+namespace {
+
+using detail::constant, detail::Domain, detail::FirstOrder, detail::in, detail::infinity, detail::out;
+using detail::gram, detail::inverse_from_cholesky, detail::is_nested, detail::log_diagonal, std::numbers::ln2;
+
+/// The constant Cholesky factor of a parameter that must have one.
+Tensor required_factor(const char* owner, const char* name, const Tensor& matrix) {
+    detail::require_square(owner, name, matrix.shape());
+    if (!detail::is_symmetric(matrix)) {
+        throw InvalidParameter(fmt::format("{}: expected {} to be symmetric, got {}", owner, name, matrix));
+    }
+    try {
+        return cholesky(stop_gradient(matrix));
+    } catch (const MatrixError& error) {
+        throw InvalidParameter(fmt::format("{}: expected {} to be positive definite; {}", owner, name, error.what()));
+    }
+}
+
+void require_vectors(const char* owner, const char* what, const Shape& shape, Index n) {
+    if (shape.empty() || shape[-1] != n) detail::fail("{}: expected {} as [..., {}], got {}", owner, what, n, shape);
+}
+
+void require_matrix(const char* owner, const Tensor& x, const Shape& shape) {
+    if (x.shape() != shape) detail::fail("{}: expected a value of shape {}, got {}", owner, shape, x.shape());
+}
+
+/// Vectors [..., n] as the columns of a matrix, and back. One vector stays as it is.
+Tensor as_columns(const Tensor& vectors) {
+    if (vectors.rank() == 1) return vectors;
+    return transpose(reshape(vectors, {vectors.size() / vectors.shape(-1), vectors.shape(-1)}));
+}
+Tensor from_columns(const Tensor& columns, const Shape& shape) { return reshape(transpose(columns), shape); }
+
+Index column_count(const Tensor& columns) { return columns.rank() == 1 ? 1 : columns.shape(1); }
+
+/// a b^T, for columns.
+Tensor outer_sum(const Tensor& a, const Tensor& b) {
+    return a.rank() == 1 ? outer(a, b) : detail::product(a, b, {.b = true});
+}
+
+/// weight (a - count b), in one pass and in the place of `a`.
+Tensor weighted_difference(double weight, Tensor a, double count, const Tensor& b) {
+    double* result = a.mutable_data<double>().data();
+    const double* other = in<double>(b);
+#pragma omp simd
+    for (Index i = 0; i < b.size(); ++i) result[i] = weight * (result[i] - count * other[i]);
+    return a;
+}
+
+}  // namespace
+
+MvNormal::MvNormal(Argument mean, detail::Spread spread) : mean_(std::move(mean)) {
+    const std::array forms{&spread.covariance, &spread.precision, &spread.cholesky, &spread.scale};
+    int given = 0;
+    for (std::size_t k = 0; k < forms.size(); ++k) {
+        if (const std::optional<Tensor>& form = *forms[k]) {
+            ++given;
+            form_ = static_cast<Form>(k);
+            spread_ = cast(*form, f64);
+        }
+    }
+    detail::require_one_of("MvNormal", ".covariance, .precision, .cholesky and .scale", given);
+    if (form_ == Form::scale) {
+        if (spread_.rank() != 1) detail::fail("MvNormal: expected scale to be a vector, got {}", spread_.shape());
+        detail::require("MvNormal", "scale", Domain::positive, spread_);
+    } else if (form_ == Form::cholesky) {
+        detail::require_square("MvNormal", "cholesky", spread_.shape());
+        factor_ = stop_gradient(spread_);
+        detail::require("MvNormal", "the diagonal of cholesky", Domain::positive, diag(factor_));
+    } else {
+        factor_ = required_factor("MvNormal", form_ == Form::covariance ? "covariance" : "precision", spread_);
+    }
+    if (form_ != Form::scale) normaliser_ = value(normaliser(factor_));
+    detail::require("MvNormal", "mean", Domain::finite, mean_);
+    if (!mean_.shape().empty()) require_vectors("MvNormal", "the mean", mean_.shape(), spread_.shape(0));
+}
+
+Shape MvNormal::shape() const { return mean_.shape().empty() ? Shape{spread_.shape(0)} : mean_.shape(); }
+
+Real MvNormal::normaliser(const Tensor& factor) const {
+    const double sign = form_ == Form::precision ? 1 : -1;
+    return sign * log_diagonal(factor) - static_cast<double>(factor.shape(0)) * detail::law::half_log_two_pi;
+}
+
+Tensor MvNormal::whiten(const Tensor& factor, const Tensor& deviations) const {
+    if (form_ != Form::precision) return solve_triangular(factor, deviations);
+    return deviations.rank() == 1 ? matmul(deviations, factor) : detail::product(factor, deviations, {.a = true});
+}
+
+/// `pulls` are the precision times the deviations.
+Tensor MvNormal::spread_partial(const Tensor& deviations, const Tensor& whitened, const Tensor& pulls) const {
+    const auto count = static_cast<double>(column_count(deviations));
+    if (form_ == Form::cholesky) return tril(outer_sum(pulls, whitened)) - diag(count / diag(factor_));
+    const bool of_covariance = form_ == Form::covariance;
+    const Tensor& columns = of_covariance ? pulls : deviations;
+    return weighted_difference(of_covariance ? 0.5 : -0.5, outer_sum(columns, columns), count,
+                               inverse_from_cholesky(factor_));
+}
+
+Real MvNormal::logpdf(const Tensor& x) const {
+    require_vectors("MvNormal", "values", x.shape(), spread_.shape(0));
+    if (form_ == Form::scale) return Normal{mean_, spread_}.logpdf(x);
+    const Shape size = detail::broadcast_shapes("MvNormal", x.shape(), mean_.shape());
+    if (is_nested()) {
+        const Tensor factor = form_ == Form::cholesky       ? spread_
+                              : detail::is_tracked(spread_) ? cholesky(spread_)
+                                                            : factor_;
+        const Tensor whitened = whiten(factor, as_columns(cast(x, f64) - detail::widened(mean_)));
+        return static_cast<double>(column_count(whitened)) * normaliser(factor) - 0.5 * sum(square(whitened));
+    }
+    const Tensor deviations = as_columns(constant(x) - constant(mean_)), whitened = whiten(factor_, deviations);
+    const double distance = value(sum(square(whitened)));
+    // An infinite element makes a NaN of the solve.
+    if (std::isnan(distance) && any_true(isinf(x)) && !any_true(isnan(x))) return -infinity;
+
+    Tensor pulls;
+    if (detail::is_tracked(x) || detail::is_tracked(mean_) || detail::is_tracked(spread_)) {
+        pulls = form_ == Form::precision ? matmul(factor_, whitened)
+                                         : solve_triangular(factor_, whitened, {.transposed = true});
+    }
+    FirstOrder node;
+    node.operand(x, [&] { return -from_columns(pulls, size); });
+    if (mean_.is_tensor()) {
+        node.operand(mean_.tensor(), [&] { return from_columns(pulls, size); });
+    } else {
+        node.operand(mean_.number(), [&] { return value(sum(pulls)); });
+    }
+    node.operand(spread_, [&] { return spread_partial(deviations, whitened, pulls); });
+    return std::move(node).result("MvNormal",
+                                  static_cast<double>(column_count(whitened)) * normaliser_ - 0.5 * distance);
+}
+
+Tensor MvNormal::sample(const Shape& size, Rng& rng) const {
+    require_vectors("MvNormal", "draws", size, spread_.shape(0));
+    detail::require_broadcasts("MvNormal", mean_.shape(), size);
+    const Tensor white = randn(size, f64, rng);
+    if (form_ == Form::scale) return constant(mean_) + white * stop_gradient(spread_);
+    const Tensor coloured = form_ == Form::precision
+                                ? solve_triangular(factor_, as_columns(white), {.transposed = true})
+                                : matmul(tril(factor_), as_columns(white));
+    return constant(mean_) + from_columns(coloured, size);
+}
+
+Dirichlet::Dirichlet(const Tensor& concentration) : concentration_(cast(concentration, f64)) {
+    if (concentration.rank() == 0 || concentration.shape(-1) == 0) {
+        detail::fail("Dirichlet: expected concentration as [..., n] with n > 0, got {}", concentration.shape());
+    }
+    detail::require("Dirichlet", "concentration", Domain::positive, concentration_);
+}
+
+Real Dirichlet::logpdf(const Tensor& x) const {
+    const Index n = concentration_.shape(-1);
+    require_vectors("Dirichlet", "values", x.shape(), n);
+    const Shape size = detail::broadcast_shapes("Dirichlet", x.shape(), shape());
+    if (!support().contains(x)) return any_true(isnan(x)) ? std::numeric_limits<double>::quiet_NaN() : -infinity;
+    const bool nested = is_nested();
+    const Tensor a = nested ? concentration_ : stop_gradient(concentration_), y = nested ? cast(x, f64) : constant(x);
+    const Tensor totals = sum(a, -1, {.keep_dims = true}), log_y = log(y), excess = a - 1;
+
+    Real normaliser;
+    for (Index i = 0; i < totals.size(); ++i) normaliser += laws::log_gamma(detail::read_element(totals, i));
+    for (Index i = 0; i < a.size(); ++i) normaliser -= laws::log_gamma(detail::read_element(a, i));
+    const Index repeats = detail::element_count(size) / std::max<Index>(a.size(), 1);
+    const Real density = static_cast<double>(repeats) * normaliser + sum(strong_product(excess, log_y));
+    if (nested) return density;
+
+    FirstOrder node;
+    node.operand(x, [&] { return strong_product(excess, 1 / y); });
+    node.operand(concentration_, [&] { return log_y + (digamma(totals) - digamma(a)); });
+    return std::move(node).result("Dirichlet", value(density));
+}
+
+Tensor Dirichlet::sample(const Shape& size, Rng& rng) const {
+    require_vectors("Dirichlet", "draws", size, concentration_.shape(-1));
+    detail::require_broadcasts("Dirichlet", shape(), size);
+    Tensor log_gammas = broadcast_to(stop_gradient(concentration_), size);
+    for (double& element : log_gammas.mutable_data<double>()) element = laws::draw_log_gamma(rng, element);
+    return softmax(log_gammas);
+}
+
+Wishart::Wishart(const detail::WishartParameters& named)
+    : df_(named.df), scale_(cast(named.scale, f64)), factor_(required_factor("Wishart", "scale", scale_)) {
+    const Index least = scale_.shape(0) - 1;
+    if (!(df_ > static_cast<double>(least) && isfinite(df_))) {
+        throw InvalidParameter(fmt::format("Wishart: expected df to be finite and above {}, got {}", least, df_));
+    }
+}
+
+Real Wishart::logpdf(const Tensor& x) const {
+    require_matrix("Wishart", x, shape());
+    const std::optional<Tensor> root = detail::factor_of(constant(x));
+    if (!root) return -infinity;
+    const Index size = x.shape(0);
+    const auto n = static_cast<double>(size);
+    const auto formula = [&](const Real& df, const Tensor& of_x, const Tensor& of_scale) {
+        Real density = (df - n - 1) * log_diagonal(of_x) - df * (log_diagonal(of_scale) + 0.5 * n * ln2) -
+                       0.5 * sum(square(solve_triangular(of_scale, of_x))) - 0.25 * n * (n - 1) * detail::law::log_pi;
+        for (Index i = 0; i < size; ++i) density -= laws::log_gamma(0.5 * (df - static_cast<double>(i)));
+        return density;
+    };
+    if (is_nested()) return formula(df_, cholesky(cast(x, f64)), cholesky(scale_));
+
+    const double df = value(df_);
+    const Tensor precision =
+        detail::is_tracked(x) || detail::is_tracked(scale_) ? inverse_from_cholesky(factor_) : Tensor();
+    FirstOrder node;
+    node.operand(x, [&] { return weighted_difference(-0.5, precision, df - n - 1, inverse_from_cholesky(*root)); });
+    node.operand(scale_, [&] { return weighted_difference(0.5, gram(matmul(precision, *root)), df, precision); });
+    node.operand(df_, [&] {
+        double partial = value(log_diagonal(*root) - log_diagonal(factor_)) - 0.5 * n * ln2;
+        for (Index i = 0; i < size; ++i) partial -= 0.5 * laws::psi(0.5 * (df - static_cast<double>(i)));
+        return partial;
+    });
+    return std::move(node).result("Wishart", value(formula(df, *root, factor_)));
+}
+
+Tensor Wishart::sample(Rng& rng) const {
+    // Bartlett's decomposition.
+    const Index n = scale_.shape(0);
+    Tensor root = zeros({n, n}, f64);
+    const std::span<double> elements = root.mutable_data<double>();
+    for (Index i = 0; i < n; ++i) {
+        for (Index j = 0; j < i; ++j) elements[i * n + j] = rng.normal();
+        elements[i * n + i] = std::sqrt(detail::law::ChiSquared::draw(rng, value(df_) - static_cast<double>(i)));
+    }
+    return gram(matmul(factor_, root));
+}
+
+namespace {
+
+// An LKJ matrix's partial correlations are independent. Column j of its factor has n - 1 - j of them, each a symmetric
+// Beta stretched onto (-1, 1).
+
+template <class T>
+T beta_parameter(const T& concentration, Index below) {
+    return concentration + 0.5 * static_cast<double>(below - 1);
+}
+
+template <class T>
+T lkj_normaliser(Index n, const T& concentration) {
+    T total = 0;
+    for (Index below = 1; below < n; ++below) {
+        const T b = beta_parameter(concentration, below);
+        total -= static_cast<double>(below) * ((2 * b - 1) * ln2 + laws::log_beta(b, b));
+    }
+    return total;
+}
+
+/// The partial in the concentration, given the matrix's factor.
+double lkj_partial(double concentration, const Tensor& factor) {
+    double partial = 2 * value(log_diagonal(factor));
+    for (Index below = 1; below < factor.shape(0); ++below) {
+        const double b = beta_parameter(concentration, below);
+        partial -= 2 * static_cast<double>(below) * (ln2 + laws::psi(b) - laws::psi(2 * b));
+    }
+    return partial;
+}
+
+void require_lkj(const char* owner, Index n, const Real& concentration) {
+    if (n < 1) detail::fail("{}: expected at least one dimension, got {}", owner, n);
+    detail::require(owner, "concentration", Domain::positive, concentration);
+}
+
+}  // namespace
+
+LkjCholesky::LkjCholesky(Index n, const Real& concentration) : n_(n), concentration_(concentration) {
+    require_lkj("LkjCholesky", n, concentration);
+}
+
+Real LkjCholesky::logpdf(const Tensor& x) const {
+    require_matrix("LkjCholesky", x, shape());
+    if (!support().contains(x)) return -infinity;
+    const auto powers = [&](const Real& eta) { return 2 * eta + static_cast<double>(n_ - 3) - arange(n_, f64); };
+    if (is_nested()) {
+        return dot(powers(concentration_), log(diag(cast(x, f64)))) + lkj_normaliser(n_, concentration_);
+    }
+    const double eta = value(concentration_);
+    const Tensor factor = constant(x), diagonal = diag(factor), power = powers(eta);
+    FirstOrder node;
+    node.operand(x, [&] { return diag(power / diagonal); });
+    node.operand(concentration_, [&] { return lkj_partial(eta, factor); });
+    return std::move(node).result("LkjCholesky", value(dot(power, log(diagonal))) + lkj_normaliser(n_, eta));
+}
+
+Tensor LkjCholesky::sample(Rng& rng) const {
+    Tensor free = detail::uninitialised({support().free_size(shape())}, f64);
+    double* next = out<double>(free);
+    for (Index i = 1; i < n_; ++i) {
+        for (Index j = 0; j < i; ++j) {
+            // The link takes atanh of a partial correlation, which is half the log-odds of its Beta.
+            const double b = beta_parameter(value(concentration_), n_ - 1 - j), first = laws::draw_log_gamma(rng, b);
+            *next++ = 0.5 * (first - laws::draw_log_gamma(rng, b));
+        }
+    }
+    return constrain(support(), free, shape()).value;
+}
+
+Lkj::Lkj(Index n, const Real& concentration) : n_(n), concentration_(concentration) {
+    require_lkj("Lkj", n, concentration);
+}
+
+Real Lkj::logpdf(const Tensor& x) const {
+    require_matrix("Lkj", x, shape());
+    const Tensor matrix = constant(x);
+    const std::optional<Tensor> root = detail::factor_of(matrix);
+    if (!root || !detail::has_unit_diagonal(matrix)) return -infinity;
+    const auto formula = [&](const auto& eta, const Tensor& factor) {
+        return 2 * (eta - 1) * log_diagonal(factor) + lkj_normaliser(n_, eta);
+    };
+    if (is_nested()) return formula(concentration_, cholesky(cast(x, f64)));
+    const double eta = value(concentration_);
+    FirstOrder node;
+    node.operand(x, [&] { return (eta - 1) * inverse_from_cholesky(*root); });
+    node.operand(concentration_, [&] { return lkj_partial(eta, *root); });
+    return std::move(node).result("Lkj", value(formula(eta, *root)));
+}
+
+Tensor Lkj::sample(Rng& rng) const { return gram(LkjCholesky(n_, concentration_).sample(rng)); }
+
+}  // namespace ebb

@@ -1,0 +1,75 @@
+#pragma once
+
+#include "samplers/hamiltonian.hpp"
+
+namespace ebb::detail {
+
+/// Nesterov's dual averaging of the log step size, with Hoffman and Gelman's constants.
+class StepSizeTuner {
+public:
+    StepSizeTuner(double target, double step_size)
+        : target_(target), centre_(std::log(10 * step_size)), log_average_(std::log(step_size)), last_(step_size) {}
+
+    /// The next step size to try.
+    double update(const Transition& transition) {
+        ++count_;
+        shortfall_ += (target_ - transition.acceptance - shortfall_) / (count_ + 10);
+        const double proposed = std::exp(centre_ - std::sqrt(count_) / 0.05 * shortfall_);
+        // The pull towards the centre could otherwise answer a divergence with a longer step.
+        last_ = transition.divergent ? std::min(proposed, last_) : proposed;
+        log_average_ += (std::log(last_) - log_average_) * std::pow(count_, -0.75);
+        return last_;
+    }
+
+    /// The step size to keep. The first few tries are bold on purpose, and their average is not to be trusted.
+    double settled() const {
+        return std::exp(count_ < 10 ? std::min(log_average_, centre_ - std::log(10)) : log_average_);
+    }
+
+private:
+    double target_, centre_, log_average_, last_;
+    double count_ = 0, shortfall_ = 0;
+};
+
+/// Estimates the posterior's variances over windows of doubling length. The start of warm-up is left for finding the
+/// posterior, and its end for fitting the step size to the last estimate.
+class MassTuner {
+public:
+    MassTuner(Index warmup, std::size_t size) : mean_(size), squares_(size) {
+        const bool roomy = warmup >= 150;
+        begin_ = roomy ? 75 : warmup * 15 / 100;
+        last_end_ = warmup < 20 ? 0 : warmup - (roomy ? 50 : std::max<Index>(warmup / 10, 10));
+        open_window(roomy ? 25 : last_end_ - begin_);
+    }
+
+    /// Takes the position after `iteration`. Returns whether a window ended, and so changed `inverse_mass`.
+    bool update(Index iteration, const Coordinates& position, Coordinates& inverse_mass) {
+        if (iteration < begin_ || iteration >= last_end_) return false;
+        const auto count = static_cast<double>(iteration - begin_ + 1);
+        for (std::size_t i = 0; i < position.size(); ++i) {
+            const double step = position[i] - mean_[i];
+            mean_[i] += step / count;
+            squares_[i] += step * (position[i] - mean_[i]);
+        }
+        if (iteration + 1 < end_) return false;
+        for (std::size_t i = 0; i < position.size(); ++i) {
+            // Five pseudo-draws keep the estimate positive. They follow the last one, so that any scale is reached.
+            const double variance = std::exchange(squares_[i], 0) / (count - 1);
+            inverse_mass[i] = (count * variance + 5e-3 * inverse_mass[i]) / (count + 5);
+            mean_[i] = 0;
+        }
+        const Index length = end_ - begin_;
+        begin_ = end_;
+        open_window(2 * length);
+        return true;
+    }
+
+private:
+    /// A window is stretched to the end if the next would not fit.
+    void open_window(Index length) { end_ = begin_ + 3 * length > last_end_ ? last_end_ : begin_ + length; }
+
+    Index begin_, end_ = 0, last_end_;
+    Coordinates mean_, squares_;
+};
+
+}  // namespace ebb::detail

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <vector>
+
+#include "ebb/prob/log_density.hpp"
+
+namespace ebb::detail {
+
+using Coordinates = std::vector<double>;
+
+/// A point of phase space, with the log-density and its gradient there.
+struct Phase {
+    Coordinates position, momentum, gradient;
+    double log_density = 0;
+};
+
+/// What one iteration did.
+struct Transition {
+    double acceptance = 0, step_size = 0, energy = 0;
+    int tree_depth = 0, steps = 0;
+    bool divergent = false;
+};
+
+/// A trajectory whose energy has risen by more than this has left the true path for good.
+inline constexpr double divergent_energy = 1000;
+
+/// A particle in the potential -log-density, with a diagonal mass matrix.
+class Hamiltonian {
+public:
+    explicit Hamiltonian(const LogDensity& density) : inverse_mass(density.size(), 1), density_(density) {}
+
+    /// A point at rest where the density is finite.
+    Phase start(Rng& rng) const;
+
+    void draw_momentum(Phase& phase, Rng& rng) const;
+    void leapfrog(Phase& phase, double step) const;
+
+    /// Infinite wherever it is not finite, so that a NaN is always a rejection.
+    double energy(const Phase& phase) const;
+
+    /// The velocity of momentum `a`, along `b`.
+    double inner(const Coordinates& a, const Coordinates& b) const;
+
+    Coordinates inverse_mass;
+
+private:
+    const LogDensity& density_;
+};
+
+/// One chain's way from each draw to the next.
+class Kernel {
+public:
+    Kernel() = default;
+    Kernel(const Kernel&) = delete;
+    Kernel& operator=(const Kernel&) = delete;
+    virtual ~Kernel() = default;
+
+    virtual Transition advance(Phase& phase) = 0;
+};
+
+}  // namespace ebb::detail
