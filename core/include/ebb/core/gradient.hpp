@@ -33,14 +33,23 @@ auto gradient(F&& f, const Arguments&... arguments) {
     return inputs.gradients(call, call.gradient());
 }
 
-/// The same, with the value of `f`.
+/// The same, with the value of `f`. To log more, return `std::tuple{loss, terms...}` and take `[loss, g, terms...]`.
+/// The terms are not differentiated: a `Real` comes back as a double, and a tensor as a constant.
 template <class F, class... Arguments>
 auto value_and_gradient(F&& f, const Arguments&... arguments) {
     detail::Call call("value_and_gradient");
     const detail::Inputs<Arguments...> inputs(call, arguments...);
-    const double loss = call.plain(call.finish(detail::as_loss(inputs.run(f))));
     using Gradient = decltype(inputs.gradients(call, call.gradient()));
-    return ValueAndGradient<Gradient>{loss, inputs.gradients(call, call.gradient())};
+    if constexpr (detail::HasTerms<decltype(inputs.run(f))>) {
+        const auto output = inputs.run(f);
+        auto terms = detail::plain_terms(output);
+        const double loss = call.plain(call.finish(detail::as_loss(std::get<0>(output))));
+        return std::tuple_cat(std::tuple<double, Gradient>(loss, inputs.gradients(call, call.gradient())),
+                              std::move(terms));
+    } else {
+        const double loss = call.plain(call.finish(detail::as_loss(inputs.run(f))));
+        return ValueAndGradient<Gradient>{loss, inputs.gradients(call, call.gradient())};
+    }
 }
 
 namespace detail {

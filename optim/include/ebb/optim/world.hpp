@@ -62,6 +62,7 @@ public:
     /// The mean loss of the whole batch and its gradient, the same on every rank.
     /// `f(model, shards...)`, or `f(shards...)` for a `Params`, gives the mean over this rank's rows of each tensor of
     /// `batch`. It draws noise of its own from `default_rng()`, and is not called on a rank that has no rows.
+    /// Extra terms that are doubles are averaged like the loss; others are this rank's own.
     /// The first call for a model does `broadcast`, and each does `average_state`, for the state that `model` holds.
     template <class F, detail::Tree T, std::same_as<Tensor>... Batch>
     auto value_and_gradient(F&& f, const T& model, const Tensor& first, const Batch&... rest) {
@@ -75,8 +76,16 @@ public:
         const Index count = shard_start(rows, rank() + 1) - shard_start(rows, rank());
         const detail::RankNoise noise(rank());
         using Result = decltype(local(first, rest...));
-        Result result = count > 0 ? local(shard(first), shard(rest)...) : Result{0, no_gradient(model)};
-        result.value = combine(model, result.gradient, result.value, count, rows);
+        Result result = count > 0 ? local(shard(first), shard(rest)...) : no_result<Result>(model);
+        if constexpr (detail::HasTerms<Result>) {
+            const auto combine_all = [&](double& loss, const auto& gradients, auto&... terms) {
+                loss = combine(model, gradients, loss, count, rows);
+                (average_term(terms, count), ...);
+            };
+            std::apply(combine_all, result);
+        } else {
+            result.value = combine(model, result.gradient, result.value, count, rows);
+        }
         return result;
     }
 
@@ -126,6 +135,22 @@ private:
         } else {
             return detail::rebuild(model, fill);
         }
+    }
+
+    template <class Result, class T>
+    static Result no_result(const T& model) {
+        if constexpr (detail::HasTerms<Result>) {
+            return [&]<class Gradient, class... Terms>(std::tuple<double, Gradient, Terms...>*) {
+                return Result(0.0, no_gradient(model), Terms{}...);
+            }(static_cast<Result*>(nullptr));
+        } else {
+            return {0, no_gradient(model)};
+        }
+    }
+
+    template <class Term>
+    void average_term([[maybe_unused]] Term& term, [[maybe_unused]] Index count) {
+        if constexpr (std::is_same_v<Term, double>) term = mean(term, count);
     }
 
     Index shard_start(Index rows, int of_rank) const {

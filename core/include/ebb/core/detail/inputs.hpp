@@ -14,6 +14,12 @@ concept Number = std::is_arithmetic_v<T>;
 template <class T>
 concept Scalar = Number<T> || std::derived_from<T, Real>;
 
+/// A loss with extra terms to log: a tuple or a pair.
+template <class T>
+concept HasTerms = requires {
+    std::tuple_size<T>::value;
+};
+
 template <class T>
 class Input {
     static_assert(sizeof(T) == 0,
@@ -122,13 +128,14 @@ class Inputs {
 public:
     explicit Inputs(Call& call, const Arguments&... arguments) : inputs_{Input<Arguments>(call, arguments)...} {}
 
-    /// Runs `f`. Its result comes back as a `Real` or a `Tensor`.
+    /// Runs `f`. Its result comes back as a `Real`, a `Tensor`, or the tuple that it was.
     template <class F>
     auto run(F& f) const {
         auto arguments = std::apply([](const auto&... input) { return std::tuple_cat(input.arguments()...); }, inputs_);
         using Result = std::remove_cvref_t<decltype(std::apply(f, arguments))>;
         try {
-            return static_cast<std::conditional_t<Scalar<Result>, Real, Tensor>>(std::apply(f, arguments));
+            using Single = std::conditional_t<Scalar<Result>, Real, Tensor>;
+            return static_cast<std::conditional_t<HasTerms<Result>, Result, Single>>(std::apply(f, arguments));
         } catch (LayerError& error) {
             const auto search = [&](const auto& input) {
                 if constexpr (requires { input.tree(); }) locate(error, input.tree());
@@ -154,5 +161,22 @@ private:
 
 inline const Real& as_loss(const Real& loss) { return loss; }
 inline Real as_loss(const Tensor& loss) { return only_element("gradient: the function's result", loss); }
+
+template <class T>
+auto plain_term(const T& term) {
+    if constexpr (std::derived_from<T, Real>) {
+        return value(term);
+    } else if constexpr (std::is_same_v<T, Tensor>) {
+        return stop_gradient(term);
+    } else {
+        return term;
+    }
+}
+
+/// All of `result` but the loss.
+template <HasTerms Result>
+auto plain_terms(const Result& result) {
+    return std::apply([](const auto&, const auto&... terms) { return std::make_tuple(plain_term(terms)...); }, result);
+}
 
 }  // namespace ebb::detail
