@@ -27,6 +27,10 @@ public:
         if (cell->frozen || seen_.find(cell) != nullptr) return;
         Cell* const gradient = find_gradient(grads_, *cell);
         if (gradient == nullptr) fail("{}: the Grads has no gradient for parameter '{}'", op_, path());
+        if (gradient->tensor.dtype() != param.dtype() || gradient->tensor.shape() != param.shape()) {
+            fail("{}: expected a gradient of {} {} for parameter '{}', got {} {}", op_, param.dtype(), param.shape(),
+                 path(), gradient->tensor.dtype(), gradient->tensor.shape());
+        }
         seen_.insert(cell, true);
         cells.push_back(cell);
         gradients.push_back(gradient);
