@@ -1,0 +1,166 @@
+"""The command line, and what a run consists of."""
+
+import argparse
+import os
+import re
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import asdict
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+from . import page, report, results, targets, workloads
+from .results import Results
+from .session import Pace, Session
+from .sides import BENCH, PEER_SIDES, BenchError, Side, own_sides
+from .worker import cores
+
+Job = tuple[str, Callable[[], None]]  # A name for the filter and for progress, and the work.
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./run bench", description="Times ebb, and checks it against its peers.")
+    add = parser.add_argument
+    add("filters", nargs="*", metavar="FILTER", help="run only the workloads whose names contain one of these")
+    add("--peers", action="store_true", help="install the peers from conda-forge, and run them in turn with ebb")
+    add("--peer", action="append", choices=PEER_SIDES, default=[], help="the same for this peer; may be repeated")
+    add("--threads", type=_counts, metavar="N,N", help="thread counts (default: 1,2, or 1 on a single core)")
+    add("--sweep", action="store_true", help="run the sweeps over width, batch and loop length instead")
+    add("--effort", type=_positive, default=1.0, metavar="X", help="time everything X times as long")
+    add("--json", type=Path, metavar="FILE", help="write all figures and verdicts to this file")
+    add("--load", type=Path, nargs="+", metavar="FILE", help="measure nothing: report these runs of --json as one")
+    add("--page", type=Path, metavar="FILE", help="rewrite the tables and the chart of this page")
+    return parser.parse_intermixed_args()
+
+
+def _counts(text: str) -> list[int]:
+    if not re.fullmatch(r"\d+(,\d+)*", text):
+        raise argparse.ArgumentTypeError(f"expected counts such as 1,2, got {text!r}")
+    return sorted({int(count) for count in text.split(",")})
+
+
+def _positive(text: str) -> float:
+    if not re.fullmatch(r"\d*\.?\d+", text) or float(text) == 0:
+        raise argparse.ArgumentTypeError(f"expected a positive number, got {text!r}")
+    return float(text)
+
+
+def _setup(build_dir: Path, peers: Sequence[Side]) -> dict[str, str]:
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    vectors = [flag for flag in ["avx2", "avx512f"] if flag in Path("/proc/cpuinfo").read_text().split()]
+    name = processor[1] if processor else os.uname().machine
+    setup = {"Processor": ", ".join([name, f"{len(os.sched_getaffinity(0))} cores", *vectors[-1:]])}
+    for record in build_dir.glob("CMakeFiles/*/CMakeCXXCompiler.cmake"):
+        setup["Compiler"] = " ".join(re.findall(r'CMAKE_CXX_COMPILER_(?:ID|VERSION) "(.*)"', record.read_text()))
+    if peers:
+        setup["Peers"] = ", ".join(peer.version for peer in peers)
+    return setup
+
+
+def _pace(rounds: int, seconds: float, effort: float) -> Pace:
+    return Pace(max(1, round(rounds * effort)), seconds * effort)
+
+
+def _standard_jobs(session: Session, ebb: Side, effort: float, serial_too: bool) -> Iterator[Job]:
+    for workload in workloads.WORKLOADS.values():
+        pace = _pace(5, 0.25, effort)
+        yield workload.name, partial(session.compare, "workloads", workload.name, pace, workload.tolerance)
+    if not serial_too:
+        return
+    for name in dict.fromkeys(case.partition("/")[0] for case in session.cases(ebb)):
+        if name.startswith("distribution_"):
+            yield name, partial(session.compare, "distributions", name, _pace(3, 0.03, effort), None, sides=["ebb"])
+    for loop in workloads.LOOP_OPERATIONS:
+        sizes = [workloads.TAPE_LENGTH]
+        yield (
+            f"tape of {loop}",
+            partial(session.compare, "tape", loop, Pace(0, 0), workloads.F64, sizes, ["ebb", "stan"]),
+        )
+
+
+def _sweep_jobs(session: Session, effort: float, serial_too: bool) -> Iterator[Job]:
+    compare = partial(session.compare, "sweep", pace=_pace(3, 0.06, effort))
+    for width, batch in product(workloads.SWEEP_WIDTHS, workloads.SWEEP_BATCHES):
+        job = partial(compare, "sweep_network", tolerance=workloads.F32_WITH_KINKS, sizes=[width, batch])
+        yield f"network {width}x{batch}", partial(job, sides=["ebb", "libtorch"])
+    for loop, length in product(workloads.LOOP_OPERATIONS if serial_too else [], workloads.SWEEP_LENGTHS):
+        yield f"{loop} {length}", partial(compare, loop, tolerance=workloads.F64, sizes=[length], sides=["ebb", "stan"])
+
+
+def _measure(arguments: argparse.Namespace) -> Results:
+    counts = arguments.threads or [1, 2][: len(os.sched_getaffinity(0))]
+    for threads in counts:
+        cores(threads)  # Refuses a bad count before anything is installed or timed.
+    if "EBB_BUILD_DIR" not in os.environ:
+        raise BenchError(f"start this as `{BENCH.parent / 'run'} bench`, or set EBB_BUILD_DIR to a build of ebb_bench")
+    build_dir = Path(os.environ["EBB_BUILD_DIR"])
+    own = own_sides(build_dir)
+    every_peer = ["libtorch", "stan"] if arguments.sweep else list(PEER_SIDES)
+    peers = [PEER_SIDES[name]() for name in dict.fromkeys(every_peer if arguments.peers else arguments.peer)]
+
+    measured = Results(_setup(build_dir, peers))
+    for threads in counts:
+        with closing(Session([*own, *peers], threads, measured)) as session:
+            serial_too = threads == counts[0]  # What never uses a second thread is run once.
+            jobs = (
+                _sweep_jobs(session, arguments.effort, serial_too)
+                if arguments.sweep
+                else _standard_jobs(session, own[0], arguments.effort, serial_too)
+            )
+            chosen = [job for job in jobs if any(part in job[0] for part in arguments.filters or [""])]
+            if not chosen and serial_too:
+                raise BenchError(f"no workload's name contains {' or '.join(arguments.filters)}")
+            session.measure_peak()
+            for done, (name, work) in enumerate(chosen):
+                _progress(f"{report.on(threads)}, {done + 1} of {len(chosen)}: {name}")
+                work()
+            session.measure_peak()
+    _progress("")
+    return measured
+
+
+def _progress(line: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+
+
+def _load(paths: Sequence[Path]) -> Results:
+    joined = Results({})
+    for path in paths:
+        try:
+            joined.add(results.load(path))
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise BenchError(f"{path} was not written by --json: {error!r}") from error
+    return joined
+
+
+def _derived(measured: Results) -> dict[str, object]:
+    counts = measured.thread_counts
+    return {
+        "ratios": {n: {name: ratio for name, (ratio, _) in targets.ratios(measured, n).items()} for n in counts},
+        "geometric_means": {n: targets.geometric_mean(measured, n) for n in counts},
+        "verdicts": [asdict(verdict) for verdict in targets.verdicts(measured)],
+    }
+
+
+def main() -> int:
+    """The status is 1 if a side failed or disagreed with ebb. A missed target is reported, and is no failure."""
+    arguments = _arguments()
+    # Workers are stopped between turns, and must not be left so.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        measured = _load(arguments.load) if arguments.load else _measure(arguments)
+        print(report.text(measured))
+        if arguments.json:
+            results.save(measured, _derived(measured), arguments.json)
+        if arguments.page:
+            page.update(arguments.page, measured)
+    except (BenchError, OSError) as error:
+        print(f"bench: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 1 if measured.failures else 0

@@ -1,0 +1,99 @@
+"""Turns timings into ratios, and says which targets hold."""
+
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from .results import Comparison, Results, Timing
+from .workloads import WORKLOADS
+
+NOISE = 1.05  # Two times within this factor count as equal.
+
+
+@dataclass(frozen=True)
+class Verdict:
+    claim: str
+    measured: str
+    met: bool
+
+
+def headline(comparison: Comparison) -> Timing | None:
+    """The slowest of ebb's ways to write the workload without `compile`."""
+    workload = WORKLOADS[comparison.workload]
+    ours = [timing for timing in comparison.of("ebb") if workload.is_headline(timing.variant)]
+    return max(ours, key=lambda timing: timing.median, default=None)
+
+
+def ratios(results: Results, threads: int) -> dict[str, tuple[float, Timing]]:
+    """For each workload that has a peer: the fastest one's time over ebb's, and that peer."""
+    pairs = [(each.workload, headline(each), each.fastest()) for each in results.section("workloads", threads)]
+    return {name: (peer.median / ours.median, peer) for name, ours, peer in pairs if ours and peer}
+
+
+def geometric_mean(results: Results, threads: int) -> float | None:
+    found = [ratio for ratio, _ in ratios(results, threads).values()]
+    return statistics.geometric_mean(found) if found else None
+
+
+def share_of_peak(results: Results, comparison: Comparison, timing: Timing) -> float | None:
+    """The arithmetic of the workload's matrix products, over what the machine could do in that time."""
+    products = comparison.fastest("limit")
+    if products is None or products.flops is None:
+        return None
+    in_f64 = comparison.workload in {"dense_10", "vae_f64"}
+    return products.flops / timing.median / (results.peak_flops[comparison.threads] / (2 if in_f64 else 1))
+
+
+def ratio_verdict(comparison: Comparison, timing: Timing) -> Verdict | None:
+    workload = WORKLOADS[comparison.workload]
+    target = workload.target_of(timing.variant, comparison.threads)
+    peer = comparison.fastest(workload.against)
+    if target is None or peer is None:
+        return None
+    ratio = peer.median / timing.median
+    claim = f"{workload.name}/{timing.variant} on {comparison.threads} thread(s) is {target:g}x {peer.label}"
+    return Verdict(claim, f"{ratio:.2f}x", ratio >= target)
+
+
+def _workload_verdicts(comparison: Comparison, on_one_thread: Comparison | None) -> Iterator[Verdict]:
+    threads = f"on {comparison.threads} thread(s)"
+    for timing in comparison.of("ebb"):
+        name = f"{comparison.workload}/{timing.variant} {threads}"
+        if verdict := ratio_verdict(comparison, timing):
+            yield verdict
+        if comparison.threads > 1 and on_one_thread and (single := on_one_thread.variant(timing.variant)):
+            factor = timing.median / single.median
+            yield Verdict(f"{name} is no slower than on one", f"{factor:.2f} of the time", factor <= NOISE)
+        if comparison.workload.startswith("hmc_"):
+            yield Verdict(f"{name} takes under 1 s", f"{timing.median:.3f} s", timing.median < 1)
+        elif timing.allocations is not None:
+            yield Verdict(f"{name} allocates nothing", f"{timing.allocations:g} a call", timing.allocations == 0)
+
+    explicit, implicit = comparison.variant("explicit"), comparison.variant("implicit")
+    if explicit and implicit:
+        faster, slower = sorted([explicit.median, implicit.median])
+        claim = f"{comparison.workload} {threads}: the two styles are within 5% or 0.3 us"
+        yield Verdict(claim, f"{slower / faster - 1:.1%} apart", slower <= max(faster * NOISE, faster + 0.3e-6))
+
+    ours, products = headline(comparison), comparison.fastest("limit")
+    if comparison.workload == "mlp_large" and ours and products:
+        factor = ours.median / products.median
+        yield Verdict(f"mlp_large {threads} is within 5% of its products", f"{factor - 1:+.1%}", factor <= NOISE)
+
+
+def verdicts(results: Results) -> Iterator[Verdict]:
+    single = {comparison.workload: comparison for comparison in results.section("workloads", 1)}
+    for comparison in results.section("workloads"):
+        yield from _workload_verdicts(comparison, single.get(comparison.workload))
+    for comparison in results.section("distributions"):
+        logpdf, reverse = comparison.variant("logpdf"), comparison.variant("reverse")
+        if logpdf and reverse:
+            factor = reverse.median / logpdf.median
+            claim = f"{comparison.workload}: the gradient costs at most 5 times the logpdf"
+            yield Verdict(claim, f"{factor:.1f} times", factor <= 5)
+    for comparison in results.section("sweep"):
+        ours, libtorch = comparison.fastest("ebb"), comparison.fastest("libtorch")
+        if ours and libtorch:
+            width, batch = comparison.sizes
+            claim = f"width {width}, batch {batch} on {comparison.threads} thread(s) is at most 5% behind libtorch"
+            yield Verdict(claim, f"{libtorch.median / ours.median:.2f}x", ours.median <= NOISE * libtorch.median)

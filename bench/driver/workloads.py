@@ -1,0 +1,65 @@
+"""The workloads and their targets. A target is a peer's time over ebb's, both from one run on the same threads."""
+
+from dataclasses import dataclass, field
+
+# How far a value, or an array in norm, may be from ebb's. In f32 a relu's input may round to the other side of
+# zero, and Adam's first steps turn the rounding of a tiny gradient into a whole step.
+F64 = 1e-9
+F32 = 1e-4
+F32_WITH_KINKS = 2e-3
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    tolerance: float
+    target: float
+    against: str | None = None  # The side that the target names. By default, the fastest peer.
+    variant_targets: dict[str, float] = field(default_factory=dict)
+    target_on_two_threads: bool = False
+
+    def target_of(self, variant: str, threads: int) -> float | None:
+        if threads > 1 and not self.target_on_two_threads:
+            return None
+        return self.variant_targets.get(variant, None if variant == "compiled" else self.target)
+
+    def is_headline(self, variant: str) -> bool:
+        """Whether a variant is the workload as the peers have it. The slowest of those stands for the workload."""
+        return variant != "compiled" and variant not in self.variant_targets
+
+
+WORKLOADS = {
+    workload.name: workload
+    for workload in [
+        Workload("mlp_small", F32, 2),
+        Workload("mlp_large", F32, 1, target_on_two_threads=True),
+        Workload("dense_10", F64, 1),
+        Workload("dense_128", F32, 8),
+        Workload("pullback_10", F64, 0.5, against="limit"),
+        Workload("vae_f32", F32, 1.25, target_on_two_threads=True),
+        Workload("vae_f64", F64, 1.15),
+        Workload("step_vae", F32_WITH_KINKS, 1.2, target_on_two_threads=True),
+        Workload("step_mnist", F32_WITH_KINKS, 1.15, target_on_two_threads=True),
+        Workload("step_tiny", F32_WITH_KINKS, 8),
+        Workload("predict_1", F32, 1.5, against="libtorch"),
+        Workload("index_sum", F64, 1.4),
+        Workload("loop_add", F64, 1.5),
+        Workload("rosenbrock", F64, 5, against="stan"),
+        Workload("normal_loop", F64, 3),
+        Workload("mvnormal", F64, 4),
+        Workload("mvnormal_cov", F64, 3),
+        Workload("bnn_unlinked", F64, 1, variant_targets={"model": 0.5}),
+        Workload("bnn_linked", F64, 1, variant_targets={"model": 0.5}),
+        Workload("hmc_mvnormal", F64, 2),
+        Workload("hmc_normals", F64, 2),
+        Workload("elementwise", F32, 1, variant_targets={"compiled": 4}),
+    ]
+}
+
+SWEEP_WIDTHS = [4, 7, 16, 33, 64, 127, 256, 513, 1024, 2048]
+SWEEP_BATCHES = [1, 3, 16, 61, 256, 1023, 4096]
+SWEEP_LENGTHS = [10**power for power in range(2, 8)]
+
+# The scalar operations in one turn of each loop, as it is written.
+LOOP_OPERATIONS = {"index_sum": 1, "rosenbrock": 8}
+TAPE_LENGTH = 10**6
