@@ -1,0 +1,21 @@
+# ebb_bench is ebb's side of the benchmark. ebb_bench_limits holds what it is held against, without ebb.
+# The peers are built by bench/run, each with the compiler of its own environment.
+
+ebb_find_sources(harness harness)
+add_library(ebb_bench_harness OBJECT ${harness})
+ebb_tune(ebb_bench_harness 3)
+
+ebb_find_sources(limits limits)
+add_executable(ebb_bench_limits ${limits})
+target_link_libraries(ebb_bench_limits PRIVATE ebb_bench_harness DNNL::dnnl Eigen3::Eigen OpenMP::OpenMP_CXX)
+# GCC warns of the deliberately undefined lanes in its own AVX-512 intrinsics, once Eigen has inlined them.
+target_compile_options(ebb_bench_limits PRIVATE
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized>)
+ebb_tune(ebb_bench_limits 3)
+
+ebb_find_sources(workloads workloads)
+add_executable(ebb_bench ${workloads})
+target_link_libraries(ebb_bench PRIVATE ebb_bench_harness ebb::ebb)
+ebb_tune(ebb_bench 3)
+
+add_dependencies(ebb_bench ebb_bench_limits)

@@ -1,0 +1,9 @@
+#include "workloads.hpp"
+
+int main(int argc, char** argv) {
+    bench::Suite suite;
+    bench::add_networks(suite);
+    bench::add_loops(suite);
+    bench::add_elementwise(suite);
+    return bench::run(suite, argc, argv);
+}

@@ -1,0 +1,12 @@
+// ebb's side of the benchmark. Each workload is written as a user would write it, through the public interface.
+#pragma once
+
+#include "../harness/harness.hpp"
+
+namespace bench {
+
+void add_networks(Suite& suite);
+void add_loops(Suite& suite);
+void add_elementwise(Suite& suite);
+
+}  // namespace bench
