@@ -137,6 +137,9 @@ TEST_CASE("A Chain is built, sliced and edited at run time") {
     Chain nested{model, relu};
     nested[0] = nested.at<Chain>(0)[0];
     CHECK(parameter_count(nested) == 12);
+    Chain outer{model.slice(0, 2), relu, relu};
+    outer = outer.at<Chain>(0);
+    CHECK(same(outer(x), model.slice(0, 2)(x)));
 }
 
 TEST_CASE("A Param captured by a lambda in a Chain is reported") {
@@ -148,7 +151,7 @@ TEST_CASE("A wrong shape names the layer's path and both shapes") {
     const Tensor x = ones({4, 2});
     const Chain broken{Dense{2, 3}, relu, Chain{Dropout{0}, Dense{5, 1}}};
     CHECK_ERROR(broken(x), "2.1", "Dense{5, 1}", "[..., 5]", "[4, 3]");
-    CHECK_ERROR(broken(cast(x, f64)), "0", "f32", "f64");
+    CHECK_ERROR(broken(cast(x, f64)), "layer 0:", "f32", "f64");
 
     const Model model{broken, {Dense{2, 1}, Dense{7, 1}}, {}};
     CHECK_ERROR(gradient([&](const Model& m) { return sum(m.encoder(x)); }, model), "encoder.2.1", "[4, 3]");

@@ -18,6 +18,15 @@ public:
     Chain(std::initializer_list<AnyLayer> layers);
     explicit Chain(const std::vector<AnyLayer>& layers) : layers_(layers.begin(), layers.end()) {}
 
+    Chain(const Chain&) = default;
+    Chain(Chain&&) = default;
+    /// By value, since `other` may be one of this chain's own layers.
+    Chain& operator=(Chain other) noexcept {
+        layers_.swap(other.layers_);
+        return *this;
+    }
+    ~Chain() = default;
+
     /// Appends a layer. References from `at` and `[]` do not outlive this.
     void push_back(const AnyLayer& layer) { layers_.push_back(layer); }
 
