@@ -20,7 +20,7 @@ Chain mlp() {
                     SkipConnection{Chain{LayerNorm{32}, Dense{32, 32, gelu}}}, Dense{32, 4}, softmax});
 }
 
-/// Its second convolution and its first product are large enough for oneDNN.
+/// Its second convolution is large enough for oneDNN.
 Chain convolutional() {
     return resting({Conv2d{1, 16, 3, relu}, MaxPool2d{2}, Conv2d{16, 32, 3, tanh}, Flatten{}, Dropout{0.5},
                     Dense{800, 300, relu}, Dense{300, 4}});

@@ -100,10 +100,13 @@ struct Key {
 };
 
 /// oneDNN's call costs microseconds and reaches for the heap, and its kernels fill their vectors with channels.
+/// A window of one element is a plain product, which the reorders would only slow down.
 bool pays(const Convolution& sizes) {
     const double work = static_cast<double>(element_count(sizes.weight_shape())) *
                         static_cast<double>(sizes.batch * sizes.output.area());
-    return work >= 1e6 && sizes.out_channels >= 8;
+    const bool depthwise = sizes.groups == sizes.in_channels && sizes.groups == sizes.out_channels;
+    const bool wide = sizes.in_channels / sizes.groups >= 4 && sizes.out_channels / sizes.groups >= 8;
+    return work >= 1e6 && sizes.window.size != 1 && (depthwise ? sizes.groups >= 8 : wide);
 }
 
 /// Transposed convolutions have windows outside the padded image, and oneDNN is little used where they lie wholly in
