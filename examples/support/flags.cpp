@@ -85,6 +85,15 @@ Flags& Flags::add(const std::string& name, std::filesystem::path& value, const s
     return *this;
 }
 
+Flags& Flags::add(const std::string& name, std::optional<std::filesystem::path>& value, const std::string& help) {
+    const auto read = [&value](const CLI::results_t& texts) {
+        value = texts.empty() ? "" : texts.back();
+        return true;
+    };
+    app_->add_option(name, CLI::callback_t(read), help)->expected(0, 1)->type_name("[PATH]");
+    return *this;
+}
+
 Flags& Flags::add(const std::string& name, bool& value, const std::string& help) {
     app_->add_flag(name, value, help);
     return *this;

@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,8 @@ public:
     Flags& add(const std::string& name, std::string& value, const std::string& help,
                const std::vector<std::string>& choices = {});
     Flags& add(const std::string& name, std::filesystem::path& value, const std::string& help);
+    /// A flag whose path may be left out, and is then empty.
+    Flags& add(const std::string& name, std::optional<std::filesystem::path>& value, const std::string& help);
     /// A switch, which takes no value.
     Flags& add(const std::string& name, bool& value, const std::string& help);
 

@@ -12,7 +12,7 @@ namespace examples {
 
 namespace {
 
-constexpr double capital_height = 14, letter_gap = 3.4, space_width = 2.5;
+constexpr double capital_height = 14, letter_gap = 3.8, space_width = 2;
 
 // Printable ASCII in order, on a grid where small letters are 10 high and capitals 14. "x y" moves the pen to a point,
 // "@ x y rx ry from to" takes it round an ellipse between two angles in degrees, and "|" lifts it.

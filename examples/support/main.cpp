@@ -9,7 +9,7 @@ namespace examples {
 
 int run_main(const std::function<void()>& body) {
     // Lines reach a pipe or a log as they are printed, and in order with the errors.
-    std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
+    [[maybe_unused]] static const int once = std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
     try {
         body();
         return 0;

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <functional>
+
+#include "ebb/optim/world.hpp"
+
+namespace examples {
+
+/// `run_main` for a program that `mpirun` may start several times over. Only rank 0's standard output is shown, and an
+/// error that all ranks share is printed once.
+int run_ranks(const std::function<void(ebb::World&)>& body);
+
+/// Does `work` on rank 0 alone. If it throws, so does every rank.
+void on_root(ebb::World& world, const std::function<void()>& work);
+
+}  // namespace examples

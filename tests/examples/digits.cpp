@@ -1,0 +1,218 @@
+#include <ebb/io.hpp>
+
+#include "program.hpp"
+#include "support/catch.hpp"
+#include "support/idx_bytes.hpp"
+
+using namespace ebb;
+namespace fs = std::filesystem;
+
+namespace {
+
+/// Writes 150 training and 30 test digits of the sample into `inner`.
+void write_few_digits(const TemporaryFolder& folder, const fs::path& inner = "few") {
+    static const Mnist sample = load_mnist(EBB_SAMPLE_DATA);
+    const auto write = [&](const std::string& split, const LabelledImages& all, std::uint32_t count) {
+        const auto [images, labels] = *batches(all, count, {.seed = 1}).begin();
+        const auto bytes = [](const Tensor& x) { return std::string(x.to_vector<char>().data(), x.size()); };
+        folder.write(inner / (split + "-images-idx3-ubyte"), idx_bytes(0x08, {count, 28, 28}, bytes(images)));
+        folder.write(inner / (split + "-labels-idx1-ubyte"), idx_bytes(0x08, {count}, bytes(labels)));
+    };
+    write("train", sample.train, 150);
+    write("t10k", sample.test, 30);
+}
+
+Outcome succeed(const TemporaryFolder& folder, const std::string& name, const Arguments& arguments = {}) {
+    Outcome outcome = run(folder, name, arguments);
+    INFO(outcome.out << outcome.err);
+    REQUIRE(outcome.status == 0);
+    return outcome;
+}
+
+void check_refusal(const Outcome& outcome, const std::string& problem) {
+    CHECK(outcome.status == 1);
+    CHECK_THAT(outcome.err, StartsWith("error: ") && ContainsSubstring(problem));
+    CHECK(outcome.err.find('\n') + 1 == outcome.err.size());
+    CHECK_THAT(outcome.out, !ContainsSubstring("epoch 1/"));
+}
+
+double number_after(const std::string& text, const std::string& lead) {
+    REQUIRE_THAT(text, ContainsSubstring(lead));
+    return std::stod(text.substr(text.rfind(lead) + lead.size()));
+}
+
+bool same_file(const TemporaryFolder& folder, const fs::path& one, const fs::path& other, const fs::path& name) {
+    return file_bytes(folder / one / name) == file_bytes(folder / other / name);
+}
+
+/// The metrics without their last column, the seconds.
+std::string timeless_metrics(const fs::path& out) {
+    std::ifstream file(out / "metrics.csv");
+    std::string text;
+    for (std::string line; std::getline(file, line);) text += line.substr(0, line.rfind(',')) + '\n';
+    return text;
+}
+
+void check_picture(const fs::path& path) {
+    const Tensor image = read_png(path);
+    CHECK(image.shape(0) > 100);
+    CHECK(value(mean(image < 128)) > 0.002);
+}
+
+}  // namespace
+
+TEST_CASE("first learns a sine wave") {
+    const TemporaryFolder folder;
+    CHECK_THAT(number_after(succeed(folder, "first").last_line(), "sin(1) is about "), WithinAbs(0.841, 0.06));
+}
+
+TEST_CASE("mlp learns the sample, alike in both styles") {
+    const TemporaryFolder folder;
+    const Outcome outcome = succeed(folder, "mlp", {"--epochs", "3"});
+    CHECK_THAT(outcome.out, StartsWith("data: 4000 training and 1000 test images") && ContainsSubstring("(the sample"));
+    CHECK(outcome.out.find_first_of("\r\x1b") == std::string::npos);
+    CHECK(number_after(outcome.last_line(), "test accuracy ") > 88);
+    CHECK_THAT(outcome.last_line(), EndsWith("%\n"));
+    check_picture(folder / "out/mlp/curves.png");
+    check_picture(folder / "out/mlp/mistakes.png");
+    CHECK_THAT(timeless_metrics(folder / "out/mlp"),
+               StartsWith("epoch,train_loss,test_loss,test_accuracy\n1,") && ContainsSubstring("\n3,"));
+
+    succeed(folder, "mlp", {"--epochs", "3", "--style", "implicit", "--out", "implicit"});
+    CHECK(same_file(folder, "out/mlp", "implicit", "model.safetensors"));
+}
+
+TEST_CASE("LeNet learns the sample") {
+    const TemporaryFolder folder;
+    const Outcome outcome = succeed(folder, "mlp", {"--model", "lenet", "--epochs", "1", "--batch", "32"});
+    CHECK_THAT(outcome.out, ContainsSubstring("Conv2d"));
+    CHECK(number_after(outcome.last_line(), "test accuracy ") > 80);
+}
+
+TEST_CASE("vae learns the sample, and samples from its checkpoint") {
+    const TemporaryFolder folder;
+    const Outcome outcome = succeed(folder, "vae", {"--epochs", "2", "--latent", "8"});
+    // An untrained decoder costs 784 ln 2 = 543 nats.
+    CHECK(number_after(outcome.last_line(), "test -ELBO ") < 215);
+    for (const char* name : {"samples.png", "reconstructions.png", "walk.png", "loss.png"})
+        check_picture(folder / "out/vae" / name);
+
+    const std::string checkpoint = file_bytes(folder / "out/vae/checkpoint.safetensors");
+    CHECK_THAT(succeed(folder, "vae", {"--sample"}).out, !ContainsSubstring("epoch"));
+    succeed(folder, "vae", {"--sample", "out/vae/checkpoint.safetensors", "--out", "same"});
+    succeed(folder, "vae", {"--sample", "out/vae", "--out", "other", "--seed", "2"});
+    CHECK(same_file(folder, "out/vae", "same", "samples.png"));
+    CHECK_FALSE(same_file(folder, "out/vae", "other", "samples.png"));
+    CHECK((checkpoint == file_bytes(folder / "out/vae/checkpoint.safetensors")));
+}
+
+TEST_CASE("annealing lets the KL term grow") {
+    const TemporaryFolder folder;
+    write_few_digits(folder);
+    const auto kl = [&](const std::string& anneal) {
+        const Arguments arguments{"--data", "few", "--epochs", "1", "--batch", "10", "--anneal", anneal};
+        return number_after(succeed(folder, "vae", arguments).out, "test_kl ");
+    };
+    CHECK(kl("1000") > 2 * kl("0"));
+}
+
+TEST_CASE("the data comes from --data, else from the cache") {
+    const TemporaryFolder folder;
+    write_few_digits(folder, "ebb/mnist");
+    write_few_digits(folder);
+    CHECK_THAT(succeed(folder, "mlp", {"--epochs", "1"}).out, ContainsSubstring("ebb/mnist (the cache)"));
+    CHECK_THAT(succeed(folder, "mlp", {"--epochs", "1", "--data", "few"}).out, ContainsSubstring("few\n"));
+}
+
+TEST_CASE("one image is enough, and no mistake to draw is no error") {
+    const TemporaryFolder folder;
+    for (const std::string split : {"train", "t10k"}) {
+        folder.write(split + "-images-idx3-ubyte", blank_digits(1));
+        folder.write(split + "-labels-idx1-ubyte", digit_labels(1));
+    }
+    CHECK(succeed(folder, "mlp", {"--data", ".", "--epochs", "1"}).last_line() == "test accuracy 100.00%\n");
+    succeed(folder, "vae", {"--data", ".", "--epochs", "1", "--latent", "1"});
+}
+
+TEST_CASE("a run that is stopped or killed, and resumed, ends as an unbroken one") {
+    const std::string name = GENERATE("mlp", "vae");
+    const int signal = GENERATE(SIGINT, SIGKILL);
+    const TemporaryFolder folder;
+    write_few_digits(folder);
+    Arguments settings{"--data", "few", "--batch", "32", "--seed", "7", "--lr", "0.002"};
+    if (name == "vae") settings = settings + Arguments{"--latent", "3", "--anneal", "2.5"};
+
+    Program program(folder, name, settings + Arguments{"--epochs", "1000", "--out", "broken"});
+    REQUIRE(program.wait_for("epoch 1/"));
+    const Outcome stopped = program.stop(signal);
+    CHECK(stopped.status == 128 + signal);
+    if (signal == SIGINT) CHECK_THAT(stopped.last_line(), StartsWith("stopped at step"));
+
+    // The settings come back from the checkpoint.
+    const std::string epochs = std::to_string(static_cast<int>(number_after(stopped.out, "\nepoch ")) + 2);
+    const Outcome resumed = succeed(folder, name, {"--resume", "--epochs", epochs, "--out", "broken"});
+    const Outcome unbroken = succeed(folder, name, settings + Arguments{"--epochs", epochs, "--out", "unbroken"});
+    CHECK_THAT(resumed.out, !ContainsSubstring("epoch 1/"));
+    CHECK(resumed.last_line() == unbroken.last_line());
+    CHECK(same_file(folder, "broken", "unbroken", "model.safetensors"));
+    CHECK(timeless_metrics(folder / "broken") == timeless_metrics(folder / "unbroken"));
+}
+
+TEST_CASE("a resumed run refuses what would make it another run") {
+    const TemporaryFolder folder;
+    write_few_digits(folder);
+    const Outcome first = succeed(folder, "mlp", {"--data", "few", "--epochs", "2"});
+    CHECK(succeed(folder, "mlp", {"--resume"}).last_line() == first.last_line());
+    check_refusal(run(folder, "mlp", {"--resume", "--batch", "5"}),
+                  "started with --batch 128, and cannot go on with 5");
+    check_refusal(run(folder, "mlp", {"--resume", "--model", "lenet"}), "started with --model mlp");
+    check_refusal(run(folder, "mlp", {"--resume", "--data", EBB_SAMPLE_DATA}), "trained on other data");
+    check_refusal(run(folder, "mlp", {"--resume", "--epochs", "1"}), "past 1 already");
+    check_refusal(run(folder, "vae", {"--resume", "out/mlp"}), "latent");
+    fs::resize_file(folder / "out/mlp/checkpoint.safetensors", 100'000);
+    check_refusal(run(folder, "mlp", {"--resume"}), "checkpoint.safetensors");
+}
+
+TEST_CASE("a loss that turns NaN stops the run, and spares the checkpoint") {
+    const std::string name = GENERATE("mlp", "vae");
+    const TemporaryFolder folder;
+    write_few_digits(folder);
+    succeed(folder, name, {"--data", "few", "--epochs", "1", "--out", "run"});
+    const std::string checkpoint = file_bytes(folder / "run/checkpoint.safetensors");
+    check_refusal(run(folder, name, {"--resume", "--epochs", "3", "--lr", "1e30", "--out", "run"}),
+                  "the loss became NaN");
+    CHECK((checkpoint == file_bytes(folder / "run/checkpoint.safetensors")));
+}
+
+TEST_CASE("bad input gives one line, before training starts") {
+    const std::string name = GENERATE("mlp", "vae");
+    const TemporaryFolder folder;
+    const auto refuses = [&](const Arguments& arguments, const std::string& problem) {
+        INFO(name << ' ' << arguments.front());
+        check_refusal(run(folder, name, arguments), problem);
+    };
+    refuses({"--epoch", "1"}, "--epoch");
+    refuses({"--epochs"}, "--epochs");
+    refuses({"--epochs", "0"}, "--epochs: expected a whole number from 1");
+    refuses({"--batch", "1.5"}, "got \"1.5\"");
+    refuses({"--lr", "nan"}, "--lr: expected a finite number");
+    refuses({"--seed", "-1"}, "--seed");
+    refuses({"--threads", "99999999999"}, "--threads");
+    refuses({name == "mlp" ? "--style" : "--latent", "none"}, "got \"none\"");
+    refuses({"--out", folder.write("file", "") / "inner"}, "--out: cannot write in");
+    fs::create_directories(folder / "taken/checkpoint.safetensors");
+    refuses({"--out", "taken"}, "checkpoint.safetensors");
+    refuses({"--resume"}, "checkpoint.safetensors: cannot read");
+    refuses({"--data", "absent"}, "absent: expected a folder");
+
+    const auto refuses_file = [&](const std::string& file, const std::string& bytes, const std::string& problem) {
+        write_few_digits(folder);
+        folder.write("few/" + file, bytes);
+        refuses({"--data", "few"}, file + ": " + problem);
+    };
+    refuses_file("t10k-images-idx3-ubyte", blank_digits(30).substr(0, 999), "truncated");
+    refuses_file("train-images-idx3-ubyte", digit_labels(150), "expected images");
+    refuses_file("train-labels-idx1-ubyte", digit_labels(149), "expected 150 labels");
+
+    CHECK_THAT(succeed(folder, name, {"--help"}).out, ContainsSubstring("--resume"));
+}
