@@ -120,6 +120,7 @@ std::optional<Number> parse_number(std::string_view cell, char decimal) {
         cell.remove_prefix(1);
     }
     minuses += take_prefix(cell, minus_signs).empty() ? 0 : 1;
+    minuses += take_suffix(cell, minus_signs).empty() ? 0 : 1;
     std::string_view unit = take_prefix(cell, currencies);
     if (unit.empty()) unit = take_suffix(cell, currencies);
     const bool percent = unit.empty() && cell.ends_with('%');

@@ -15,17 +15,13 @@ using detail::Column, detail::contents_of, detail::excerpt, detail::fail;
 
 constexpr double absent = std::numeric_limits<double>::quiet_NaN();
 
-std::string place(const Table& table, std::string_view column, Index row) {
-    return contents_of(table).place(contents_of(table).column(column), row);
-}
-
 /// Finite numbers, and NaN for the missing ones if those are allowed.
 std::vector<double> measurements(const Table& table, std::string_view column, bool impute) {
     const NumberOptions options{.dtype = f64, .missing = impute ? std::optional(absent) : std::nullopt};
     std::vector<double> values = table.numbers(column, options).to_vector();
     const auto infinite = std::find_if(values.begin(), values.end(), [](double x) { return std::isinf(x); });
     if (infinite == values.end()) return values;
-    fail("{}: expected a finite number, got {}", place(table, column, infinite - values.begin()), *infinite);
+    fail("{}: expected a finite number, got {}", table.place(infinite - values.begin(), column), *infinite);
 }
 
 void warn_of_unknown(const Table& table, std::string_view column, const std::vector<Index>& labels) {
@@ -34,7 +30,7 @@ void warn_of_unknown(const Table& table, std::string_view column, const std::vec
     const Index row = std::find(labels.begin(), labels.end(), -1) - labels.begin();
     detail::write_log(LogLevel::warning,
                       fmt::format("{}: {} is a new category, and counts as none of the known ones ({} such cells)",
-                                  place(table, column, row), excerpt(contents_of(table).column(column)[row]), count));
+                                  table.place(row, column), excerpt(contents_of(table).column(column)[row]), count));
 }
 
 }  // namespace
@@ -65,7 +61,7 @@ Categories Categories::fit(const Table& table, std::string_view column, const Ca
         const std::string_view name = ordered.try_emplace({number ? number->value : INFINITY, key}, cell).first->second;
         if (name == cell || key.empty() || std::exchange(warned, true)) continue;
         detail::write_log(LogLevel::warning, fmt::format("{}: {} counts as {}, since letter case is ignored",
-                                                         place(table, column, row), excerpt(cell), excerpt(name)));
+                                                         table.place(row, column), excerpt(cell), excerpt(name)));
     }
     for (const auto& [order, name] : ordered) {
         fitted.keys_.push_back(order.second);
@@ -83,7 +79,7 @@ Tensor Categories::encode(const Table& table, std::string_view column, std::opti
     for (std::size_t row = 0; row < cells.size(); ++row) {
         const auto found = label_of.find(key(cells[row], cells.decimal));
         if (found == label_of.end() && !unknown) {
-            fail("{}: {} is none of the {} known categories", place(table, column, row), excerpt(cells[row]), size());
+            fail("{}: {} is none of the {} known categories", table.place(row, column), excerpt(cells[row]), size());
         }
         labels[row] = found == label_of.end() ? *unknown : found->second;
     }

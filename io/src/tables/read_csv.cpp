@@ -54,10 +54,10 @@ void choose_decimal_marks(std::vector<Column>& columns, char separator) {
         anywhere.comma |= seen.comma;
     }
     for (Column& column : columns) {
-        if (column.decimal == 0) column.decimal = anywhere.only();
-        // Where commas separate cells, a point is a decimal point.
-        const bool has_commas = column.cells.find(',') != std::string::npos;
-        if (column.decimal == 0 && separator == ',' && !anywhere.comma && !has_commas) column.decimal = '.';
+        if (column.decimal != 0) continue;
+        // Where commas separate cells, a point is a decimal point unless another column casts doubt on that.
+        const bool favours_points = separator == ',' && column.cells.find(',') == std::string::npos;
+        column.decimal = !favours_points ? anywhere.only() : anywhere.comma ? '\0' : '.';
     }
 }
 
@@ -132,7 +132,7 @@ private:
 
     /// A title or a note has fewer cells than the table, or is padded to its width with empty ones.
     static bool is_title(const Record& record, const Layout& layout) {
-        if (layout.width == 1) return record.cells[0].starts_with("# ");
+        if (layout.width == 1) return false;
         const bool names_all_but_an_index = record.cells[0].empty() && record.filled() + 1 == layout.most_filled;
         if (record.filled() >= layout.most_filled || names_all_but_an_index) return false;
         return record.cells.size() < layout.width || 2 * record.filled() <= layout.most_filled;
@@ -147,8 +147,6 @@ private:
             if (header_.filled() > 2 && header_.filled() + 1 >= layout.most_filled) break;
             write_log(LogLevel::info, fmt::format("{}: line {} is skipped as a title", table_.source, header_.line));
         }
-        // NumPy writes its header as a comment.
-        if (header_.cells[0].starts_with("# ")) header_.cells[0].erase(0, 2);
         header_.cells.resize(header_.extent());
     }
 

@@ -13,15 +13,14 @@ using detail::Column, detail::excerpt, detail::fail, detail::TableContents;
 
 std::string loose_name(std::string_view name) {
     std::string loose = detail::fold_case(name);
-    std::erase_if(loose, [](char c) { return c == ' ' || c == '_' || c == '-' || c == '\n'; });
+    std::erase_if(loose, [](char c) { return c == ' ' || c == '_' || c == '-' || c == '#' || c == '\n'; });
     return loose;
 }
 
 /// The columns that answer to `name`.
 std::vector<const Column*> matches(const TableContents& table, std::string_view name) {
-    for (const Column& column : table.columns) {
-        if (column.name == name) return {&column};
-    }
+    if (const auto exact = table.positions.find(name); exact != table.positions.end())
+        return {&table.columns[exact->second]};
     std::vector<const Column*> found;
     const std::string wanted = loose_name(name);
     for (const Column& column : table.columns) {
@@ -108,6 +107,10 @@ std::string TableContents::place(const Column& column, std::size_t row) const {
     return fmt::format("{}: line {}, column {}", source, lines[row], excerpt(column.name));
 }
 
+Table::Table(TableContents contents) : contents_(std::move(contents)) {
+    for (const Column& column : contents_.columns) contents_.positions.emplace(column.name, contents_.positions.size());
+}
+
 std::vector<std::string> Table::names() const {
     std::vector<std::string> all;
     all.reserve(contents_.columns.size());
@@ -116,6 +119,15 @@ std::vector<std::string> Table::names() const {
 }
 
 bool Table::has(std::string_view name) const { return matches(contents_, name).size() == 1; }
+
+void Table::require_row(Index row) const {
+    if (row < 0 || row >= size()) fail("{}: expected a row below {}, got {}", contents_.source, size(), row);
+}
+
+std::string Table::place(Index row, std::string_view column) const {
+    require_row(row);
+    return contents_.place(contents_.column(column), row);
+}
 
 bool Table::is_numeric(std::string_view name) const {
     const Column& column = contents_.column(name);
@@ -169,7 +181,7 @@ std::vector<std::string> Table::text(std::string_view name) const {
 Table Table::batch(const std::vector<Index>& rows) const {
     TableContents part{.source = contents_.source};
     for (const Index row : rows) {
-        if (row < 0 || row >= size()) fail("{}: expected a row below {}, got {}", contents_.source, size(), row);
+        require_row(row);
         if (!contents_.lines.empty()) part.lines.push_back(contents_.lines[row]);
     }
     for (const Column& column : contents_.columns) {
@@ -196,12 +208,13 @@ Table& Table::add(std::string name, const std::vector<std::string>& text) {
 
 Table& Table::append(Column column) {
     if (detail::trim(column.name).empty()) fail("Table::add: a column needs a name");
-    for (const Column& other : contents_.columns) {
-        if (other.name == column.name) fail("Table::add: there is already a column named {}", excerpt(column.name));
+    if (contents_.positions.contains(column.name)) {
+        fail("Table::add: there is already a column named {}", excerpt(column.name));
     }
     if (!contents_.columns.empty() && std::ssize(column) != size()) {
         fail("Table::add: expected {} rows for {}, got {}", size(), excerpt(column.name), column.size());
     }
+    contents_.positions.emplace(column.name, contents_.columns.size());
     contents_.columns.push_back(std::move(column));
     return *this;
 }

@@ -12,13 +12,22 @@ bool is_ascii(std::string_view text) {
 }
 
 /// Quotes guard against every common separator, since a spreadsheet may split at another than ours.
-void append_cell(std::string& line, std::string_view cell, bool is_number) {
-    const bool guarded = !is_number && detail::resembles_formula(cell);
-    const bool quoted = cell.find_first_of(",;\t|\"\r\n") != std::string_view::npos || detail::trim(cell) != cell;
-    if (quoted) line += '"';
-    if (guarded) line += '\'';
-    for (const char c : cell) line.append(c == '"' ? 2 : 1, c);
-    if (quoted) line += '"';
+std::string as_text(std::string_view cell) {
+    std::string text = detail::resembles_formula(cell) ? "'" : "";
+    for (const char c : cell) text.append(c == '"' ? 2 : 1, c);
+    const bool is_bare = cell.find_first_of(",;\t|\"\r\n") == std::string_view::npos && detail::trim(cell) == cell;
+    return is_bare ? text : '"' + text + '"';
+}
+
+/// A number goes out with a decimal point and no thousands marks, however it came in. Its minus sign is no formula.
+std::string as_value(std::string_view cell, char decimal) {
+    const auto number = detail::parse_number(detail::trim(cell), decimal == ',' ? ',' : '.');
+    if (!number) return as_text(cell);
+    if (cell.find_first_of(decimal == '.' ? ",\t" : ",.\t") == std::string_view::npos) {
+        return cell.starts_with('-') ? std::string(cell) : as_text(cell);
+    }
+    const auto rival = decimal == 0 ? detail::parse_number(detail::trim(cell), ',') : std::nullopt;
+    return rival && rival->value != number->value ? as_text(cell) : fmt::format("{}{}", number->value, number->unit);
 }
 
 }  // namespace
@@ -34,21 +43,18 @@ void write_csv(const std::filesystem::path& path, const Table& table) {
     if (!std::all_of(columns.begin(), columns.end(), is_plain)) file.write("\uFEFF");
 
     std::string line;
-    const auto write_row = [&](auto cell_of, bool numbers_allowed) {
-        line.clear();
-        for (const detail::Column& column : columns) {
-            const std::string_view cell = cell_of(column);
-            append_cell(line, cell, numbers_allowed && cell.starts_with('-') && detail::is_number(cell));
-            line += separator;
-        }
+    const auto end_row = [&] {
         line.back() = '\n';
         // A row with nothing in it would be skipped as a blank one.
         if (line.size() == columns.size()) line.insert(0, "NA");
         file.write(line);
+        line.clear();
     };
-    write_row([](const detail::Column& column) { return std::string_view(column.name); }, false);
+    for (const detail::Column& column : columns) line += as_text(column.name) + separator;
+    end_row();
     for (Index row = 0; row < table.size(); ++row) {
-        write_row([row](const detail::Column& column) { return column[row]; }, true);
+        for (const detail::Column& column : columns) line += as_value(column[row], column.decimal) + separator;
+        end_row();
     }
     file.commit();
 }

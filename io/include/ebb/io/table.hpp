@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -30,10 +31,10 @@ struct Column {
 struct TableContents {
     /// Throws, listing the names, unless exactly one column answers to `name`.
     const Column& column(std::string_view name) const;
-    /// As in "houses.csv: line 7, column 'price'".
     std::string place(const Column& column, std::size_t row) const;
 
     std::vector<Column> columns{};
+    std::map<std::string, std::size_t, std::less<>> positions{};  ///< Of the columns, kept by `Table`.
     std::string source = "Table";
     std::vector<Index> lines{};  ///< Where each row starts in the file, if there was one.
 };
@@ -47,17 +48,21 @@ struct NumberOptions {
     std::optional<double> missing{};  ///< Stands in for a missing value, which is otherwise an error. It may be NaN.
 };
 
-/// Named columns of one length. A name is matched exactly, or else without regard to letter case, spaces, '_' and '-'.
-/// Errors about a cell name its file, line and column. A table is a data set for `batches`.
+/// Named columns of one length. A name is matched exactly, or else without regard to letter case, spaces, '_', '-' and
+/// '#'. Errors about a cell name its file, line and column. A table is a data set for `batches`.
 class Table {
 public:
     Table() = default;
-    explicit Table(detail::TableContents contents) : contents_(std::move(contents)) {}
+    explicit Table(detail::TableContents contents);
 
     /// The number of rows.
     Index size() const { return contents_.columns.empty() ? 0 : std::ssize(contents_.columns.front()); }
     std::vector<std::string> names() const;
     bool has(std::string_view name) const;
+    /// A column's name as the table spells it.
+    const std::string& name(std::string_view loose) const { return contents_.column(loose).name; }
+    /// For messages about a cell, as in "houses.csv: line 7, column 'price'". Throws for a row that is out of range.
+    std::string place(Index row, std::string_view column) const;
 
     /// Whether most of the column's values are numbers. `numbers` then names any that is not.
     bool is_numeric(std::string_view name) const;
@@ -81,6 +86,7 @@ public:
 private:
     friend const detail::TableContents& detail::contents_of(const Table& table);
 
+    void require_row(Index row) const;
     Table& append(detail::Column column);
 
     detail::TableContents contents_;

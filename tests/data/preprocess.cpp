@@ -1,0 +1,138 @@
+#include "ebb/io/preprocess.hpp"
+
+#include <algorithm>
+
+#include "ebb/core/log.hpp"
+#include "ebb/io/checkpoint.hpp"
+#include "support/catch.hpp"
+#include "support/files.hpp"
+#include "support/gradient_check.hpp"
+
+using namespace ebb;
+using Texts = std::vector<std::string>;
+using Numbers = std::vector<double>;
+
+namespace {
+
+/// Collects the log for as long as it lives.
+struct Log {
+    Log() {
+        set_log_sink([this](LogLevel, std::string_view message) { text += message; });
+    }
+    ~Log() { set_log_sink({}); }
+
+    std::string text;
+};
+
+Table houses(const Texts& areas, const Texts& towns) { return Table().add("area", areas).add("town", towns); }
+
+}  // namespace
+
+TEST_CASE("a split is a seeded partition") {
+    const Split split = random_split(100, {.held_out = 0.25, .seed = 1});
+    CHECK(split.test.size() == 25);
+    std::vector<Index> all(100);
+    std::merge(split.train.begin(), split.train.end(), split.test.begin(), split.test.end(), all.begin());
+    CHECK(all == arange(100).to_vector<Index>());
+    CHECK(random_split(100, {.held_out = 0.25, .seed = 1}).test == split.test);
+    CHECK(random_split(100, {.held_out = 0.25, .seed = 2}).test != split.test);
+
+    for (const double extreme : {0.001, 0.999}) CHECK(random_split(2, {.held_out = extreme}).test.size() == 1);
+    CHECK_THROWS_WITH(random_split(1), ContainsSubstring("got 1"));
+    for (const double wrong : Numbers{0, 1, NAN}) CHECK_THROWS_AS(random_split(9, {.held_out = wrong}), Error);
+}
+
+TEST_CASE("a stratified split holds out each class in proportion, and trains on each") {
+    std::vector<Index> labels(111);
+    std::fill_n(labels.begin(), 10, 5);
+    labels.back() = 9;
+    const Split split = stratified_split(tensor(labels, i64), {.seed = GENERATE(1U, 2U, 3U)});
+    CHECK(split.test.size() == 22);
+    CHECK(std::count_if(split.test.begin(), split.test.end(), [](Index row) { return row < 10; }) == 2);
+    CHECK(split.train.back() == 110);
+    CHECK_THROWS_WITH(stratified_split(arange(5)), ContainsSubstring("a class of at least 2 rows"));
+}
+
+TEST_CASE("one_hot adds an axis of classes") {
+    const Tensor encoded = one_hot(tensor({2, 0}, {2, 1}, u8), 3, f64);
+    CHECK(encoded.shape() == Shape{2, 1, 3});
+    CHECK(encoded.to_vector() == Numbers{0, 0, 1, 1, 0, 0});
+    CHECK(one_hot(zeros({0}, i64), 3).shape() == Shape{0, 3});
+    CHECK_THROWS_WITH(one_hot(tensor({3}, i64), 3), ContainsSubstring("got 3"));
+    CHECK_THROWS_WITH(one_hot(tensor({-1}, i64), 3), ContainsSubstring("got -1"));
+    CHECK_THROWS_WITH(one_hot(tensor({1}), 3), ContainsSubstring("f32"));
+}
+
+TEST_CASE("a standardiser centres and scales, and leaves what is constant at zero") {
+    const Tensor x = tensor({1e9 + 1, 0.1, 1e9 + 5, 0.1, 1e9 + 1, 0.1, 1e9 + 5, 0.1}, {4, 2}, f64);
+    const Standardiser standardise = Standardiser::fit(x);
+    CHECK(standardise(x).to_vector() == Numbers{-1, 0, 1, 0, -1, 0, 1, 0});
+    CHECK(standardise.inverse(standardise(x)).to_vector() == x.to_vector());
+    CHECK(parameter_count(standardise) == 0);
+    CHECK_THROWS_WITH(standardise(ones({4, 1}, f64)), ContainsSubstring("ends in [2], got [4, 1]"));
+    CHECK_THROWS_WITH(Standardiser::fit(tensor({1, NAN})), ContainsSubstring("finite"));
+    CHECK_THROWS_WITH(Standardiser::fit(zeros({0, 2})), ContainsSubstring("[0, 2]"));
+
+    const Standardiser random = Standardiser::fit(randn({5, 2}));
+    check_op([&](const Tensor& input) { return cast(random, input.dtype())(input); }, {Shape{3, 2}});
+}
+
+TEST_CASE("categories are ordered, and one value has one label however it is spelled") {
+    const Log log;
+    const Table table = houses({"10", "2", "2.0", "NA", ""}, {"york", "Bath", "YORK", "bath ", "Ely"});
+    const Categories towns = Categories::fit(table, "town");
+    CHECK(towns.names() == Texts{"Bath", "Ely", "york"});
+    CHECK_THAT(log.text, ContainsSubstring("'YORK' counts as 'york'"));
+    CHECK(towns.encode(table, "town").to_vector() == Numbers{2, 0, 2, 0, 1});
+    CHECK(towns.decode(tensor({1, 0}, i64)) == Texts{"Ely", "Bath"});
+    CHECK(Categories::fit(table, "town", {.match_case = true}).size() == 5);
+    CHECK(Categories::fit(table, "area").names() == Texts{"2", "10", "NA"});
+
+    CHECK_THROWS_WITH(towns.encode(table, "area"), ContainsSubstring("row 0, column 'area': '10' is none of the 3"));
+    CHECK_THROWS_WITH(towns.decode(tensor({3}, i64)), ContainsSubstring("got 3"));
+}
+
+TEST_CASE("an encoder standardises numbers and spreads out text, by column name") {
+    const Log log;
+    const Table table = houses({"1", "5"}, {"York", "Bath"});
+    const TableEncoder encoder = TableEncoder::fit(table, table.names());
+    CHECK(encoder(table).to_vector() == Numbers{-1, 0, 1, 1, 1, 0});
+    CHECK(log.text.empty());
+
+    const Table other = Table().add("Town", Texts{"Ely", "bath"}).add("rooms", ones({2})).add("AREA", tensor({7, 3}));
+    CHECK(encoder(other, f64).to_vector() == Numbers{2, 0, 0, 0, 1, 0});
+    CHECK_THAT(log.text, ContainsSubstring("'Ely' is a new category"));
+    CHECK(TableEncoder::fit(table, {"area"}, {.categories = {"Area"}})(table).to_vector() == Numbers{1, 0, 0, 1});
+    CHECK_THROWS_WITH(TableEncoder::fit(table, {"town"}, {.max_categories = 1}), ContainsSubstring("2 different"));
+}
+
+TEST_CASE("a missing or mistyped number is an error, unless it is imputed and flagged") {
+    const auto encode = [](const std::string& cell, bool impute) {
+        const Table table = houses({"1", cell, "5"}, {"a", "a", "a"});
+        return TableEncoder::fit(table, {"area"}, {.impute = impute})(table).to_vector();
+    };
+    CHECK_THROWS_WITH(encode("", false), ContainsSubstring("row 1, column 'area': an empty cell is a missing value"));
+    CHECK(encode("", true) == Numbers{-1, 0, 0, 1, 1, 0});
+    CHECK_THROWS_WITH(encode("3O", true), ContainsSubstring("'3O' is not a number"));
+    CHECK_THROWS_WITH(encode("inf", true), ContainsSubstring("expected a finite number"));
+}
+
+TEST_CASE("what is fitted is saved with the model") {
+    struct Model {
+        Standardiser standardise{{2}};
+        TableEncoder encoder;
+        Param weight{ones({1})};
+        EBB_FIELDS(standardise, encoder, weight)
+    };
+    const Table table = houses({"1", "", "5.5"}, {"Zürich", "=Bath", ""});
+    const Tensor x = randn({6, 2});
+    const Model model{Standardiser::fit(x), TableEncoder::fit(table, table.names(), {.impute = true})};
+    const TemporaryFolder folder;
+    save(folder / "model.safetensors", model);
+
+    Model loaded;
+    load(folder / "model.safetensors", loaded);
+    CHECK(loaded.standardise(x).to_vector() == model.standardise(x).to_vector());
+    CHECK(loaded.encoder.width() == 5);
+    CHECK(loaded.encoder(table).to_vector() == model.encoder(table).to_vector());
+}
