@@ -67,13 +67,19 @@ Tensor tensor(const Range& values, const Shape& shape, DType dtype = f32) {
 inline Tensor tensor(std::initializer_list<detail::ListEntry> values, const Shape& shape, DType dtype = f32) {
     return detail::from_list(values, shape, dtype);
 }
-template <detail::NumberRange Range, std::same_as<DType> D = DType>
-Tensor tensor(const Range& values, D dtype = f32) {
+template <detail::NumberRange Range>
+Tensor tensor(const Range& values) {
+    return tensor(values, Shape{std::size(values)});
+}
+inline Tensor tensor(std::initializer_list<detail::ListEntry> values) { return tensor(values, Shape{values.size()}); }
+
+// The dtype is deduced, so that `{}` in its place can only be a shape.
+template <detail::NumberRange Range>
+Tensor tensor(const Range& values, std::same_as<DType> auto dtype) {
     return tensor(values, Shape{std::size(values)}, dtype);
 }
-template <std::same_as<DType> D = DType>
-Tensor tensor(std::initializer_list<detail::ListEntry> values, D dtype = f32) {
-    return detail::from_list(values, Shape{values.size()}, dtype);
+Tensor tensor(std::initializer_list<detail::ListEntry> values, std::same_as<DType> auto dtype) {
+    return tensor(values, Shape{values.size()}, dtype);
 }
 
 }  // namespace ebb
