@@ -15,6 +15,10 @@ void LayerError::nest_in(std::string_view parent) {
     set_path(path_.empty() ? std::string(parent) : fmt::format("{}.{}", parent, path_));
 }
 
+fmt::format_context::iterator TextFormatter::write(const std::string& text, fmt::format_context& context) const {
+    return text_.format(text, context);
+}
+
 void throw_error(fmt::string_view format, fmt::format_args arguments) { throw Error(fmt::vformat(format, arguments)); }
 
 }  // namespace ebb::detail

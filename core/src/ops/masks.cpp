@@ -82,7 +82,7 @@ Tensor where(const Tensor& condition, const Real& a, const Tensor& b) {
 Tensor where(const Tensor& condition, const Real& a, const Real& b) { return where(condition, full({}, a), b); }
 
 Tensor clamp(const Tensor& x, const Real& low, const Real& high) {
-    if (!(low <= high)) fail("clamp: expected low <= high, got {} and {}", low, high);
+    if (!(low <= high)) fail("clamp: expected low <= high, got {} and {}", value(low), value(high));
     return where(x < low, low, where(x > high, high, x));
 }
 

@@ -51,13 +51,19 @@ template <class... Arguments>
 #endif
 }
 
+/// Formats text with a string's format. It is compiled once, here, and not in each file that names a shape.
+struct TextFormatter {
+    constexpr auto parse(fmt::format_parse_context& context) { return text_.parse(context); }
+    fmt::format_context::iterator write(const std::string& text, fmt::format_context& context) const;
+
+private:
+    fmt::formatter<fmt::string_view> text_;
+};
+
 /// A base for `fmt::formatter<T>` where `to_string(T)` exists.
 template <class T>
-struct StringFormatter : fmt::formatter<fmt::string_view> {
-    template <class Context>
-    auto format(const T& object, Context& context) const {
-        return fmt::formatter<fmt::string_view>::format(to_string(object), context);
-    }
+struct StringFormatter : TextFormatter {
+    auto format(const T& object, fmt::format_context& context) const { return write(to_string(object), context); }
 };
 
 }  // namespace detail
