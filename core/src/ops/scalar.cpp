@@ -16,8 +16,8 @@ void join_flat(Link& total, const Operand& x, double derivative) {
 
 }  // namespace
 
-Link link_slowly(Function f, double y, double a, Link a_link, double b, Link b_link) {
-    const Real left = linked(a, a_link), right = linked(b, b_link);
+Link link_slowly(Function f, double y, double a, double a_scale, Id a_id, double b, double b_scale, Id b_id) {
+    const Real left = linked(a, {a_scale, a_id}), right = linked(b, {b_scale, b_id});
     if (!is_nested()) {
         Link total;
         const std::array operands{operand(left), operand(right)};

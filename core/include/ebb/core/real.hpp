@@ -21,7 +21,7 @@ struct Link {
 };
 
 inline Real linked(double value, Link link);
-inline const Link& link_of(const Real& x);
+inline Link link_of(const Real& x);
 
 }  // namespace detail
 
@@ -40,10 +40,12 @@ public:
 private:
     friend constexpr double value(const Real& x);
     friend Real detail::linked(double value, detail::Link link);
-    friend const detail::Link& detail::link_of(const Real& x);
+    friend detail::Link detail::link_of(const Real& x);
 
+    // The scale is not next to the value, or compilers pack the two into a vector and unpack them at every step.
     double value_ = 0;
-    detail::Link link_;
+    detail::Id id_ = 0;
+    double scale_ = 0;
 };
 
 /// The number alone. Whatever is computed from it is a constant to the gradient.
@@ -59,21 +61,23 @@ namespace detail {
 
 [[gnu::always_inline]] inline Real linked(double value, Link link) {
     Real x = value;
-    x.link_ = link;
+    x.scale_ = link.scale;
+    x.id_ = link.id;
     return x;
 }
 
-[[gnu::always_inline]] inline const Link& link_of(const Real& x) { return x.link_; }
+[[gnu::always_inline]] inline Link link_of(const Real& x) { return {x.scale_, x.id_}; }
 
 /// Whether `x` is tracked by a running call. Throws if that call is on another thread.
 inline bool is_tracked(const Real& x) { return slot_of(link_of(x).id) != 0; }
 
 /// Links `f(a, b)` when an operand is not flat: dead, foreign or under a nested gradient.
 /// Everything travels in registers, so that the callers' values can stay in them.
-[[gnu::cold]] Link link_slowly(Function f, double y, double a, Link a_link, double b, Link b_link);
+[[gnu::cold]] Link link_slowly(Function f, double y, double a, double a_scale, Id a_id, double b, double b_scale, Id b_id);
 
 [[gnu::always_inline]] inline Link scaled(Link link, double derivative) {
-    return {math::zero_beats_nan(link.scale, derivative), link.id};
+    const bool ordinary = __builtin_constant_p(derivative) && derivative != 0 && std::isfinite(derivative);
+    return {ordinary ? link.scale * derivative : math::zero_beats_nan(link.scale, derivative), link.id};
 }
 
 /// The sum of two flat links.
@@ -83,30 +87,31 @@ inline bool is_tracked(const Real& x) { return slot_of(link_of(x).id) != 0; }
     return {1, push_record({static_cast<Slot>(a.id - base), static_cast<Slot>(b.id - base), a.scale, b.scale})};
 }
 
+/// Whether the compiler can see that `link` is a constant's, as it can for a literal.
+[[gnu::always_inline]] inline bool is_literal(Link link) { return __builtin_constant_p(link.id) && link.id == 0; }
+
 template <Function f>
 [[gnu::always_inline]] inline Real evaluate(const Real& argument) {
     const double x = value(argument), y = Row<f>::value(x);
     const Link link = link_of(argument);
-    if (link.id == 0) return y;
-    if (is_flat(link.id)) [[likely]] {
+    if (!is_literal(link) && is_flat(link.id)) [[likely]] {
         return linked(y, scaled(link, Row<f>::derivative(x, y)));
     }
-    return linked(y, link_slowly(f, y, x, link, 0, {}));
+    return linked(y, link.id == 0 ? Link{} : link_slowly(f, y, x, link.scale, link.id, 0, 0, 0));
 }
 
 template <Function f>
 [[gnu::always_inline]] inline Real evaluate(const Real& left, const Real& right) {
     const double a = value(left), b = value(right), y = Row<f>::value(a, b);
     const Link to_a = link_of(left), to_b = link_of(right);
-    if (to_b.id == 0) {
-        if (to_a.id == 0) return y;
-        if (is_flat(to_a.id)) return linked(y, scaled(to_a, Row<f>::da(a, b, y)));
-    } else if (to_a.id == 0) {
-        if (is_flat(to_b.id)) return linked(y, scaled(to_b, Row<f>::db(a, b, y)));
-    } else if (is_flat(to_a.id) && is_flat(to_b.id)) {
+    const bool a_flat = !is_literal(to_a) && is_flat(to_a.id), b_flat = !is_literal(to_b) && is_flat(to_b.id);
+    if (a_flat && b_flat) [[likely]] {
         return linked(y, joined(scaled(to_a, Row<f>::da(a, b, y)), scaled(to_b, Row<f>::db(a, b, y))));
     }
-    return linked(y, link_slowly(f, y, a, to_a, b, to_b));
+    if (a_flat && to_b.id == 0) return linked(y, scaled(to_a, Row<f>::da(a, b, y)));
+    if (b_flat && to_a.id == 0) return linked(y, scaled(to_b, Row<f>::db(a, b, y)));
+    if ((to_a.id | to_b.id) == 0) return y;
+    return linked(y, link_slowly(f, y, a, to_a.scale, to_a.id, b, to_b.scale, to_b.id));
 }
 
 }  // namespace detail

@@ -182,17 +182,21 @@ template <std::size_t rank>
 
 [[gnu::always_inline]] inline Real read_element(const Tensor& x, Index offset) {
     Storage& storage = storage_of(x);
-    const void* data = storage.data;
-    const double element = storage.dtype == f64 && data != nullptr   ? static_cast<const double*>(data)[offset]
-                           : storage.dtype == f32 && data != nullptr ? static_cast<const float*>(data)[offset]
-                                                                     : read_value_slowly(storage, offset);
+    double element = 0;
+    if (storage.data != nullptr && storage.dtype == f64) [[likely]] {
+        element = static_cast<const double*>(storage.data)[offset];
+    } else if (storage.data != nullptr && storage.dtype == f32) {
+        element = static_cast<const float*>(storage.data)[offset];
+    } else {
+        element = read_value_slowly(storage, offset);
+    }
     const Id id = id_of(x);
-    if (id == 0) return element;
     if (is_flat(id)) [[likely]] {
         if (const Id first = recorder.variables[id - recorder.base].elements; first != 0) [[likely]] {
             return linked(element, {1, (first + offset) | recorder.curved});
         }
     }
+    if (id == 0) return element;
     return linked(element, {1, link_element_slowly(id, offset)});
 }
 
