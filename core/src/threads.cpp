@@ -20,7 +20,7 @@ constinit thread_local bool serial = false;
 
 // OpenMP's workers do not survive a fork, and a parallel region in the child would wait for them for ever.
 constinit std::atomic<bool> forked{false};
-[[maybe_unused]] const int fork_guard = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+[[maybe_unused]] const int threads_fork_guard = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
 }  // namespace
 

@@ -13,8 +13,8 @@ namespace {
 namespace fs = std::filesystem;
 using detail::FileName;
 
-constexpr const char* op = "load_mnist";
-constexpr Index side = 28, classes = 10;
+constexpr const char* loader = "load_mnist";
+constexpr Index side = 28, digit_count = 10;
 
 /// Unpacking tools turn the dash before "idx" into a dot, and Kaggle's archive wraps each file in a folder.
 std::optional<fs::path> find_file(const fs::path& folder, std::string_view content, std::string_view format) {
@@ -29,8 +29,8 @@ std::optional<fs::path> find_file(const fs::path& folder, std::string_view conte
 }
 
 FileName require_file(const fs::path& folder, std::string_view content, std::string_view format) {
-    if (auto path = find_file(folder, content, format)) return {op, *path};
-    FileName{op, folder}.fail("expected a file {0}-{1} or {0}-{1}.gz, found neither", content, format);
+    if (auto path = find_file(folder, content, format)) return {loader, *path};
+    FileName{loader, folder}.fail("expected a file {0}-{1} or {0}-{1}.gz, found neither", content, format);
 }
 
 /// The folder that holds the files: `root` itself, or where torchvision puts them under it. All four come from one
@@ -38,7 +38,7 @@ FileName require_file(const fs::path& folder, std::string_view content, std::str
 fs::path find_folder(const fs::path& root) {
     std::error_code error;
     const fs::directory_iterator readable(root, error);
-    if (error) FileName{op, root}.fail("expected a folder with the four MNIST files: {}", error.message());
+    if (error) FileName{loader, root}.fail("expected a folder with the four MNIST files: {}", error.message());
     if (find_file(root, "train-images", "idx3-ubyte")) return root;
     for (const char* inner : {"raw", "MNIST/raw", "FashionMNIST/raw", "KMNIST/raw"}) {
         if (find_file(root / inner, "train-images", "idx3-ubyte")) return root / inner;
@@ -47,7 +47,7 @@ fs::path find_folder(const fs::path& root) {
 }
 
 Tensor read_images(const FileName& file) {
-    Tensor images = detail::read_idx_as(op, file.path);
+    Tensor images = detail::read_idx_as(loader, file.path);
     if (images.dtype() != u8 || images.rank() != 3 || images.shape(1) != side || images.shape(2) != side) {
         file.fail("expected images, u8 [n, {0}, {0}], got {1} {2}", side, images.dtype(), images.shape());
     }
@@ -56,15 +56,15 @@ Tensor read_images(const FileName& file) {
 }
 
 Tensor read_labels(const FileName& file) {
-    const Tensor stored = detail::read_idx_as(op, file.path);
+    const Tensor stored = detail::read_idx_as(loader, file.path);
     if (detail::is_floating(stored.dtype()) || stored.rank() != 1) {
         file.fail("expected labels, a vector of integers, got {} {}", stored.dtype(), stored.shape());
     }
     Tensor labels = cast(stored, i64);
     Index position = 0;
     for (const std::int64_t label : labels.data<std::int64_t>()) {
-        if (label < 0 || label >= classes) {
-            file.fail("expected labels from 0 to {}, got {} at position {}", classes - 1, label, position);
+        if (label < 0 || label >= digit_count) {
+            file.fail("expected labels from 0 to {}, got {} at position {}", digit_count - 1, label, position);
         }
         ++position;
     }

@@ -101,7 +101,7 @@ struct GaussianKl {
 #undef EBB_FORMULA
 #undef EBB_TARGETS
 
-constexpr double nanoseconds_each = 0.3;
+constexpr double nanoseconds_a_loss = 0.3;
 
 template <class Formula, class T>
 void require_valid_targets(const char* name, const T* targets, Index begin, Index end) {
@@ -122,7 +122,7 @@ double evaluate_terms(const char* name, Formula formula, const Tensor& predictio
     return with_float_type(prediction.dtype(), [&]<class T>(T) {
         const T *p = in<T>(prediction), *t = in<T>(target);
         T* terms = each != nullptr ? out<T>(*each) : nullptr;
-        return sum_of_blocks(prediction.size(), 1024, nanoseconds_each, [=](Index begin, Index end) -> double {
+        return sum_of_blocks(prediction.size(), 1024, nanoseconds_a_loss, [=](Index begin, Index end) -> double {
             require_valid_targets<Formula>(name, t, begin, end);
             Vec<T> total = 0;
             simd::for_each_part<T>(begin, end, [&](auto part) {
@@ -142,7 +142,7 @@ Tensor scaled_slopes(Slope slope, const Tensor& prediction, const Tensor& target
     with_float_type(prediction.dtype(), [&]<class T>(T) {
         const T *p = in<T>(prediction), *t = in<T>(target), *dy = each != nullptr ? in<T>(*each) : nullptr;
         T* to = out<T>(result);
-        parallel_for(result.size(), nanoseconds_each, [=](Index begin, Index end) {
+        parallel_for(result.size(), nanoseconds_a_loss, [=](Index begin, Index end) {
             simd::for_each_part<T>(begin, end, [&](auto part) {
                 const Vec<T> scale = dy != nullptr ? part.load(dy) : Vec<T>(all);
                 part.store(to, strong_product(scale, slope(part.load(p), part.load(t))));

@@ -10,7 +10,7 @@
 namespace ebb::detail {
 namespace {
 
-constexpr Index largest_block = Index{1} << 27;
+constexpr Index most_block_elements = Index{1} << 27;
 
 ScalarRecord element_record(Slot variable, Index offset, bool writes = false, Operand source = {}) {
     constexpr std::uint64_t offset_mask = ~std::uint64_t{0} >> 1;
@@ -59,7 +59,7 @@ Id link_element_slowly(Id tensor, Index offset) {
     const Slot slot = slot_of(tensor);
     if (slot == 0) return 0;
     Variable& variable = recorder.variables[slot];
-    if (variable.written || variable.size > largest_block) {
+    if (variable.written || variable.size > most_block_elements) {
         return push_record(element_record(slot, offset)) | recorder.curved;
     }
     const Operand whole{slot, false, 1};

@@ -15,27 +15,27 @@ constexpr int counter_bits = 49;
 constexpr Id lane_count = curved_bit >> counter_bits;
 
 constinit std::array<Lane, lane_count> lanes{};  // untouched until used
-constinit std::mutex mutex;
+constinit std::mutex lanes_mutex;
 constinit Id lanes_made = 1;  // lane 0 holds the constants' id and the idle base
 constinit Lane* shared_spares = nullptr;
 constinit thread_local Lane* own_spares = nullptr;
 
-[[maybe_unused]] const int fork_guard =
-    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+[[maybe_unused]] const int lanes_fork_guard =
+    pthread_atfork([] { lanes_mutex.lock(); }, [] { lanes_mutex.unlock(); }, [] { lanes_mutex.unlock(); });
 
 void push(Lane*& list, Lane& lane) { lane.next_spare = std::exchange(list, &lane); }
 Lane& pop(Lane*& list) { return *std::exchange(list, list->next_spare); }
 
 struct ReturnSparesAtExit {
     ~ReturnSparesAtExit() {
-        const std::lock_guard lock(mutex);
+        const std::lock_guard lock(lanes_mutex);
         while (own_spares != nullptr) push(shared_spares, pop(own_spares));
     }
 };
 
 [[gnu::noinline]] Lane& take_shared_lane() {
     thread_local const ReturnSparesAtExit guard;
-    const std::lock_guard lock(mutex);
+    const std::lock_guard lock(lanes_mutex);
     if (shared_spares == nullptr) {
         if (lanes_made == lane_count) fail("gradient: expected at most {} threads taking gradients", lane_count - 1);
         lanes[lanes_made].next = lanes_made << counter_bits;
