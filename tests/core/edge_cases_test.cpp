@@ -129,8 +129,16 @@ TEST_CASE("broadcast operands get gradients of their own shape") {
 }
 
 TEST_CASE("repeated indices") {
-    CHECK(gradient_at([](T x) { return sum(gather(x, {0, 2, 0}) * tensor({2, 4, 5}, f64)); }, {1, 1, 1}) == Values{7, 0, 4});
-    CHECK(gradient_at([](T v) { return sum(scatter(zeros({2}, f64), tensor({0, 0}, i64), v)); }, {1, 2}) == Values{0, 1});
+    CHECK(gradient_at(
+              [](T x) {
+                  return sum(gather(x, {0, 2, 0}) * tensor({2, 4, 5}, f64));
+              },
+              {1, 1, 1}) == Values{7, 0, 4});
+    CHECK(gradient_at(
+              [](T v) {
+                  return sum(scatter(zeros({2}, f64), tensor({0, 0}, i64), v));
+              },
+              {1, 2}) == Values{0, 1});
     CHECK(scatter_add(zeros({2}), tensor({0, 0}, i64), tensor({1, 2})).to_vector() == Values{3, 0});
 }
 

@@ -96,7 +96,8 @@ TEST_CASE("reductions") {
             check_op([&](T x) { return reduction.second(x, axes, {}); }, {{2, 3, 3}});
         }
         for (const Axes& axes : {Axes(0), Axes(1)}) {
-            check_op([&](T x) { return reduction.second(x, axes, {.keep_dims = true}); }, {{35, 70}}, {.low = 0.5, .high = 1.5});
+            check_op([&](T x) { return reduction.second(x, axes, {.keep_dims = true}); }, {{35, 70}},
+                     {.low = 0.5, .high = 1.5});
         }
     }
     check_op([](T x) { return variance(x) + variance(x, {.correction = 0}); }, {{7}});
@@ -180,8 +181,8 @@ TEST_CASE("matmul's derivatives") {
 TEST_CASE("every product kernel agrees with the definition") {
     const ThreadScope threads(GENERATE(1, 2));
     Rng rng(1);
-    const std::array<Index, 3> sizes[] = {{1, 1, 1},    {1, 130, 37},  {37, 130, 1},  {3, 17, 70},   {4, 1, 65},
-                                          {7, 9, 5},    {31, 33, 47},  {25, 600, 130}, {20, 3000, 30}, {3000, 20, 30},
+    const std::array<Index, 3> sizes[] = {{1, 1, 1},     {1, 130, 37},  {37, 130, 1},    {3, 17, 70},    {4, 1, 65},
+                                          {7, 9, 5},     {31, 33, 47},  {25, 600, 130},  {20, 3000, 30}, {3000, 20, 30},
                                           {13, 40, 900}, {1, 900, 700}, {100, 300, 210}, {260, 258, 300}};
     for (const auto& [m, k, n] : sizes) {
         const Tensor a = randn({m, k}, rng), b = randn({k, n}, rng), expected = naive_product(a, b);
@@ -189,7 +190,8 @@ TEST_CASE("every product kernel agrees with the definition") {
             for (const int layout : {0, 1, 2, 3}) {
                 INFO(m << " " << k << " " << n << " layout " << layout);
                 const detail::Transposed t{(layout & 1) != 0, (layout & 2) != 0};
-                const Tensor got = detail::product(cast(t.a ? transpose(a) : a, dtype), cast(t.b ? transpose(b) : b, dtype), t);
+                const Tensor got =
+                    detail::product(cast(t.a ? transpose(a) : a, dtype), cast(t.b ? transpose(b) : b, dtype), t);
                 CHECK(relative_error(got, expected) < (dtype == f32 ? 1e-5 : 1e-13));
             }
             const Tensor bias = cast(randn({n}, rng), dtype);

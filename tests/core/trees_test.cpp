@@ -125,7 +125,8 @@ TEST_CASE("a Param outside the tree is reported") {
     const Forgetful model;
     CHECK_THROWS_WITH(params(model), ContainsSubstring("EBB_FIELDS"));
     CHECK_THROWS_WITH(clone(model), ContainsSubstring("EBB_FIELDS"));
-    CHECK_THROWS_WITH(gradient([](const Forgetful& m) { return sum(m.listed); }, model), ContainsSubstring("EBB_FIELDS"));
+    CHECK_THROWS_WITH(gradient([](const Forgetful& m) { return sum(m.listed); }, model),
+                      ContainsSubstring("EBB_FIELDS"));
     freeze(model.forgotten);
     CHECK(params(model).size() == 1);
     CHECK_THROWS_WITH(gradient([](const auto&) { return 0.0; }, std::vector{ones({1})}), ContainsSubstring("none"));
@@ -156,13 +157,17 @@ TEST_CASE("copies share cells; clones, casts and maps do not") {
 
 TEST_CASE("flatten and unflatten are differentiable") {
     const Pair shape{Param{zeros({2, 2})}, Param{zeros({2})}};
-    check_op([&](T flat) {
-        const Pair m = unflatten(shape, flat);
-        return flatten(m) * sum(matmul(m.p, m.r));
-    }, {{6}});
-    check_op([&](T flat) {
-        return flatten(gradient([](const Pair& m) { return sum(tanh(matmul(m.p, m.r))); }, unflatten(shape, flat)));
-    }, {{6}});
+    check_op(
+        [&](T flat) {
+            const Pair m = unflatten(shape, flat);
+            return flatten(m) * sum(matmul(m.p, m.r));
+        },
+        {{6}});
+    check_op(
+        [&](T flat) {
+            return flatten(gradient([](const Pair& m) { return sum(tanh(matmul(m.p, m.r))); }, unflatten(shape, flat)));
+        },
+        {{6}});
     CHECK_THROWS_WITH(unflatten(shape, zeros({5})), ContainsSubstring("[6]") && ContainsSubstring("[5]"));
     CHECK_THROWS_WITH(unflatten(shape, zeros({7})), ContainsSubstring("[7]"));
 }

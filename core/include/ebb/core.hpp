@@ -2,6 +2,7 @@
 
 #include "ebb/core/check_gradient.hpp"
 #include "ebb/core/checkpoint.hpp"
+#include "ebb/core/compile.hpp"
 #include "ebb/core/create.hpp"
 #include "ebb/core/custom_rule.hpp"
 #include "ebb/core/debug.hpp"

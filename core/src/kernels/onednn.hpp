@@ -6,6 +6,8 @@
 #include <initializer_list>
 #include <utility>
 
+#include "recently_used.hpp"
+
 namespace ebb::detail::onednn {
 
 const dnnl::engine& engine();
@@ -65,35 +67,7 @@ private:
     std::size_t scratchpad_bytes_;
 };
 
-/// The last `capacity` values used, by key. For a thread's own primitives.
-template <class Key, class Value, std::size_t capacity = 64>
-class RecentlyUsed {
-public:
-    /// The reference is good until the next call.
-    template <class Make>
-    Value& get(const Key& key, Make make) {
-        ++clock_;
-        Entry* oldest = entries_.data();
-        for (Entry& entry : entries_) {
-            if (entry.key == key) {
-                entry.used = clock_;
-                return entry.value;
-            }
-            if (entry.used < oldest->used) oldest = &entry;
-        }
-        Entry made{key, make(), clock_};
-        return (entries_.size() < capacity ? entries_.emplace_back(std::move(made)) : *oldest = std::move(made)).value;
-    }
-
-private:
-    struct Entry {
-        Key key;
-        Value value;
-        std::size_t used;
-    };
-    std::vector<Entry> entries_;
-    std::size_t clock_ = 0;
-};
+using detail::RecentlyUsed;
 
 /// Throws the `ebb::Error` for a failure inside oneDNN.
 [[noreturn]] void rethrow(const char* op, const dnnl::error& error);

@@ -6,7 +6,8 @@
 
 #include "ebb/core/detail/parallel.hpp"
 #include "ebb/core/detail/pool.hpp"
-#include "kernels/transpose.hpp"
+#include "ebb/core/detail/simd.hpp"
+#include "kernels/strided.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -120,6 +121,17 @@ void sum_middle(const T* x, AxisSplit split, double divisor, T* y) {
 }
 
 template <class T>
+void add_to_sums(const T* x, const Strided& view, Index begin, Index count, double* sums) {
+    view.for_each_run(begin, count, [=](Index done, Index offset, Index run, Index stride) {
+        if (stride == 0) {
+            sums[offset] += sum_run(x + done, run);
+        } else {
+            for (Index i = 0; i < run; ++i) sums[offset + i] += x[done + i];
+        }
+    });
+}
+
+template <class T>
 void extreme_middle(Extreme which, const T* x, AxisSplit split, T* y) {
     const auto kernel =
         which == Extreme::largest ? extreme_block<Extreme::largest, T> : extreme_block<Extreme::smallest, T>;
@@ -159,6 +171,7 @@ void running_sum_middle(const T* x, AxisSplit split, bool reversed, T* y) {
     template double sum_all(const T*, Index);                                          \
     template void sum_middle(const T*, AxisSplit, double, std::add_pointer_t<T>);      \
     template void extreme_middle(Extreme, const T*, AxisSplit, std::add_pointer_t<T>); \
+    template void add_to_sums(const T*, const Strided&, Index, Index, double*);        \
     template void find_extreme_middle(Extreme, const T*, AxisSplit, std::int64_t*);    \
     template void running_sum_middle(const T*, AxisSplit, bool, std::add_pointer_t<T>);
 EBB_INSTANTIATE(float)

@@ -16,6 +16,12 @@ double sum_all(const T* x, Index count);
 template <class T>
 void sum_middle(const T* x, AxisSplit split, double divisor, T* y);
 
+class Strided;
+
+/// Adds `x`, the positions [begin, begin + count) of a broadcast `view`, to the sums that they are a view of.
+template <class T>
+void add_to_sums(const T* x, const Strided& view, Index begin, Index count, double* sums);
+
 enum class Extreme { largest, smallest };
 
 /// A NaN wins. `length` is not 0.

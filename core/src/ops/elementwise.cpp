@@ -49,7 +49,10 @@ Tensor apply(Function f, const Tensor& a, const Tensor& b) {
     }
     const Shape shape = a.shape() == b.shape() ? a.shape() : broadcast_shapes(info.name, a.shape(), b.shape());
     if (!is_floating(a.dtype())) return map_integers(f, shape, a, b);
-    if (recorder.planner != nullptr && should_defer(element_count(shape))) return defer(f, shape, a, &b);
+    // polygamma checks its order as it runs, and errors are never put off.
+    if (should_defer(element_count(shape)) && f != Function::polygamma_2) {
+        return defer(f, shape, a, &b);
+    }
     Tensor y = map_values(f, shape, a, &b);
     if (auto node = track(info.name, y, a, b)) {
         node.rule([f, saved = Saved(info, node, a, b, y), shapes = std::array{a.shape(), b.shape()}](Backward& back,
@@ -90,7 +93,7 @@ Tensor detail::chain_through(Function f, int k, Tensor dy, const Tensor& a, cons
 
 Tensor detail::number_beside(const char* op, const Real& x, const Tensor& other) {
     if (!is_floating(other.dtype()) && x != trunc(x)) {
-        fail("{}: expected a whole number beside a tensor of {}, got {}; cast the tensor", op, other.dtype(), x);
+        fail("{}: expected a whole number beside a tensor of {}, got {}; cast the tensor", op, other.dtype(), value(x));
     }
     return full({}, x, other.dtype());
 }

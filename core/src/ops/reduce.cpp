@@ -2,6 +2,7 @@
 
 #include "ebb/core/reduce.hpp"
 
+#include "compile/defer.hpp"
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/track.hpp"
 #include "ebb/core/math.hpp"
@@ -20,6 +21,7 @@ Tensor as_floating(const Tensor& x) { return is_floating(x.dtype()) ? x : cast(x
 
 Real sum_over_everything(const char* op, const Tensor& x, double divisor) {
     if (!is_floating(x.dtype())) return sum_over_everything(op, as_floating(x), divisor);
+    if (is_pending(x)) return sum_pending(x, divisor);
     Real y = with_float_type(x.dtype(), [&]<class T>(T) { return sum_all(in<T>(x), x.size()); }) / divisor;
     if (auto node = track(op, y, x)) {
         node.rule([shape = x.shape(), dtype = x.dtype(), divisor](Backward& back, const Real& dy) {
@@ -32,6 +34,7 @@ Real sum_over_everything(const char* op, const Tensor& x, double divisor) {
 Tensor sum_along(const char* op, const Reduction& reduction, double divisor) {
     const Tensor x = as_floating(reduction.input);
     const AxisSplit split = reduction.split;
+    if (is_pending(x)) return sum_pending(x, split, divisor, reduction.result_shape);
     Tensor y = uninitialised(reduction.result_shape, x.dtype());
     with_float_type(x.dtype(), [&]<class T>(T) { sum_middle(in<T>(x), split, divisor, out<T>(y)); });
     if (auto node = track(op, y, x)) {

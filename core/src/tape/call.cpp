@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
+#include "compile/defer.hpp"
 #include "ebb/core/detail/inputs.hpp"
 #include "ebb/core/log.hpp"
 #include "tape/sweep.hpp"
 
 namespace ebb::detail {
 
-Call::Call(const char* name) : name_(name), outer_(recorder.call), before_(recorder) {
+Call::Call(const char* name, Sweeps sweeps) : name_(name), outer_(recorder.call), before_(recorder) {
     if (outer_ != nullptr) {
         tape_ = outer_->tape_;
         begin_ = tape_->mark();
@@ -19,12 +20,16 @@ Call::Call(const char* name) : name_(name), outer_(recorder.call), before_(recor
     // The NaN check takes the nested path too, where each scalar step is a node with a name.
     const bool curved = outer_ != nullptr || nan_check_on.load(std::memory_order_relaxed);
     recorder.curved = curved ? curved_bit : 0;
-    recorder.planner = curved ? nullptr : before_.planner;
+    // A fused rule cannot be differentiated again, and uses up what it saved.
+    recorder.least_deferred = curved || sweeps == Sweeps::many ? never_deferred
+                              : before_.plans != nullptr       ? least_deferred_when_compiled
+                                                               : least_deferred_otherwise;
     recorder.call = this;
 }
 
 Call::~Call() {
     end_recording();
+    if (before_.plans != nullptr) count_call(*before_.plans, planner_.get());
     for (const auto& [cell, slot] : cells_) cell->release(Cell::holder);
 }
 
@@ -39,7 +44,7 @@ void Call::end_recording() noexcept {
     } else {
         recorder.call = outer_;
         recorder.curved = before_.curved;
-        recorder.planner = before_.planner;
+        recorder.least_deferred = before_.least_deferred;
     }
 }
 

@@ -35,8 +35,10 @@ struct Variable {
     Shape shape;
 };
 
+inline constexpr Index never_deferred = PTRDIFF_MAX;
+
 class Call;
-class Planner;
+class PlanCache;
 class Tape;
 
 /// This thread's write position on the tape of its outermost gradient call.
@@ -48,8 +50,9 @@ struct Recorder {
     Variable* variables = nullptr;
     Id curved = 0;  ///< `curved_bit` under a nested gradient.
     Tape* tape = nullptr;
-    Call* call = nullptr;        ///< The innermost call.
-    Planner* planner = nullptr;  ///< Set inside `compile`.
+    Call* call = nullptr;                   ///< The innermost call.
+    PlanCache* plans = nullptr;             ///< Set by `compile`, for the call that it is about to make.
+    Index least_deferred = never_deferred;  ///< Elementwise ops on this many elements are put off, to be fused.
     bool paused = false;
 };
 

@@ -74,6 +74,8 @@ public:
     /// Whether the rule itself is being differentiated.
     static bool recording() { return recorder.tape != nullptr; }
 
+    Sweep& sweep() const { return sweep_; }
+
 private:
     Sweep& sweep_;
     const Node& node_;

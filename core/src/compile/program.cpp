@@ -1,0 +1,165 @@
+// From an expression to a program: write out every step, forward and backward, each into a value of its own; drop the
+// dead ones; then give the values tiles by their lifetimes.
+
+#include "compile/program.hpp"
+
+#include <algorithm>
+
+namespace ebb::detail {
+namespace {
+
+using Step = Program::Step;
+using Kind = Step::Kind;
+constexpr int absent = Expression::absent;
+
+Step step_of(Kind kind, int to, int a, int b = absent) { return {kind, to, {a, b, absent, absent, absent}}; }
+
+class Writer {
+public:
+    Writer(const Expression& expression, Program& program) : expression_(expression), program_(program) {
+        if (expression.value != Spread::none) program.results.push_back({absent, expression.value});
+        for (int i = 0; i < program.terms && expression.seed != absent; ++i) {
+            if (term(i).is_leaf() && term(i).tracked) program.results.push_back({i, term(i).given});
+        }
+        places_ = program.first_tile();
+    }
+
+    /// Returns how many places the steps name.
+    int write() {
+        for (int i = 0; i < program_.terms; ++i) values_.push_back(write_value(i));
+        std::vector<int> adjoints(program_.terms, absent);
+        if (expression_.seed != absent) adjoints[expression_.root] = values_[expression_.seed];
+        for (int i = program_.terms; i-- > 0;) {
+            if (term(i).is_leaf() || adjoints[i] == absent) continue;
+            for (const int k : {0, 1}) {
+                const int operand = k == 0 ? term(i).a : term(i).b;
+                if (operand == absent || !term(operand).tracked) continue;
+                adjoints[operand] = write_adjoint(i, k, adjoints[i], adjoints[operand]);
+            }
+        }
+        int place = program_.first_result();
+        for (const auto [leaf, spread] : program_.results) {
+            const int source = leaf == absent ? values_[expression_.root] : adjoints[leaf];
+            program_.steps.push_back(step_of(spread == Spread::whole ? Kind::copy : Kind::sum, place++, source));
+        }
+        return places_;
+    }
+
+private:
+    const Expression::Term& term(int i) const { return expression_.terms[i]; }
+
+    int write_call(Function f, int a, int b) {
+        Step& step = program_.steps.emplace_back(step_of(Kind::value, places_, a, b));
+        step.f = f;
+        step.value = describe(f).kernel(expression_.dtype);
+        return places_++;
+    }
+
+    int write_value(int i) {
+        const Expression::Term& t = term(i);
+        if (t.given == Spread::whole) return i;
+        if (!t.is_leaf()) return write_call(t.f, values_[t.a], t.b == absent ? absent : values_[t.b]);
+        (t.given == Spread::single ? program_.set_up : program_.steps).push_back(step_of(Kind::expand, places_, i));
+        return places_++;
+    }
+
+    int write_adjoint(int i, int k, int dy, int addend) {
+        const Expression::Term& t = term(i);
+        const DerivativeInfo& derivative = describe(t.f).derivatives[k];
+        if (derivative.constant == 1) return addend == absent ? dy : write_call(Function::add_2, addend, dy);
+        program_.steps.push_back(
+            {Kind::adjoint,
+             places_,
+             {derivative.reads_a ? values_[t.a] : absent, derivative.reads_b ? values_[t.b] : absent,
+              derivative.reads_y ? values_[i] : absent, dy, addend},
+             t.f,
+             nullptr,
+             derivative.kernel(expression_.dtype)});
+        return places_++;
+    }
+
+    const Expression& expression_;
+    Program& program_;
+    std::vector<int> values_;
+    int places_ = 0;
+};
+
+/// Lets the step that makes a whole result write it where it belongs.
+void drop_copies(Program& program) {
+    for (std::size_t i = program.steps.size(); i-- > 0;) {
+        const Step copy = program.steps[i];
+        const auto makes_it = [&](const Step& step) { return step.to == copy.from[0]; };
+        if (copy.kind != Kind::copy || copy.from[0] < program.first_tile()) continue;
+        if (std::none_of(program.steps.begin(), program.steps.end(), makes_it)) continue;
+        program.steps.erase(program.steps.begin() + static_cast<Index>(i));
+        for (Step& step : program.steps) {
+            if (makes_it(step)) step.to = copy.to;
+            std::replace(step.from.begin(), step.from.end(), copy.from[0], copy.to);
+        }
+    }
+}
+
+void drop_dead_steps(Program& program, int places) {
+    std::vector<char> needed(places);
+    std::fill(needed.begin() + program.first_result(), needed.begin() + program.first_tile(), 1);
+    for (std::size_t i = program.steps.size(); i-- > 0;) {
+        for (const int place : program.steps[i].from) {
+            if (place != absent && needed[program.steps[i].to] != 0) needed[place] = 1;
+        }
+    }
+    for (std::vector<Step>* list : {&program.set_up, &program.steps}) {
+        std::erase_if(*list, [&](const Step& step) { return needed[step.to] == 0; });
+    }
+}
+
+/// Kernels may write over what they read, so a step's result takes the tile of an operand that ends with it.
+void assign_tiles(Program& program, int places) {
+    const int first = program.first_tile();
+    std::vector<int> readers(places), tile_of(places), free_tiles;
+    for (const Step& step : program.steps) {
+        for (const int place : step.from) {
+            if (place != absent) ++readers[place];
+        }
+    }
+    const auto take_tile = [&](Step& step) {
+        if (step.to < first) return;
+        if (free_tiles.empty()) free_tiles.push_back(first + program.tiles++);
+        step.to = tile_of[step.to] = free_tiles.back();
+        free_tiles.pop_back();
+    };
+    for (Step& step : program.set_up) {
+        ++readers[step.to];  // the next tile reads it too
+        take_tile(step);
+    }
+    for (Step& step : program.steps) {
+        for (int& place : step.from) {
+            if (place < first) continue;
+            if (--readers[place] == 0) free_tiles.push_back(tile_of[place]);
+            place = tile_of[place];
+        }
+        take_tile(step);
+    }
+}
+
+std::string text_of(const Program& program, DType dtype) {
+    std::string text = to_string(dtype) + ":";
+    for (const Step& step : program.steps) {
+        if (step.kind == Kind::value) text += fmt::format(" {}", describe(step.f).name);
+        if (step.kind == Kind::adjoint) text += fmt::format(" {}'", describe(step.f).name);
+        if (step.kind == Kind::expand) text += " broadcast";
+        if (step.kind == Kind::sum) text += " sum";
+    }
+    return fmt::format("{} ({} results, {} bytes)", text, program.results.size(), program.tiles * tile_bytes);
+}
+
+}  // namespace
+
+Program::Program(const Expression& expression) : terms(static_cast<int>(expression.terms.size())) {
+    const int places = Writer(expression, *this).write();
+    drop_copies(*this);
+    drop_dead_steps(*this, places);
+    assign_tiles(*this, places);
+    text = text_of(*this, expression.dtype);
+}
+
+}  // namespace ebb::detail
