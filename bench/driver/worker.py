@@ -36,7 +36,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env=os.environ | limits | side.variables,
+            env={**os.environ, **limits, **side.variables},
         )
 
     def ask(self, *words: object) -> Reply:

@@ -1,0 +1,78 @@
+"""Tests of the driver, on scripted sides that report made-up times. Run by ctest as `bench_driver`."""
+
+import sys
+import tempfile
+import unittest
+from contextlib import closing
+from pathlib import Path
+from xml.etree import ElementTree
+
+from . import page, results, targets
+from .results import Results
+from .session import Pace, Session
+from .sides import BenchError, Side
+
+SCRIPT = """
+import sys
+replies = {"list": sys.argv[1], "open": "first_call=1 peak_bytes=0 " + sys.argv[2], "time": "samples=" + sys.argv[3]}
+for line in sys.stdin:
+    print(replies.get(line.split()[0], ""), flush=True)
+"""
+
+
+def side(name: str, seconds: float, variant: str = "plain", outcome: str = "value=2 digest=3,10,4,5") -> Side:
+    return Side(name, [sys.executable, "-S", "-c", SCRIPT, f"index_sum/{variant}=", outcome, str(seconds)])
+
+
+def compare(*sides: Side) -> Results:
+    measured = Results({})
+    with closing(Session(sides, 1, measured)) as session:
+        session.compare("workloads", "index_sum", Pace(2, 0), 1e-9)
+    return measured
+
+
+class DriverTest(unittest.TestCase):
+    def test_ebb_is_held_against_the_fastest_peer(self) -> None:
+        ours = [side("ebb", 2), side("limit", 0.1, "products")]
+        measured = compare(*ours, side("stan", 8), side("jax", 3))
+        ratio, peer = targets.ratios(measured, 1)["index_sum"]
+        self.assertEqual((ratio, peer.side), (1.5, "jax"))
+        self.assertEqual([verdict.met for verdict in targets.verdicts(measured)], [True])
+
+    def test_a_missed_target_is_said(self) -> None:
+        measured = compare(side("ebb", 2), side("jax", 2.5))
+        self.assertEqual([verdict.met for verdict in targets.verdicts(measured)], [False])
+
+    def test_a_side_that_disagrees_is_not_timed(self) -> None:
+        for outcome in [
+            "value=2.001 digest=3,10,4,5",
+            "value=nan digest=3,10,4,5",
+            "value=2 digest=3,10,4,5.001",
+            "value=2 digest=3,10,nan,5",
+            "value=2 digest=4,10,4,5",
+            "value=2 digest=",
+        ]:
+            with self.subTest(outcome):
+                measured = compare(side("ebb", 2), side("jax", 1, outcome=outcome))
+                self.assertIn("jax's index_sum/plain disagrees", measured.failures[0])
+                self.assertEqual([timing.side for timing in measured.comparisons[0].timings], ["ebb"])
+
+    def test_a_side_that_ends_is_an_error(self) -> None:
+        with self.assertRaisesRegex(BenchError, "jax ended with status 3"):
+            compare(side("ebb", 2), Side("jax", [sys.executable, "-S", "-c", "raise SystemExit(3)"]))
+
+    def test_saved_results_rewrite_only_the_figures_of_a_page(self) -> None:
+        measured = compare(side("ebb", 2), side("jax", 1))
+        with tempfile.TemporaryDirectory() as folder:
+            saved, manual = Path(folder, "run.json"), Path(folder, "page.md")
+            results.save(measured, {}, saved)
+            self.assertEqual(results.load(saved), measured)
+            manual.write_text(f"before\n{page.BEGIN}\nstale\n{page.END}\nafter\n")
+            page.update(manual, results.load(saved))
+            self.assertRegex(manual.read_text(), r"(?s)^before\n.*A peer is ahead: jax on index_sum.*\nafter\n$")
+            self.assertNotIn("stale", manual.read_text())
+            self.assertIn("0.50x jax", "".join(ElementTree.parse(manual.with_suffix(".svg")).getroot().itertext()))
+
+
+if __name__ == "__main__":
+    unittest.main()
