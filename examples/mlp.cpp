@@ -15,9 +15,9 @@ namespace {
 Chain perceptron() { return {Flatten{}, Dense{784, 256, relu}, Dense{256, 128, relu}, Dense{128, 10}}; }
 
 Chain lenet() {
-    return {Conv2d{1, 6, 5, relu, {.padding = 2}},
+    return {Conv2d{1, 6, 5, relu, {.padding = 2, .init = kaiming_uniform}},
             MaxPool2d{2},
-            Conv2d{6, 16, 5, relu},
+            Conv2d{6, 16, 5, relu, {.init = kaiming_uniform}},
             MaxPool2d{2},
             Flatten{},
             Dense{400, 120, relu},
@@ -83,9 +83,10 @@ void train(World& world, int argc, char** argv) {
     std::string architecture = "mlp", style = "explicit";
     Flags flags("Trains a classifier of handwritten digits.");
     options.add_to(flags);
-    flags.add("--model", architecture, "The network", {"mlp", "lenet"});
+    flags.add("--model", architecture, "The network; lenet makes the default batch 64", {"mlp", "lenet"});
     flags.add("--style", style, "How gradients are taken; the result is the same", {"explicit", "implicit"});
     flags.parse(argc, argv);
+    if (architecture == "lenet" && !flags.given("--batch")) options.batch = 64;
 
     Training training(world, flags, options);
     training.pin("--model", architecture);

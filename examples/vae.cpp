@@ -80,7 +80,9 @@ void train(World& world, int argc, char** argv) {
     Index latent = 20;
     double anneal = 0;
     std::optional<fs::path> sample_from;
-    Flags flags("Trains a variational autoencoder on handwritten digits, and draws what it learned.");
+    Flags flags(
+        "Trains a variational autoencoder on handwritten digits, and draws what it learned. "
+        "On fewer than 10,000 images the default is 40 epochs.");
     options.add_to(flags);
     flags.add("--latent", latent, "The length of a code", {.min = 1, .max = 4096});
     flags.add("--anneal", anneal, "Epochs over which the weight of the KL term rises from 0 to 1", {.min = 0});
@@ -96,6 +98,8 @@ void train(World& world, int argc, char** argv) {
     Training training(world, flags, options);
     training.pin("--latent", latent);
     training.pin("--anneal", anneal);
+    // Ten passes through a small sample are too few steps to draw well.
+    if (!flags.given("--epochs") && !options.resume && training.data().train.size() < 10'000) options.epochs = 40;
     Vae vae = make_vae(latent);
     Adam opt{options.lr};
     training.start(vae, opt);
