@@ -9,14 +9,14 @@
 namespace ebb::detail {
 namespace {
 
-constexpr const char* op = "elementwise";
+constexpr const char* op_name = "elementwise";
 
 DType floating_dtype(std::span<const Tensor> operands) {
     const auto floating = [](const Tensor& x) { return is_floating(x.dtype()); };
     const auto first = std::find_if(operands.begin(), operands.end(), floating);
-    if (first == operands.end()) require_floating(op, operands[0]);
+    if (first == operands.end()) require_floating(op_name, operands[0]);
     for (const Tensor& x : operands) {
-        if (floating(x)) require_same_dtype(op, *first, x);
+        if (floating(x)) require_same_dtype(op_name, *first, x);
     }
     return first->dtype();
 }
@@ -69,7 +69,7 @@ Tensor map_scalar_function(const ScalarFunction& f, std::span<const Tensor> give
     PoolVector<Tensor> operands;
     PoolVector<Operand> targets;
     for (const Tensor& x : given) {
-        shape = broadcast_shapes(op, shape, x.shape());
+        shape = broadcast_shapes(op_name, shape, x.shape());
         targets.push_back(operand(operands.emplace_back(cast(x, dtype))));
     }
     const bool tracked = std::any_of(targets.begin(), targets.end(), [](const Operand& x) { return x.slot != 0; });
@@ -84,9 +84,9 @@ Tensor map_scalar_function(const ScalarFunction& f, std::span<const Tensor> give
     if (nan_check_on.load(std::memory_order_relaxed) && !recorder.paused) {
         Health worst = Health::finite;
         for (const Tensor& x : operands) worst = std::max(worst, health(x));
-        check_health(op, health(y), {worst});
+        check_health(op_name, health(y), {worst});
     }
-    if (auto node = track_all(op, y, targets)) {
+    if (auto node = track_all(op_name, y, targets)) {
         PoolVector<Slope> slopes(operands.size());
         for (std::size_t k = 0; k < slopes.size(); ++k) {
             if (node.needs(k)) slopes[k] = {std::move(outputs[1 + k]), operands[k].shape()};

@@ -74,6 +74,12 @@ auto push_forward(F& f, const Pairs& pairs, std::index_sequence<k...>) {
     return std::pair{forward.first, gradient(slope, zero_adjoint(forward.first))};
 }
 
+/// The gradient of `f` at what a gradient call made of `x`: one argument, or none for a `Params`.
+template <class F, class X, class... At>
+auto gradient_at(F& f, const X& x, const At&... at) {
+    return gradient(f, std::get<0>(std::tie(at..., x)));
+}
+
 inline Tensor as_tensor(const Real& y, DType dtype) { return full({}, y, dtype); }
 inline Tensor as_tensor(const Tensor& y, DType) { return y; }
 
@@ -100,13 +106,7 @@ Tensor jacobian(F&& f, const Tensor& x, JacobianOptions options = {}) {
 /// gradient of `x`.
 template <class F, class X, class V>
 auto hvp(F&& f, const X& x, const V& v) {
-    const auto slope = [&](const auto&... at) {
-        if constexpr (sizeof...(at) == 0) {
-            return detail::along("hvp", gradient(f, x), v);
-        } else {
-            return detail::along("hvp", gradient(f, at...), v);
-        }
-    };
+    const auto slope = [&](const auto&... at) { return detail::along("hvp", detail::gradient_at(f, x, at...), v); };
     return pullback(slope, x).second(1);
 }
 
