@@ -33,6 +33,7 @@ public:
     std::vector<double> chosen;
     std::string fault;  ///< What first kept the density from being finite.
     Index observations = 0, added_terms = 0;
+    bool observation_is_named = false;
 
 private:
     std::set<std::string> labels_;

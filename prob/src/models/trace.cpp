@@ -60,7 +60,10 @@ const Site& Trace::visit(const SiteName& name, Site::Role role, const Support& s
     return *next_++;
 }
 
-void Trace::visit_observed(const SiteName& name) { visit(name, Site::Role::observed, {}, {}); }
+void Trace::visit_observed(const SiteName& name) {
+    visit(name, Site::Role::observed, {}, {});
+    if (survey_ != nullptr) survey_->observation_is_named = true;
+}
 
 Real Trace::latent_number(const SiteName& name, const Support& support) {
     if (survey_ != nullptr && survey_->rng != nullptr) return latent_tensor(name, support, {}, {})();
@@ -123,11 +126,11 @@ void Trace::report_term(double term, Term kind) {
     const Index ordinal = kind == Term::observation ? ++survey_->observations
                           : kind == Term::added     ? ++survey_->added_terms
                                                     : 0;
+    const bool named = kind == Term::prior || std::exchange(survey_->observation_is_named, false);
     if (std::isfinite(term) || !survey_->fault.empty()) return;
-    const std::string what = ordinal == 0
-                                 ? fmt::format("site '{}'", next_[-1].label())
-                                 : fmt::format("{} {}, {},", kind == Term::added ? "added term" : "observation",
-                                               ordinal, place(begin_, next_));
+    const std::string what = named ? fmt::format("site '{}'", next_[-1].label())
+                                   : fmt::format("{} {}, {},", kind == Term::added ? "added term" : "observation",
+                                                 ordinal, place(begin_, next_));
     survey_->fault = fmt::format("{} has the log-density {}", what, term);
 }
 

@@ -42,8 +42,8 @@ public:
         open_window(roomy ? 25 : last_end_ - begin_);
     }
 
-    /// Takes the position after `iteration`. Returns whether a window ended, and so changed `inverse_mass`.
-    bool update(Index iteration, const Coordinates& position, Coordinates& inverse_mass) {
+    /// Takes the position after `iteration`. Returns whether a window ended, and so changed the masses.
+    bool update(Index iteration, const Coordinates& position, Hamiltonian& system) {
         if (iteration < begin_ || iteration >= last_end_) return false;
         const auto count = static_cast<double>(iteration - begin_ + 1);
         for (std::size_t i = 0; i < position.size(); ++i) {
@@ -52,12 +52,14 @@ public:
             squares_[i] += step * (position[i] - mean_[i]);
         }
         if (iteration + 1 < end_) return false;
+        Coordinates inverse_mass = system.inverse_mass();
         for (std::size_t i = 0; i < position.size(); ++i) {
             // Five pseudo-draws keep the estimate positive. They follow the last one, so that any scale is reached.
             const double variance = std::exchange(squares_[i], 0) / (count - 1);
             inverse_mass[i] = (count * variance + 5e-3 * inverse_mass[i]) / (count + 5);
             mean_[i] = 0;
         }
+        system.set_inverse_mass(std::move(inverse_mass));
         const Index length = end_ - begin_;
         begin_ = end_;
         open_window(2 * length);

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <vector>
-
+#include "ebb/core/detail/pool.hpp"
 #include "ebb/prob/log_density.hpp"
 
 namespace ebb::detail {
 
-using Coordinates = std::vector<double>;
+/// From the pool, for its alignment.
+using Coordinates = PoolVector<double>;
 
 /// A point of phase space, with the log-density and its gradient there.
 struct Phase {
@@ -27,7 +27,8 @@ inline constexpr double divergent_energy = 1000;
 /// A particle in the potential -log-density, with a diagonal mass matrix.
 class Hamiltonian {
 public:
-    explicit Hamiltonian(const LogDensity& density) : inverse_mass(density.size(), 1), density_(density) {}
+    explicit Hamiltonian(const LogDensity& density)
+        : density_(density), inverse_mass_(density.size(), 1), root_mass_(inverse_mass_) {}
 
     /// A point at rest where the density is finite.
     Phase start(Rng& rng) const;
@@ -41,10 +42,12 @@ public:
     /// The velocity of momentum `a`, along `b`.
     double inner(const Coordinates& a, const Coordinates& b) const;
 
-    Coordinates inverse_mass;
+    const Coordinates& inverse_mass() const { return inverse_mass_; }
+    void set_inverse_mass(Coordinates variances);
 
 private:
     const LogDensity& density_;
+    Coordinates inverse_mass_, root_mass_;
 };
 
 /// One chain's way from each draw to the next.

@@ -102,7 +102,7 @@ private:
         if constexpr (detail::HasPartials<Law>) {
             if (is_first_order(x) && (is_first_order(parameter<k>().number()) && ...)) [[likely]] {
                 const double density = detail::log_density_at<Law>(value(x), value(parameter<k>().number())...);
-                if (density == -detail::infinity) return density;
+                if (density < std::numeric_limits<double>::lowest()) return density;
                 const auto partials = Law::partials(value(x), value(parameter<k>().number())...);
                 detail::Link link;
                 chain(link, x, partials[0]);

@@ -56,7 +56,7 @@ template <class Law, class... Parameters>
 auto is_outside(const auto& x, const Parameters&... parameters) {
     using laws::abs, laws::floor;
     const auto range = Law::support(parameters...);
-    const auto infinite = abs(x) == infinity;
+    const auto infinite = abs(x) > std::numeric_limits<double>::max();
     const auto beyond = (x < range.lower) | (x > range.upper) | infinite;
     if constexpr (decltype(range)::discrete) {
         const auto fractional = floor(x) < x;

@@ -12,11 +12,14 @@ using laws::finite, laws::where, std::numbers::ln2, std::numbers::pi;
 
 inline constexpr double log_pi = 1.1447298858494002, half_log_two_pi = 0.9189385332046728;
 
+/// The reciprocal folds for a constant scale, and is shared by the partials for any other.
+auto standardised(auto x, auto location, auto scale) { return (x - location) * (1 / scale); }
+
 /// The partials of log f(z) - log(scale), for z = (x - location) / scale, from the slope of log f.
 template <class T>
 std::array<T, 3> location_scale_partials(T z, T slope, auto scale) {
-    const T in_x = slope / scale;
-    return {in_x, -in_x, -(slope * z + 1) / scale};
+    const T in_x = slope * (1 / scale);
+    return {in_x, -in_x, -(slope * z + 1) * (1 / scale)};
 }
 
 struct Normal : BuiltIn {
@@ -25,10 +28,10 @@ struct Normal : BuiltIn {
     static auto support(const auto&...) { return anywhere(); }
 
     static auto log_density(auto x, auto mean, auto scale) {
-        return -0.5 * square((x - mean) / scale) - (log(scale) + half_log_two_pi);
+        return -0.5 * square(standardised(x, mean, scale)) - (log(scale) + half_log_two_pi);
     }
     static auto partials(auto x, auto mean, auto scale) {
-        const auto z = (x - mean) / scale;
+        const auto z = standardised(x, mean, scale);
         return location_scale_partials(z, -z, scale);
     }
     static double draw(Rng& rng, double mean, double scale) { return mean + scale * rng.normal(); }
@@ -40,10 +43,10 @@ struct Cauchy : BuiltIn {
     static auto support(const auto&...) { return anywhere(); }
 
     static auto log_density(auto x, auto centre, auto scale) {
-        return -log1p_square((x - centre) / scale) - (log(scale) + log_pi);
+        return -log1p_square(standardised(x, centre, scale)) - (log(scale) + log_pi);
     }
     static auto partials(auto x, auto centre, auto scale) {
-        const auto z = (x - centre) / scale;
+        const auto z = standardised(x, centre, scale);
         return location_scale_partials(z, -2 / (z + 1 / z), scale);  // z^2 could overflow
     }
     static double draw(Rng& rng, double centre, double scale) {
@@ -59,13 +62,13 @@ struct StudentT : BuiltIn {
     static auto log_density(auto x, auto df, auto centre, auto scale) {
         using std::sqrt;
         const auto width = scale * sqrt(df);
-        return -0.5 * (df + 1) * log1p_square((x - centre) / width) - (log(width) + log_beta(0.5 * df, 0.5));
+        return -0.5 * (df + 1) * log1p_square(standardised(x, centre, width)) - (log(width) + log_beta(0.5 * df, 0.5));
     }
     template <class T>
     static std::array<T, 4> partials(T x, auto df, auto centre, auto scale) {
         using std::sqrt;
         const auto width = scale * sqrt(df);
-        const T z = (x - centre) / width, slope = -(df + 1) / (z + 1 / z), in_log_width = -(slope * z + 1);
+        const T z = standardised(x, centre, width), slope = -(df + 1) / (z + 1 / z), in_log_width = -(slope * z + 1);
         const T in_df = 0.5 * (in_log_width / df - log1p_square(z) + (psi(0.5 * df + 0.5) - psi(0.5 * df)));
         return {slope / width, in_df, -slope / width, in_log_width / scale};
     }
@@ -80,9 +83,11 @@ struct Laplace : BuiltIn {
     static constexpr std::array parameters{location("location"), positive("scale")};
     static auto support(const auto&...) { return anywhere(); }
 
-    static auto log_density(auto x, auto centre, auto scale) { return -abs((x - centre) / scale) - (log(scale) + ln2); }
+    static auto log_density(auto x, auto centre, auto scale) {
+        return -abs(standardised(x, centre, scale)) - (log(scale) + ln2);
+    }
     static auto partials(auto x, auto centre, auto scale) {
-        const auto z = (x - centre) / scale;
+        const auto z = standardised(x, centre, scale);
         return location_scale_partials(z, -math::sign(z), scale);
     }
     static double draw(Rng& rng, double centre, double scale) {
@@ -97,12 +102,12 @@ struct Logistic : BuiltIn {
     static auto support(const auto&...) { return anywhere(); }
 
     static auto log_density(auto x, auto centre, auto scale) {
-        const auto z = (x - centre) / scale;
+        const auto z = standardised(x, centre, scale);
         const auto left = where(z < 0, z, -z);  // -abs(z) would lose the curvature at zero
         return left - 2 * log1p(exp(left)) - log(scale);
     }
     static auto partials(auto x, auto centre, auto scale) {
-        const auto z = (x - centre) / scale;
+        const auto z = standardised(x, centre, scale);
         return location_scale_partials(z, -tanh(0.5 * z), scale);
     }
     static double draw(Rng& rng, double centre, double scale) {
@@ -117,11 +122,11 @@ struct Gumbel : BuiltIn {
     static auto support(const auto&...) { return anywhere(); }
 
     static auto log_density(auto x, auto centre, auto scale) {
-        const auto z = (x - centre) / scale;
+        const auto z = standardised(x, centre, scale);
         return where(z == -infinity, z, -z - exp(-z) - log(scale));
     }
     static auto partials(auto x, auto centre, auto scale) {
-        const auto z = (x - centre) / scale;
+        const auto z = standardised(x, centre, scale);
         return location_scale_partials(z, exp(-z) - 1, scale);
     }
     static double draw(Rng& rng, double centre, double scale) {

@@ -1,0 +1,34 @@
+#include "densities/vector_kernel.hpp"
+#include "ebb/prob/detail/bounded_laws.hpp"
+#include "ebb/prob/detail/count_laws.hpp"
+#include "ebb/prob/detail/real_laws.hpp"
+
+namespace ebb::detail {
+
+template const Family& built_in_family<law::Normal>();
+template const Family& built_in_family<law::Cauchy>();
+template const Family& built_in_family<law::StudentT>();
+template const Family& built_in_family<law::Laplace>();
+template const Family& built_in_family<law::Logistic>();
+template const Family& built_in_family<law::Gumbel>();
+template const Family& built_in_family<law::HalfNormal>();
+template const Family& built_in_family<law::HalfCauchy>();
+
+template const Family& built_in_family<law::LogNormal>();
+template const Family& built_in_family<law::Uniform>();
+template const Family& built_in_family<law::Exponential>();
+template const Family& built_in_family<law::Gamma>();
+template const Family& built_in_family<law::ChiSquared>();
+template const Family& built_in_family<law::InverseGamma>();
+template const Family& built_in_family<law::Beta>();
+template const Family& built_in_family<law::Weibull>();
+template const Family& built_in_family<law::Pareto>();
+
+template const Family& built_in_family<law::Bernoulli>();
+template const Family& built_in_family<law::BernoulliLogit>();
+template const Family& built_in_family<law::Binomial>();
+template const Family& built_in_family<law::BinomialLogit>();
+template const Family& built_in_family<law::Poisson>();
+template const Family& built_in_family<law::PoissonLog>();
+
+}  // namespace ebb::detail
