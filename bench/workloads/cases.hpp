@@ -54,7 +54,6 @@ void add_gradient(Suite& suite, const std::string& workload, const std::string& 
         };
         return make_case(call, read);
     });
-#if __has_include(<ebb/core/compile.hpp>)
     suite.add(workload + "/compiled", [=](const Sizes& sizes) {
         const auto problem = make(sizes);
         auto call = [fast = ebb::compile(problem.function), at = problem.arguments]() mutable {
@@ -62,7 +61,6 @@ void add_gradient(Suite& suite, const std::string& workload, const std::string& 
         };
         return make_case(std::move(call), read);
     });
-#endif
 }
 
 }  // namespace bench

@@ -5,5 +5,7 @@ int main(int argc, char** argv) {
     bench::add_networks(suite);
     bench::add_loops(suite);
     bench::add_elementwise(suite);
+    bench::add_densities(suite);
+    bench::add_distributions(suite);
     return bench::run(suite, argc, argv);
 }

@@ -97,12 +97,10 @@ void add_steps(Suite& suite, const std::string& workload, Make make) {
         return step_case(std::get<0>(problem.arguments),
                          [loss = problem.function](const auto& model) { return value_and_gradient(loss, model); });
     });
-#if __has_include(<ebb/core/compile.hpp>)
     suite.add(workload + "/compiled", [=] {
         const auto problem = make();
         return step_case(std::get<0>(problem.arguments), compile(problem.function));
     });
-#endif
     suite.add(workload + "/implicit", [=] {
         const auto problem = make();
         const auto& model = std::get<0>(problem.arguments);
