@@ -14,10 +14,11 @@ namespace {
 template <class T>
 using Kernel = void (*)(const Product<T>&);
 
-/// The libraries' blocking wins once no side is short and the operands outgrow the cache.
+/// The libraries' blocking wins once no side is short, or an operand is well past the second-level cache.
 template <class T>
 bool is_large(const Product<T>& p) {
-    return std::min({p.m, p.n, p.k}) >= 256;
+    const Index shortest = std::min({p.m, p.n, p.k});
+    return shortest >= 256 || (shortest >= 32 && p.m * p.n * p.k / shortest >= Index{1} << 19);
 }
 
 template <class T>

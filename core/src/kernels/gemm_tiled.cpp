@@ -16,7 +16,18 @@ using simd::Vec;
 constexpr Index tile_rows = 6, tile_vectors = simd::registers / 8;
 
 /// How many rows of b make a panel, which stays in the cache while every tile of its columns is computed.
-constexpr Index panel_depth = 512;
+constexpr Index panel_depth = 1024;
+
+template <class T>
+constexpr Index line = pool_alignment / sizeof(T);
+
+/// The part of b that will be packed next. Each step of a tile asks for a little of it, so that it has come from
+/// memory by then: step i of tile t asks for `first[i * step + t * tile_step]`.
+template <class T>
+struct Upcoming {
+    const T* first = nullptr;
+    Index step = 0, tile_step = 0, tiles = 0;
+};
 
 template <class T>
 EBB_INLINE void finish(const Product<T>& p, Index row, Index column, Index count, Vec<T> sum) {
@@ -27,14 +38,23 @@ EBB_INLINE void finish(const Product<T>& p, Index row, Index column, Index count
 
 /// Computes `rows` rows at a time from `row` on, then what is left in fewer. `p.n` ends within the last vector.
 template <Index rows, Index vectors, class T>
-void tiles(const Product<T>& given, Index row) {
+void tiles(const Product<T>& given, Index row, Upcoming<T> upcoming) {
     const Product<T> p = given;  // so that the compiler knows that stores to c leave it alone
     constexpr Index lanes = Vec<T>::lanes;
     const Index tail = p.n - (vectors - 1) * lanes;
     for (; row + rows <= p.m; row += rows) {
         Vec<T> sums[rows][vectors] = {};
         const T *a = p.a.from(row, 0).data, *b = p.b.data;
+        const bool fetches = row / rows < upcoming.tiles;
+        const T* wanted = fetches ? upcoming.first + row / rows * upcoming.tile_step : b;
+        const Index wanted_step = fetches ? upcoming.step : 0;
+        if (vectors == tile_vectors) {
+            for (Index r = 0; r < rows; ++r) {
+                for (Index j = 0; j <= p.n; j += line<T>) __builtin_prefetch(p.c + (row + r) * p.c_stride + j, 1);
+            }
+        }
         for (Index depth = 0; depth < p.k; ++depth, a += p.a.column_stride, b += p.b.row_stride) {
+            if (vectors == tile_vectors) __builtin_prefetch(wanted + depth * wanted_step, 0, 2);
             Vec<T> b_row[vectors];
 #pragma GCC unroll 4
             for (Index v = 0; v < vectors; ++v) {
@@ -55,17 +75,17 @@ void tiles(const Product<T>& given, Index row) {
         }
     }
     if constexpr (rows > 1) {
-        if (row < p.m) tiles<rows == 6 ? 4 : rows / 2, vectors>(p, row);
+        if (row < p.m) tiles<rows == 6 ? 4 : rows / 2, vectors>(p, row, {});
     }
 }
 
 /// A product no wider than a tile.
 template <Index vectors = tile_vectors, class T>
-void panel(const Product<T>& p) {
+void panel(const Product<T>& p, const Upcoming<T>& upcoming = {}) {
     if constexpr (vectors > 1) {
         if (p.n <= (vectors - 1) * Vec<T>::lanes) return panel<vectors - 1>(p);
     }
-    tiles<vectors <= 2 && simd::registers == 32 ? 8 : tile_rows, vectors>(p, 0);
+    tiles<vectors <= 2 && simd::registers == 32 ? 8 : tile_rows, vectors>(p, 0, upcoming);
 }
 
 /// Each element as a dot product of contiguous runs, a vector of them at a time. With few rows in `a`, this beats
@@ -102,6 +122,15 @@ void pack(Matrix<T> b, Index depth, Index width, T* packed, Index stride) {
     }
 }
 
+/// The `width` columns that start at `b`, for a product of `p`'s height and depth.
+template <class T>
+Upcoming<T> upcoming_panel(Matrix<T> b, Index width, const Product<T>& p) {
+    if (b.column_stride == 1) return {b.data, b.row_stride, line<T>, width / line<T> + 1};
+    if (b.column_stride != p.k) return {};  // the columns do not follow one another
+    const Index tiles = std::max<Index>(1, p.m / tile_rows), step = std::min(line<T>, (width + tiles - 1) / tiles);
+    return {b.data, step, step * p.k, (width + step - 1) / step};
+}
+
 }  // namespace
 
 template <class T>
@@ -134,7 +163,9 @@ void gemm_tiled(const Product<T>& p) {
                 pack(part.b, part.k, part.n, packed.data(), packed_stride);
                 part.b = {packed.data(), packed_stride, 1};
             }
-            panel(part);
+            const Index next = column + width;
+            panel(part, next < p.n ? upcoming_panel(p.b.from(start, next), std::min(width, p.n - next), part)
+                                   : Upcoming<T>{});
         }
     }
 }
