@@ -75,6 +75,7 @@ void materialise(Storage& storage) {
     if (storage.data != nullptr) return;
     const Tensor root = adopt(retain(&storage));
     const Tensor elements = Group::run(*deferred.planner, root, *deferred.recipe, {.value = true}).value;
+    std::atomic_thread_fence(std::memory_order_release);  // a thread that sees the pointer does not take the lock
     storage.data = std::exchange(storage_of(elements).data, nullptr);
     deferred.recipe.reset();
 }

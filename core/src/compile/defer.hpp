@@ -10,8 +10,8 @@ namespace ebb::detail {
 /// Below this many elements the operands stay in the nearest caches anyway, and planning would only cost.
 inline constexpr Index least_deferred_when_compiled = Index{1} << 14;
 
-/// From here on each op would go to main memory and back, which is a cliff even for those who never compile.
-inline constexpr Index least_deferred_otherwise = Index{1} << 20;
+/// From here on a few temporaries outgrow the second-level cache, which is a cliff even for those who never compile.
+inline constexpr Index least_deferred_otherwise = Index{1} << 16;
 
 inline bool should_defer(Index size) { return size >= recorder.least_deferred; }
 

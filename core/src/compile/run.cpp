@@ -42,10 +42,20 @@ public:
     void run(Index begin, Index end) {
         const auto bytes = static_cast<Index>(element_bytes(dtype_)), length = static_cast<Index>(tile_bytes) / bytes;
         for (const Program::Step& step : program_.set_up) run_step(step, 0, length);
+        const std::size_t share = tile_bytes / program_.steps.size();
         for (; begin < end; begin += length) {
             for (const int i : moving_) place(i) = arrays_[i].data + begin * bytes;
             const Index count = std::min(length, end - begin);
-            for (const Program::Step& step : program_.steps) run_step(step, begin, count);
+            // A tile's arithmetic would leave memory idle, so each step asks for a share of the next tile.
+            std::size_t fetched = begin + length < end ? 0 : tile_bytes;
+            for (const Program::Step& step : program_.steps) {
+                for (const std::size_t until = std::min(fetched + share, tile_bytes); fetched < until;
+                     fetched += pool_alignment) {
+                    for (const int i : moving_)
+                        __builtin_prefetch(static_cast<std::byte*>(place(i)) + tile_bytes + fetched, 0, 2);
+                }
+                run_step(step, begin, count);
+            }
         }
     }
 

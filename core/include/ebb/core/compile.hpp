@@ -61,7 +61,7 @@ private:
 };
 
 /// A faster `value_and_gradient` of `f`: it fuses chains of elementwise ops, and the sums that end them, on tensors of
-/// 2^14 elements and more, where a plain call starts at 2^20.
+/// 2^14 elements and more, where a plain call starts at 2^16.
 /// `f` still runs on every call, so a changed branch, number, shape or random draw is never stale.
 template <class F>
 Compiled<F> compile(F f) {
