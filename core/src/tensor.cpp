@@ -2,6 +2,7 @@
 
 #include "ebb/core/layout.hpp"
 #include "storage.hpp"
+#include "tape/attempt.hpp"
 
 namespace ebb {
 
@@ -26,9 +27,9 @@ Real only_element(const char* op, const Tensor& x) {
     return read_element(x, 0);
 }
 
-double read_value_slowly(Storage& storage, Index offset) {
-    return with_type(storage.dtype,
-                     [&]<class T>(T) { return static_cast<double>(static_cast<const T*>(data_of(storage))[offset]); });
+Attempt<double> read_value_slowly(Storage& storage, Index offset) noexcept {
+    const auto read = [&]<class T>(T) { return static_cast<double>(static_cast<const T*>(data_of(storage))[offset]); };
+    return attempt([&] { return with_type(storage.dtype, read); });
 }
 
 void* writable_data(Tensor& x) {

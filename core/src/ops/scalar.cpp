@@ -4,6 +4,7 @@
 #include "ebb/core/detail/track.hpp"
 #include "kernels/elementwise.hpp"
 #include "ops/derivatives.hpp"
+#include "tape/attempt.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -14,15 +15,13 @@ void join_flat(Link& total, const Operand& x, double derivative) {
     total = total.id == 0 ? term : joined(total, term);
 }
 
-}  // namespace
-
-Link link_slowly(Function f, double y, double a, double a_scale, Id a_id, double b, double b_scale, Id b_id) {
-    const Real left = linked(a, {a_scale, a_id}), right = linked(b, {b_scale, b_id});
+Link link_result(Function f, double y, const Real& left, const Real& right) {
     if (!is_nested()) {
         Link total;
         const std::array operands{operand(left), operand(right)};
         for (const int k : {0, 1}) {
-            if (operands[k].slot != 0) join_flat(total, operands[k], value(derivative_of(f, k, Real(a), b, y)));
+            if (operands[k].slot != 0)
+                join_flat(total, operands[k], value(derivative_of(f, k, stop_gradient(left), stop_gradient(right), y)));
         }
         return total;
     }
@@ -39,7 +38,7 @@ Link link_slowly(Function f, double y, double a, double a_scale, Id a_id, double
     return link_of(result);
 }
 
-Real linearised_slowly(const char* name, double result, std::span<const Partial> partials) {
+Real link_partials(const char* name, double result, std::span<const Partial> partials) {
     if (!is_nested()) {
         Link total;
         for (const Partial& partial : partials) {
@@ -65,6 +64,17 @@ Real linearised_slowly(const char* name, double result, std::span<const Partial>
         });
     }
     return y;
+}
+
+}  // namespace
+
+Attempt<Link> link_slowly(Function f, double y, double a, double a_scale, Id a_id, double b, double b_scale,
+                          Id b_id) noexcept {
+    return attempt([=] { return link_result(f, y, linked(a, {a_scale, a_id}), linked(b, {b_scale, b_id})); });
+}
+
+Attempt<Link> linearised_slowly(const char* name, double result, std::span<const Partial> partials) noexcept {
+    return attempt([=] { return link_of(link_partials(name, result, partials)); });
 }
 
 }  // namespace ebb::detail

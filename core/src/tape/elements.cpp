@@ -5,6 +5,7 @@
 
 #include "ebb/core/create.hpp"
 #include "storage.hpp"
+#include "tape/attempt.hpp"
 #include "tape/tape.hpp"
 
 namespace ebb::detail {
@@ -53,9 +54,7 @@ void record_write(Slot variable, Index offset, const Operand& source) {
     push_record(write);
 }
 
-}  // namespace
-
-Id link_element_slowly(Id tensor, Index offset) {
+Id link_element(Id tensor, Index offset) {
     const Slot slot = slot_of(tensor);
     if (slot == 0) return 0;
     Variable& variable = recorder.variables[slot];
@@ -67,6 +66,12 @@ Id link_element_slowly(Id tensor, Index offset) {
     node->output = recorder.tape->add_slots(variable.size);
     variable.elements = recorder.base + node->output;
     return (variable.elements + offset) | recorder.curved;
+}
+
+}  // namespace
+
+Attempt<Id> link_element_slowly(Id tensor, Index offset) noexcept {
+    return attempt([=] { return link_element(tensor, offset); });
 }
 
 void write_element(Tensor& x, Index offset, const Real& element) {

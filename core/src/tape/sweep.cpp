@@ -22,11 +22,12 @@ bool is_reached(const Real& adjoint) { return link_of(adjoint).id != 0 || is_rea
 
 /// total + derivative * adjoint, where an exact zero beats an infinity or a NaN.
 [[gnu::always_inline]] inline double chained(double total, double derivative, double adjoint) {
-    if (std::islessgreater(derivative * adjoint, 0.0)) [[likely]] {
-        return total + derivative * adjoint;
+    if (const double sum = total + derivative * adjoint; std::islessgreater(sum, 0.0)) [[likely]] {
+        return sum;
     }
     if (!is_reached(adjoint)) return total;
-    return total + (math::zero_beats_nan(derivative, adjoint) + 0.0);
+    // The product is not written again as it stands above, or compilers would share it instead of fusing it there.
+    return derivative == 0 || adjoint == 0 ? total + 0.0 : std::fma(derivative, adjoint, total + 0.0);
 }
 
 }  // namespace

@@ -1,8 +1,9 @@
 #include "tape/tape.hpp"
 
 #include <algorithm>
-#include <memory>
+#include <exception>
 
+#include "tape/attempt.hpp"
 #include "tape/lane.hpp"
 
 namespace ebb::detail {
@@ -10,6 +11,8 @@ namespace ebb::detail {
 constinit thread_local Recorder recorder;
 
 namespace {
+
+thread_local std::exception_ptr stashed_error;
 
 Slot next_slot() { return static_cast<Slot>(recorder.next_id - recorder.base); }
 
@@ -104,7 +107,15 @@ void Tape::start_record_chunk() {
     recorder.limit = recorder.next + chunk.size() / sizeof(ScalarRecord);
 }
 
-void start_record_chunk() { recorder.tape->start_record_chunk(); }
+Attempt<ScalarRecord*> start_record_chunk() noexcept {
+    return attempt([] {
+        recorder.tape->start_record_chunk();
+        return recorder.next;
+    });
+}
+
+void stash_error() noexcept { stashed_error = std::current_exception(); }
+void rethrow_stashed_error() { std::rethrow_exception(std::exchange(stashed_error, nullptr)); }
 
 void* allocate_closure(std::size_t bytes) { return recorder.tape->allocate(bytes); }
 

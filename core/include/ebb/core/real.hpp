@@ -73,7 +73,8 @@ inline bool is_tracked(const Real& x) { return slot_of(link_of(x).id) != 0; }
 
 /// Links `f(a, b)` when an operand is not flat: dead, foreign or under a nested gradient.
 /// Everything travels in registers, so that the callers' values can stay in them.
-[[gnu::cold]] Link link_slowly(Function f, double y, double a, double a_scale, Id a_id, double b, double b_scale, Id b_id);
+[[gnu::cold]] Attempt<Link> link_slowly(Function f, double y, double a, double a_scale, Id a_id, double b,
+                                        double b_scale, Id b_id) noexcept;
 
 [[gnu::always_inline]] inline Link scaled(Link link, double derivative) {
     const bool ordinary = __builtin_constant_p(derivative) && derivative != 0 && std::isfinite(derivative);
@@ -97,7 +98,7 @@ template <Function f>
     if (!is_literal(link) && is_flat(link.id)) [[likely]] {
         return linked(y, scaled(link, Row<f>::derivative(x, y)));
     }
-    return linked(y, link.id == 0 ? Link{} : link_slowly(f, y, x, link.scale, link.id, 0, 0, 0));
+    return linked(y, link.id == 0 ? Link{} : link_slowly(f, y, x, link.scale, link.id, 0, 0, 0).get());
 }
 
 template <Function f>
@@ -111,7 +112,7 @@ template <Function f>
     if (a_flat && to_b.id == 0) return linked(y, scaled(to_a, Row<f>::da(a, b, y)));
     if (b_flat && to_a.id == 0) return linked(y, scaled(to_b, Row<f>::db(a, b, y)));
     if ((to_a.id | to_b.id) == 0) return y;
-    return linked(y, link_slowly(f, y, a, to_a.scale, to_a.id, b, to_b.scale, to_b.id));
+    return linked(y, link_slowly(f, y, a, to_a.scale, to_a.id, b, to_b.scale, to_b.id).get());
 }
 
 }  // namespace detail

@@ -177,8 +177,8 @@ template <std::size_t rank>
     return offset;
 }
 
-[[gnu::cold]] double read_value_slowly(Storage& storage, Index offset);
-[[gnu::cold]] Id link_element_slowly(Id tensor, Index offset);
+[[gnu::cold]] Attempt<double> read_value_slowly(Storage& storage, Index offset) noexcept;
+[[gnu::cold]] Attempt<Id> link_element_slowly(Id tensor, Index offset) noexcept;
 
 [[gnu::always_inline]] inline Real read_element(const Tensor& x, Index offset) {
     Storage& storage = storage_of(x);
@@ -188,7 +188,7 @@ template <std::size_t rank>
     } else if (storage.data != nullptr && storage.dtype == f32) {
         element = static_cast<const float*>(storage.data)[offset];
     } else {
-        element = read_value_slowly(storage, offset);
+        element = read_value_slowly(storage, offset).get();
     }
     const Id id = id_of(x);
     if (is_flat(id)) [[likely]] {
@@ -197,7 +197,7 @@ template <std::size_t rank>
         }
     }
     if (id == 0) return element;
-    return linked(element, {1, link_element_slowly(id, offset)});
+    return linked(element, {1, link_element_slowly(id, offset).get()});
 }
 
 /// What indexing a mutable tensor gives: a snapshot of the element, which writes back only while it is a temporary.

@@ -122,6 +122,12 @@ private:
 /// Gives `error` the path of its layer, if that is in `tree`.
 void locate(LayerError& error, TreeRef tree);
 
+/// Not inlined, so that the result of a user's loop stays in registers although the call later takes its address.
+template <class F, class Tuple>
+[[gnu::noinline]] decltype(auto) call_apart(F& f, Tuple& arguments) {
+    return std::apply(f, arguments);
+}
+
 /// All the arguments of a call.
 template <class... Arguments>
 class Inputs {
@@ -135,7 +141,7 @@ public:
         using Result = std::remove_cvref_t<decltype(std::apply(f, arguments))>;
         try {
             using Single = std::conditional_t<Scalar<Result>, Real, Tensor>;
-            return static_cast<std::conditional_t<HasTerms<Result>, Result, Single>>(std::apply(f, arguments));
+            return static_cast<std::conditional_t<HasTerms<Result>, Result, Single>>(call_apart(f, arguments));
         } catch (LayerError& error) {
             const auto search = [&](const auto& input) {
                 if constexpr (requires { input.tree(); }) locate(error, input.tree());

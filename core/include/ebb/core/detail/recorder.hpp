@@ -73,13 +73,28 @@ inline Slot slot_of(Id id) {
     return 0;
 }
 
-[[gnu::cold]] void start_record_chunk();
+[[noreturn, gnu::cold]] void rethrow_stashed_error();
+
+/// What the rare paths of a scalar loop return instead of throwing. GCC keeps no value in a register across a call
+/// that may throw and return, however rare, and that would double the cost of the loop.
+template <class T>
+struct Attempt {
+    T result;
+    bool failed;
+
+    [[gnu::always_inline]] T get() const {
+        if (failed) rethrow_stashed_error();
+        return result;
+    }
+};
+
+[[gnu::cold]] Attempt<ScalarRecord*> start_record_chunk() noexcept;
 
 [[gnu::always_inline]] inline Id push_record(const ScalarRecord& record) {
-    if (recorder.next == recorder.limit) [[unlikely]] {
-        start_record_chunk();
-    }
-    *recorder.next++ = record;
+    ScalarRecord* place = recorder.next;
+    if (place == recorder.limit) place = start_record_chunk().get();
+    *place = record;
+    recorder.next = place + 1;
     return recorder.next_id++;
 }
 

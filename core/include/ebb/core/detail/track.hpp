@@ -166,17 +166,20 @@ struct Partial {
     double derivative;
 };
 
-/// A result with known first derivatives, as cheap as scalar arithmetic. Its second derivatives throw, naming it.
-Real linearised_slowly(const char* name, double result, std::span<const Partial> partials);
+[[gnu::cold]] Attempt<Link> linearised_slowly(const char* name, double result,
+                                              std::span<const Partial> partials) noexcept;
 
+/// A result with known first derivatives, as cheap as scalar arithmetic. Its second derivatives throw, naming it.
 template <std::size_t count>
 [[gnu::always_inline]] inline Real linearised(const char* name, double result, const Partial (&partials)[count]) {
     Link total;
+#pragma GCC unroll 8
     for (const Partial& partial : partials) {
         const Link link = link_of(partial.operand);
         if (link.id == 0) continue;
         if (!is_flat(link.id)) [[unlikely]] {
-            return linearised_slowly(name, result, partials);
+            // A copy, so that the original need never be in memory.
+            return linked(result, linearised_slowly(name, result, std::to_array(partials)).get());
         }
         total = total.id == 0 ? scaled(link, partial.derivative) : joined(total, scaled(link, partial.derivative));
     }
