@@ -12,7 +12,7 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-from . import page, report, results, targets, workloads
+from . import machine, page, report, results, targets, workloads
 from .results import Results
 from .session import Pace, Session
 from .sides import BENCH, PEER_SIDES, BenchError, Side, own_sides
@@ -46,18 +46,6 @@ def _positive(text: str) -> float:
     if not re.fullmatch(r"\d*\.?\d+", text) or float(text) == 0:
         raise argparse.ArgumentTypeError(f"expected a positive number, got {text!r}")
     return float(text)
-
-
-def _setup(build_dir: Path, peers: Sequence[Side]) -> dict[str, str]:
-    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    vectors = [flag for flag in ["avx2", "avx512f"] if flag in Path("/proc/cpuinfo").read_text().split()]
-    name = processor[1] if processor else os.uname().machine
-    setup = {"Processor": ", ".join([name, f"{len(os.sched_getaffinity(0))} cores", *vectors[-1:]])}
-    for record in build_dir.glob("CMakeFiles/*/CMakeCXXCompiler.cmake"):
-        setup["Compiler"] = " ".join(re.findall(r'CMAKE_CXX_COMPILER_(?:ID|VERSION) "(.*)"', record.read_text()))
-    if peers:
-        setup["Peers"] = ", ".join(peer.version for peer in peers)
-    return setup
 
 
 def _pace(rounds: int, seconds: float, effort: float) -> Pace:
@@ -101,7 +89,8 @@ def _measure(arguments: argparse.Namespace) -> Results:
     every_peer = ["libtorch", "stan"] if arguments.sweep else list(PEER_SIDES)
     peers = [PEER_SIDES[name]() for name in dict.fromkeys(every_peer if arguments.peers else arguments.peer)]
 
-    measured = Results(_setup(build_dir, peers))
+    measured = Results(machine.describe(build_dir, peers))
+    others = machine.OtherLoad()
     for threads in counts:
         with closing(Session([*own, *peers], threads, measured)) as session:
             serial_too = threads == counts[0]  # What never uses a second thread is run once.
@@ -119,6 +108,7 @@ def _measure(arguments: argparse.Namespace) -> Results:
                 work()
             session.measure_peak()
     _progress("")
+    measured.setup[f"Other load during the {'sweeps' if arguments.sweep else 'workloads'}"] = others.describe()
     return measured
 
 
