@@ -14,48 +14,35 @@ namespace {
 constexpr Index block = 64;
 constexpr double nanoseconds_a_block = 25;
 
-/// The cells of a tree's parameters, each once, with those of their gradients in a `Grads`.
-class GradsLookup final : public Visitor {
-public:
-    GradsLookup(const char* op, const Grads& grads) : op_(op), grads_(grads) {
-        cells.reserve(grads.size());
-        gradients.reserve(grads.size());
+/// The cell at each place of a tree that holds a parameter.
+struct Places final : Visitor {
+    explicit Places(TreeRef tree) {
+        cells.reserve(32);
+        tree.walk(*this);
     }
+    void param(Param& param) override { cells.push_back(&cell_of(param)); }
 
-    void param(Param& param) override {
-        Cell* const cell = &cell_of(param);
-        if (cell->frozen || seen_.find(cell) != nullptr) return;
-        Cell* const gradient = find_gradient(grads_, *cell);
-        if (gradient == nullptr) fail("{}: the Grads has no gradient for parameter '{}'", op_, path());
-        if (gradient->tensor.dtype() != param.dtype() || gradient->tensor.shape() != param.shape()) {
-            fail("{}: expected a gradient of {} {} for parameter '{}', got {} {}", op_, param.dtype(), param.shape(),
-                 path(), gradient->tensor.dtype(), gradient->tensor.shape());
-        }
-        seen_.insert(cell, true);
-        cells.push_back(cell);
-        gradients.push_back(gradient);
-    }
-
-    PoolVector<Cell*> cells, gradients;
-
-private:
-    const char* op_;
-    const Grads& grads_;
-    CellMap<bool> seen_;
+    PoolVector<Cell*> cells;
 };
 
-bool is_stepped(const Cell& cell, const Cell& gradient) { return !cell.frozen && !gradient.unused; }
-
-void require_steppable(const char* op, TreeRef tree, const Cell& cell, const Cell& gradient) {
+/// Whether `cell` is to be stepped. Throws if it cannot be.
+bool is_stepped(const char* op, TreeRef tree, const Cell& cell, const Cell& gradient) {
     const auto path = [&] { return path_of(&cell, tree).value_or(""); };
+    const Tensor &w = cell.tensor, &g = gradient.tensor;
+    if (w.dtype() != g.dtype() || w.shape() != g.shape()) {
+        fail("{}: expected a gradient of {} {} for parameter '{}', got {} {}", op, w.dtype(), w.shape(), path(),
+             g.dtype(), g.shape());
+    }
+    if (cell.frozen || gradient.unused) return false;
     cell.require_writable(op);
     if (&cell == &gradient) fail("{}: parameter '{}' was given as its own gradient", op, path());
-    if (is_tracked(cell.tensor) || is_tracked(gradient.tensor)) {
+    if (is_tracked(w) || is_tracked(g)) {
         fail(
             "{}: a step is not differentiable, and a running gradient call tracks parameter '{}' or its gradient; "
             "use stop_gradient, or map_params to differentiate through an update",
             op, path());
     }
+    return true;
 }
 
 /// A stretch of jobs with the same settings. Usually there is one.
@@ -158,13 +145,24 @@ StepSettings Optimiser::next_settings(const Slot& slot) const {
 }
 
 void Optimiser::step_tree(TreeRef parameters, TreeRef gradients) {
-    step_cells(parameters, param_cells(parameters), matching_cells(rule_->name(), parameters, gradients));
+    const Places ours(parameters), theirs(gradients);
+    if (ours.cells.size() != theirs.cells.size()) {
+        fail("{}: expected gradients for {} parameters, got {}", rule_->name(), ours.cells.size(), theirs.cells.size());
+    }
+    step_cells(parameters, ours.cells, theirs.cells);
 }
 
 void Optimiser::step_tree(TreeRef parameters, const Grads& gradients) {
-    GradsLookup lookup(rule_->name(), gradients);
-    parameters.walk(lookup);
-    step_cells(parameters, lookup.cells, lookup.gradients);
+    Places places(parameters);
+    std::erase_if(places.cells, [](const Cell* cell) { return cell->frozen; });
+    PoolVector<Cell*> found(places.cells.size());
+    for (std::size_t i = 0; i < found.size(); ++i) {
+        found[i] = find_gradient(gradients, *places.cells[i]);
+        if (found[i] != nullptr) continue;
+        fail("{}: the Grads has no gradient for parameter '{}'", rule_->name(),
+             path_of(places.cells[i], parameters).value_or(""));
+    }
+    step_cells(parameters, places.cells, found);
 }
 
 void Optimiser::step_cells(TreeRef parameters, std::span<Cell* const> cells, std::span<Cell* const> gradients) {
@@ -174,12 +172,13 @@ void Optimiser::step_cells(TreeRef parameters, std::span<Cell* const> cells, std
     PoolVector<StepJob> jobs;
     PoolVector<Run> runs;
     jobs.reserve(cells.size());
+    ++calls_;
     Index blocks = 0;
     for (std::size_t i = 0; i < cells.size(); ++i) {
-        if (!is_stepped(*cells[i], *gradients[i])) continue;
-        require_steppable(op, parameters, *cells[i], *gradients[i]);
+        if (!is_stepped(op, parameters, *cells[i], *gradients[i])) continue;
         Tensor& weights = cells[i]->tensor;
         Slot& slot = slot_for(cells[i]);
+        if (std::exchange(slot.last_call, calls_) == calls_) continue;
         while (slot.state.size() < layout_.size()) {
             slot.state.push_back(full(weights.shape(), layout_[slot.state.size()].initial, weights.dtype()));
         }
@@ -198,15 +197,17 @@ void Optimiser::step_cells(TreeRef parameters, std::span<Cell* const> cells, std
     }
 
     parallel_for(blocks, nanoseconds_a_block, [&](Index begin, Index end) {
-        const FlushSubnormals flush_on_this_thread;
+        std::optional<FlushSubnormals> flush_on_this_thread;
+        if (end - begin < blocks) flush_on_this_thread.emplace();
         for (const Run& run : runs) {
             const std::span<const StepJob> share(jobs.data() + run.first, run.count);
             rule_->update(run.settings, {share, begin * block, end * block, layout_.size()});
         }
     });
 
-    for (std::size_t i = 0; i < cells.size(); ++i) {
-        if (is_stepped(*cells[i], *gradients[i])) ++slots_.find(cells[i])->count;
+    for (const Cell* cell : cells) {
+        Slot* const slot = slots_.find(cell);
+        if (slot != nullptr && std::exchange(slot->last_call, 0) == calls_) ++slot->count;
     }
     ++steps_;
 }

@@ -60,11 +60,13 @@ private:
         detail::CellRef cell;
         Index count = 0;
         Index group = -1;
+        Index last_call = 0;          ///< Shows a tied cell that this call of `step` has already met.
         std::vector<Tensor> state{};  ///< Empty until the first step.
     };
 
     void step_tree(detail::TreeRef parameters, detail::TreeRef gradients);
     void step_tree(detail::TreeRef parameters, const Grads& gradients);
+    /// `cells` has the parameter at each place of the tree, so a tied one several times.
     void step_cells(detail::TreeRef parameters, std::span<detail::Cell* const> cells,
                     std::span<detail::Cell* const> gradients);
     void group_tree(detail::TreeRef tree, const GroupOptions& options);
@@ -78,6 +80,7 @@ private:
     std::vector<RuleState> layout_;
     double lr_ = 0;
     Index steps_ = 0;
+    Index calls_ = 0;
     std::vector<Group> groups_;
     detail::CellMap<Slot> slots_;
     std::size_t slots_at_last_drop_ = 0;
