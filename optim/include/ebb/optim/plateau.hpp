@@ -73,7 +73,10 @@ public:
 
     /// Takes note of `metric`, and of the weights and running state if it is the best. Returns `should_stop()`.
     bool update(double metric) {
-        if (metric_.improves(metric)) snapshot_ = clone(model_);
+        if (metric_.improves(metric)) {
+            snapshot_ = clone(snapshot_);  // A copy of this object may share its cells.
+            copy_params(snapshot_, model_);
+        }
         return should_stop();
     }
 

@@ -238,9 +238,12 @@ private:
             }
             if (loading_) list.resize(static_cast<std::size_t>(length));
             for (std::size_t i = 0; i < list.size(); ++i) {
-                T element = list[i];  // A vector of bools has no element to refer to.
+                // A vector of bools has no element to refer to.
+                std::conditional_t<std::is_same_v<T, bool>, bool, T&> element = list[i];
                 (*this)(std::to_string(i), element);
-                if (loading_) list[i] = std::move(element);
+                if constexpr (std::is_same_v<T, bool>) {
+                    if (loading_) list[i] = element;
+                }
             }
         }
     }
