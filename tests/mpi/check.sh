@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# check.sh MPIEXEC PROGRAM: runs ranks.cpp on up to three ranks, over shared memory only.
+set -euo pipefail
+
+mpiexec=$1 program=$2
+folder=$(mktemp -d)
+trap 'rm -rf "$folder"' EXIT
+cd "$folder"
+unset OMP_NUM_THREADS
+
+shared_memory=sm
+[[ $("$mpiexec" --version) == *") "[34].* ]] && shared_memory=vader
+flags=(--bind-to none --oversubscribe --mca pml ob1 --mca btl "self,$shared_memory" --mca mpi_yield_when_idle 1)
+((EUID)) || flags+=(--allow-run-as-root)
+
+die() {
+    echo "FAILED: $*" >&2
+    exit 1
+}
+
+ranks() { timeout 60 "$mpiexec" -n "$1" "${flags[@]}" "$program" "${@:2}"; }
+
+# fails TEXT RANKS ARGUMENT...: the job ends in time, with an error that holds TEXT.
+fails() {
+    local status=0
+    ranks "${@:2}" >log 2>&1 || status=$?
+    ((status != 0 && status != 124)) || die "${*:2} ended with status $status"
+    grep -q -e "$1" log || die "${*:2} did not say '$1': $(<log)"
+}
+
+echo "Two and three ranks give the weights of one process."
+"$program" explicit one
+ranks 2 explicit two
+ranks 3 implicit three
+"$program" compare one two
+"$program" compare one three
+
+echo "A killed rank ends the job, which resumes on another number of ranks."
+fails "signal 9" 2 kill killed
+[[ $(ranks 3 explicit killed) == "from step 20" ]] || die "the job did not resume from its last checkpoint"
+"$program" compare one killed
+
+echo "So does a rank that throws, or has another model."
+fails "rank 1 has left" 2 throw thrown
+fails "rank 1 has parameter '0.weight', f64 .201, 200." 2 different different
+
+echo "Ranks share the cores, unless told."
+cores=$("$program" threads)
+[[ $(ranks 2 threads) == $((cores > 1 ? cores / 2 : 1)) ]] || die "two ranks did not halve $cores cores"
+[[ $(OMP_NUM_THREADS=3 ranks 2 threads) == 3 ]] || die "OMP_NUM_THREADS was overruled"
