@@ -1,5 +1,6 @@
 #include "ebb/nn/chain.hpp"
 
+#include "ebb/core/detail/affine_rows.hpp"
 #include "ebb/core/matmul.hpp"
 #include "ebb/nn/dense.hpp"
 #include "layer_support.hpp"
@@ -42,21 +43,41 @@ Tensor Chain::operator()(const Tensor& x) const {
     if (empty()) return x;
     Tensor y;
     const AnyLayer *const first = layers_.data(), *const end = first + layers_.size();
+    // A Dense takes in the activation that follows it. Moves `layer` on to that.
+    const auto activation_of = [end](const Dense& dense, const AnyLayer*& layer) {
+        if (dense.activation != nullptr || layer + 1 == end || !layer[1].is<Activation>()) return dense.activation;
+        const Activation next = Erased<Activation>::get(layer[1].slot_);
+        if (activation_name(next) == nullptr) return dense.activation;
+        ++layer;
+        return next;
+    };
+    // Likewise for all the Dense layers from `layer` on, if threads gain by it.
+    const auto split_by_rows = [&](const Tensor& input, const AnyLayer*& layer) {
+        PoolVector<AffineLayer> run;
+        const AnyLayer* after = layer;
+        for (; after != end && after->is<Dense>(); ++after) {
+            const Dense& dense = Erased<Dense>::get(after->slot_);
+            run.push_back({dense.weight, dense.bias.has_value() ? std::optional(dense.bias.tensor()) : std::nullopt,
+                           activation_of(dense, after)});
+        }
+        std::optional<Tensor> output = affine_by_rows(input, run);
+        if (output) layer = after - 1;
+        return output;
+    };
     for (const AnyLayer* layer = first; layer != end; ++layer) {
         const Tensor& input = layer == first ? x : y;
+        const AnyLayer& current = *layer;
         try {
-            if (!layer->is<Dense>()) {
-                y = (*layer)(input);
-                continue;
+            if (!current.is<Dense>()) {
+                y = current(input);
+            } else if (auto output = may_split_rows(input) ? split_by_rows(input, layer) : std::nullopt) {
+                y = std::move(*output);
+            } else {
+                const Dense& dense = Erased<Dense>::get(current.slot_);
+                y = dense.apply(input, activation_of(dense, layer));
             }
-            const Dense& dense = Erased<Dense>::get(layer->slot_);
-            const bool followed = dense.activation == nullptr && layer + 1 != end && layer[1].is<Activation>();
-            const Activation next = followed ? Erased<Activation>::get(layer[1].slot_) : nullptr;
-            const bool fused = followed && activation_name(next) != nullptr;
-            y = dense.apply(input, fused ? next : dense.activation);
-            if (fused) ++layer;
         } catch (const Error&) {
-            rethrow_from(std::to_string(layer - first), *layer);
+            rethrow_from(std::to_string(&current - first), current);
         }
     }
     return y;

@@ -75,3 +75,26 @@ TEST_CASE("200,000 steps with changing batch sizes keep memory flat") {
     CHECK(memory_stats().in_use <= warm.in_use);
     CHECK(accuracy(model(x), labels) == 1);
 }
+
+TEST_CASE("narrow layers that threads split by rows agree with one thread") {
+    seed(4);
+    const Chain model = cast(Chain{Dense{10, 33, tanh}, Dense{33, 20, {.bias = false}}, relu, Dense{20, 3}, softmax,
+                                   Dense{3, 40, gelu}, Dense{40, 40, softplus}, Dense{40, 1}},
+                             f64);
+    freeze(model.at<Dense>(0).bias);
+    const Tensor x = randn({3, 333, 10}, f64), direction = randn(x.shape(), f64);
+    const auto loss = [](const Chain& m, const Tensor& in) { return sum(sin(m(in))); };
+    const auto results = [&](int threads) {
+        const int before = thread_count();
+        set_threads(threads);
+        const auto [g, dx] = gradient(loss, model, x);
+        const Tensor change = jvp([&](const Tensor& in) { return model(in); }, x, direction).second;
+        const Tensor curvature = hvp([&](const Tensor& in) { return loss(model, in); }, x, direction);
+        CHECK_THROWS_WITH((Chain{Dense{10, 32}, Dense{31, 32}}(cast(x, f32))), ContainsSubstring("layer 1"));
+        set_threads(before);
+        return concat({flatten(g), reshape(concat({model(x), dx, change, curvature}, 2), {-1})});
+    };
+    const Tensor serial = results(1);
+    CHECK(relative_error(results(2), serial) < 1e-13);
+    CHECK(relative_error(results(3), serial) < 1e-13);
+}

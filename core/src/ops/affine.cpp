@@ -1,5 +1,7 @@
 // A dense layer as one node, which saves only its input and its output wherever the activation allows.
 
+#include "ops/affine.hpp"
+
 #include "ebb/core/detail/track.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/math.hpp"
@@ -65,16 +67,20 @@ void send_by_kernels(Backward& back, Sizes sizes, Tensor dz, const Tensor& x, co
 
 }  // namespace
 
+std::optional<Function> fusable_row(Activation activation) {
+    const std::optional<Function> f = row_of(activation);
+    // The NaN check wants to tell the product's faults from the activation's.
+    if (f && (describe(*f).derivatives[0].reads_a || nan_check_on.load(std::memory_order_relaxed))) return std::nullopt;
+    return f;
+}
+
 const char* activation_name(Activation activation) {
     const std::optional<Function> f = row_of(activation);
     return f ? describe(*f).name : nullptr;
 }
 
 Tensor affine(const Tensor& x, const Tensor& weight, const Tensor* bias, Activation activation) {
-    // Where the derivative reads the argument, that must be kept anyway, and the activation is an op of its own.
-    std::optional<Function> fused = row_of(activation);
-    if (fused && (describe(*fused).derivatives[0].reads_a || nan_check_on.load(std::memory_order_relaxed)))
-        fused.reset();
+    const std::optional<Function> fused = fusable_row(activation);
 
     const Sizes sizes{split_at(x.shape(), 0, x.rank() - 1).length, weight.shape(1), weight.shape(0)};
     Shape shape = x.shape();
