@@ -17,6 +17,10 @@ from .sides import BenchError, Side
 
 Reply = dict[str, list[float]]
 
+# Where glibc's thresholds settle once a process has freed a large block. In a fresh one, a peer that allocates its
+# temporaries would fault their pages in on every call, and look several times slower than it is.
+SETTLED_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
+
 
 def cores(threads: int) -> list[int]:
     allowed = sorted(os.sched_getaffinity(0))
@@ -36,7 +40,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env={**os.environ, **limits, **side.variables},
+            env={**SETTLED_MALLOC, **os.environ, **limits, **side.variables},
         )
 
     def ask(self, *words: object) -> Reply:

@@ -21,7 +21,7 @@ struct Product {
     std::ptrdiff_t m, n, k;
     bool a_transposed, b_transposed;
 
-    auto operator<=>(const Product&) const = default;
+    auto operator<=>(const Product&) const = default;  // NOLINT(modernize-use-nullptr): its 0 is no pointer.
 };
 
 template <class T>

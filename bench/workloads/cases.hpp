@@ -23,7 +23,7 @@ void append(Outcome& outcome, const Gradient& gradient) {
     } else if constexpr (requires { std::tuple_size<Gradient>::value; }) {
         std::apply([&](const auto&... parts) { (append(outcome, parts), ...); }, gradient);
     } else {
-        for (const ebb::Tensor part : ebb::params(gradient)) append(outcome, part);
+        for (const ebb::Param& part : ebb::params(gradient)) append<ebb::Tensor>(outcome, part);
     }
 }
 
