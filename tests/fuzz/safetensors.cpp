@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "ebb/core.hpp"
 #include "ebb/io/checkpoint.hpp"
 #include "ebb/nn.hpp"
 #include "ebb/optim.hpp"
