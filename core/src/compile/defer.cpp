@@ -12,9 +12,6 @@
 namespace ebb::detail {
 namespace {
 
-/// Bounds a group, and with it the depth of the recursion over recipes.
-constexpr int most_weight = 96;
-
 /// Sends the adjoint of `y` to the leaves of its group.
 void send_back(Planner& planner, Backward& back, const Tensor& y, Recipe& recipe, const Group::Wanted& wanted) {
     const std::lock_guard lock(planner.mutex);
@@ -46,7 +43,7 @@ Tensor defer(Function f, const Shape& shape, const Tensor& a, const Tensor* b) {
         recipe->slots[k] = operand(x).slot;
         if (!is_pending(x)) continue;
         const int weight = recipe->weight + storage_of(x).deferred->recipe->weight;
-        if (x.shape() == shape && weight <= most_weight) {
+        if (x.shape() == shape && weight <= Expression::most_ops) {
             recipe->weight = weight;
         } else {
             materialise(storage_of(x));

@@ -28,10 +28,10 @@ Spread Group::spread_of(const Tensor& x) const {
 }
 
 int Group::add_term(const Expression::Term& term, const Binding& binding, Slot slot) {
-    expression_.terms.push_back(term);
+    expression_.terms.at(expression_.count) = term;
     bindings_.push_back(binding);
     identities_.emplace_back(nullptr, slot);
-    return static_cast<int>(bindings_.size()) - 1;
+    return expression_.count++;
 }
 
 int Group::add_operand(const Tensor& x, Slot slot) {

@@ -6,6 +6,7 @@
 
 #include "compile/program.hpp"
 #include "ebb/core/compile.hpp"
+#include "ebb/core/detail/pool.hpp"
 #include "recently_used.hpp"
 
 namespace ebb::detail {

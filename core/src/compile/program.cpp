@@ -154,7 +154,7 @@ std::string text_of(const Program& program, DType dtype) {
 
 }  // namespace
 
-Program::Program(const Expression& expression) : terms(static_cast<int>(expression.terms.size())) {
+Program::Program(const Expression& expression) : terms(expression.count) {
     const int places = Writer(expression, *this).write();
     drop_copies(*this);
     drop_dead_steps(*this, places);

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "ebb/core/detail/pool.hpp"
 #include "kernels/elementwise.hpp"
 
 namespace ebb::detail {
@@ -33,7 +32,11 @@ struct Expression {
         bool operator==(const Term&) const = default;
     };
 
-    PoolVector<Term> terms;
+    /// Bounds a group, and with it the depth of the recursion over recipes.
+    static constexpr int most_ops = 96;
+
+    std::array<Term, 2 * most_ops + 2> terms{};  ///< Room for the ops, their leaves and the seed.
+    int count = 0;
     DType dtype = f32;
     int root = absent;
     Spread value = Spread::none;  ///< Where the root's value goes; to less than the whole, it is summed.

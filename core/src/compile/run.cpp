@@ -3,6 +3,7 @@
 
 #include "compile/program.hpp"
 #include "ebb/core/detail/parallel.hpp"
+#include "ebb/core/detail/pool.hpp"
 #include "kernels/reduce.hpp"
 #include "kernels/strided.hpp"
 #include "storage.hpp"

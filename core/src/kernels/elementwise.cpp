@@ -1,5 +1,6 @@
 #include "kernels/elementwise.hpp"
 
+#include <algorithm>
 #include <string_view>
 
 #include "ebb/core/detail/parallel.hpp"
@@ -104,6 +105,9 @@ constexpr double cost(Function f) {
 
 constexpr FunctionInfo functions[]{EBB_UNARY_FUNCTIONS(EBB_UNARY) EBB_BINARY_FUNCTIONS(EBB_BINARY)};
 
+/// Whether a kernel can simply be called once, which for a tiny tensor is most of the saving there is.
+bool is_short(const Tensor& x) { return x.size() <= tile_length; }
+
 }  // namespace
 
 const FunctionInfo& describe(Function f) { return functions[static_cast<std::size_t>(f)]; }
@@ -111,6 +115,10 @@ const FunctionInfo& describe(Function f) { return functions[static_cast<std::siz
 Tensor map_values(Function f, const Shape& shape, const Tensor& a, const Tensor* b) {
     const FunctionInfo& info = describe(f);
     Tensor y = uninitialised(shape, a.dtype());
+    if (is_short(y) && a.size() == y.size() && (b == nullptr || b->size() == y.size())) {
+        info.kernel(y.dtype())(y.size(), out<void>(y), in<void>(a), in<void>(b != nullptr ? *b : a));
+        return y;
+    }
     for_each_tile(y, {&a, b}, info.nanoseconds, [&](Index begin, Index count, const Tiles& tiles) {
         info.kernel(y.dtype())(count, out<std::byte>(y) + begin * element_bytes(y.dtype()), tiles[0], tiles[1]);
     });
@@ -127,18 +135,28 @@ void map_in_place(Function f, Tensor& x) {
 Tensor map_adjoints(Function f, int k, Tensor dy, const Tensor& a, const Tensor& b, const Tensor& y) {
     const DerivativeInfo& derivative = describe(f).derivatives[k];
     const DType dtype = dy.dtype();
-    Tensor dx = is_unique(dy) ? adopt(retain(&storage_of(dy))) : uninitialised(dy.shape(), dtype);
     const std::array<const Tensor*, 4> operands{&dy, derivative.reads_a ? &a : nullptr,
                                                 derivative.reads_b ? &b : nullptr, derivative.reads_y ? &y : nullptr};
-    for_each_tile(dx, operands, describe(f).nanoseconds, [&](Index begin, Index count, const Tiles& tiles) {
-        void* to = out<std::byte>(dx) + begin * element_bytes(dtype);
-        derivative.kernel(dtype)(count, {to, nullptr, tiles[0], tiles[1], tiles[2], tiles[3]});
-    });
-    return dx;
+    const bool reuses = is_unique(dy);
+    Tensor fresh = reuses ? Tensor{} : uninitialised(dy.shape(), dtype);
+    Tensor& dx = reuses ? dy : fresh;
+    const auto is_whole = [&](const Tensor* x) { return x == nullptr || x->size() == dx.size(); };
+    if (is_short(dx) && std::all_of(operands.begin(), operands.end(), is_whole)) {
+        derivative.kernel(dtype)(dx.size(),
+                                 {out<void>(dx), nullptr, in<void>(dy), in<void>(a), in<void>(b), in<void>(y)});
+    } else {
+        for_each_tile(dx, operands, describe(f).nanoseconds, [&](Index begin, Index count, const Tiles& tiles) {
+            void* to = out<std::byte>(dx) + begin * element_bytes(dtype);
+            derivative.kernel(dtype)(count, {to, nullptr, tiles[0], tiles[1], tiles[2], tiles[3]});
+        });
+    }
+    set_id(dx, 0);
+    return std::move(dx);
 }
 
 void add_in_place(Tensor& total, const Tensor& x) {
     const FunctionInfo& add = describe(Function::add_2);
+    if (is_short(x)) return add.kernel(x.dtype())(x.size(), out<void>(total), in<void>(total), in<void>(x));
     for_each_tile(total, {&total, &x}, add.nanoseconds, [&](Index, Index count, const Tiles& tiles) {
         add.kernel(x.dtype())(count, const_cast<void*>(tiles[0]), tiles[0], tiles[1]);
     });

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ebb/core/detail/parallel.hpp"
+#include "ebb/core/detail/simd.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -28,7 +29,13 @@ void require_fit(const From* from, Index count) {
 
 template <class T>
 void fill(T* elements, Index count, T with) {
-    parallel_for(count, copy_ns, [=](Index begin, Index end) { std::fill(elements + begin, elements + end, with); });
+    parallel_for(count, copy_ns, [=](Index begin, Index end) {
+        if constexpr (std::is_floating_point_v<T>) {
+            simd::for_each_part<T>(begin, end, [=](auto part) { part.store(elements, with); });
+        } else {
+            std::fill(elements + begin, elements + end, with);
+        }
+    });
 }
 template void fill(float*, Index, float);
 template void fill(double*, Index, double);

@@ -64,9 +64,7 @@ void split_depth(const Product<T>& p, int threads, Kernel<T> kernel) {
 }
 
 template <class T>
-void run_threaded(const Product<T>& p, Kernel<T> kernel) {
-    const int threads = threads_for(nanoseconds(p));
-    if (threads == 1) return kernel(p);
+void split_over(int threads, const Product<T>& p, Kernel<T> kernel) {
     if (p.k > 4 * std::max(p.m, p.n)) return split_depth(p, threads, kernel);
     if (p.m > 2 * p.n) {
         return run_in_parts(threads, p.m,
@@ -78,32 +76,33 @@ void run_threaded(const Product<T>& p, Kernel<T> kernel) {
     });
 }
 
-/// A single column is computed as a single row, which the kernels vectorise.
 template <class T>
-void run_small(const Product<T>& p) {
+void run_threaded(const Product<T>& p, Kernel<T> kernel) {
+    const double cost = nanoseconds(p);
+    const int threads = cost < 2 * thread_worth_ns ? 1 : threads_for(cost);
+    threads == 1 ? kernel(p) : split_over(threads, p, kernel);
+}
+
+template <class T>
+void run_tiled(const Product<T>& p) {
     if (p.m == 0 || p.n == 0) return;
-    Product<T> q = p;
-    if (p.n == 1 && p.m > 1 && p.c_stride == 1 && (p.addend == nullptr || p.addend_stride == 1)) {
-        q = {1, p.m, p.k, p.b.transposed(), p.a.transposed(), p.c, p.m, p.addend, 0, p.scale};
-    } else if (p.n == 1 && p.m > 1 && p.c_stride == 1 && p.addend_stride == 0) {
-        std::fill_n(p.c, p.m, *p.addend);
-        q = {1, p.m, p.k, p.b.transposed(), p.a.transposed(), p.c, p.m, p.c, 0, p.scale};
-    }
-    // The stride along an axis of length 1 means nothing, so it is whatever suits the kernels.
-    if (q.k == 1) q.a.column_stride = 1;
-    if (q.n == 1) q.b.column_stride = 1;
-    run_threaded<T>(q, gemm_tiled);
+    if (p.n > 1 || p.m == 1 || p.c_stride != 1 || p.addend_stride > 1) return run_threaded<T>(p, gemm_tiled);
+    // A single column is computed as a single row, which the kernels vectorise.
+    const bool has_bias = p.addend != nullptr && p.addend_stride == 0;
+    if (has_bias) std::fill_n(p.c, p.m, *p.addend);
+    run_threaded<T>({1, p.m, p.k, p.b.transposed(), p.a.transposed(), p.c, p.m, has_bias ? p.c : p.addend, 0, p.scale},
+                    gemm_tiled);
 }
 
 }  // namespace
 
 void gemm(const Product<float>& product) {
     const bool plain = product.scale == 1 && (product.addend == nullptr || product.addend_stride == 0);
-    is_large(product) && plain ? gemm_onednn(product) : run_small(product);
+    is_large(product) && plain ? gemm_onednn(product) : run_tiled(product);
 }
 
 void gemm(const Product<double>& product) {
-    is_large(product) ? run_threaded<double>(product, gemm_eigen) : run_small(product);
+    is_large(product) ? run_threaded<double>(product, gemm_eigen) : run_tiled(product);
 }
 
 }  // namespace ebb::detail

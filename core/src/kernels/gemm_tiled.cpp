@@ -91,7 +91,7 @@ void panel(const Product<T>& p, const Upcoming<T>& upcoming = {}) {
 /// Each element as a dot product of contiguous runs, a vector of them at a time. With few rows in `a`, this beats
 /// repacking a transposed `b`.
 template <class T>
-void dot_products(const Product<T>& p) {
+[[gnu::noinline]] void dot_products(const Product<T>& p) {
     constexpr Index lanes = Vec<T>::lanes;
     for (Index column = 0; column < p.n; column += lanes) {
         const Index count = std::min(lanes, p.n - column);
@@ -115,7 +115,8 @@ void dot_products(const Product<T>& p) {
 
 template <class T>
 void pack(Matrix<T> b, Index depth, Index width, T* packed, Index stride) {
-    if (b.column_stride != 1) return simd::transpose(b.data, b.column_stride, width, depth, packed, stride);
+    if (b.column_stride != 1 && width > 1)
+        return simd::transpose(b.data, b.column_stride, width, depth, packed, stride);
     for (Index row = 0; row < depth; ++row) {
         simd::for_each_part<T>(0, width,
                                [&](auto part) { part.store(packed + row * stride, part.load(b.from(row, 0).data)); });
@@ -131,15 +132,10 @@ Upcoming<T> upcoming_panel(Matrix<T> b, Index width, const Product<T>& p) {
     return {b.data, step, step * p.k, (width + step - 1) / step};
 }
 
-}  // namespace
-
+/// Any product, a panel of b at a time.
 template <class T>
-void gemm_tiled(const Product<T>& p) {
+[[gnu::noinline]] void by_panels(const Product<T>& p, bool transposed) {
     constexpr Index lanes = Vec<T>::lanes, width = tile_vectors * lanes;
-    const bool transposed = p.b.column_stride != 1;
-    if (p.a.column_stride == 1 && p.b.row_stride == 1 && (p.n == 1 || transposed) && p.m < 4) return dot_products(p);
-    if (p.n <= width && !transposed && p.k <= panel_depth) return panel(p);
-
     // A wide b is worth packing too once enough tiles read it: its rows then lie together, and aligned.
     const bool packs = transposed || (p.n > width && p.m > 4 * tile_rows && p.k > 8);
     const Index panels = std::max<Index>(1, (p.k + panel_depth - 1) / panel_depth), depth = (p.k + panels - 1) / panels;
@@ -168,6 +164,17 @@ void gemm_tiled(const Product<T>& p) {
                                    : Upcoming<T>{});
         }
     }
+}
+
+}  // namespace
+
+template <class T>
+void gemm_tiled(const Product<T>& p) {
+    // The stride along an axis of length 1 means nothing.
+    const bool transposed = p.b.column_stride != 1 && p.n > 1;
+    const bool runs_are_contiguous = (p.a.column_stride == 1 && p.b.row_stride == 1) || p.k == 1;
+    if (runs_are_contiguous && (transposed || p.n == 1) && p.m < 4) return dot_products(p);
+    p.n <= tile_vectors* Vec<T>::lanes && !transposed && p.k <= panel_depth ? panel(p) : by_panels(p, transposed);
 }
 
 template void gemm_tiled(const Product<float>&);

@@ -25,6 +25,7 @@ constexpr Index width = 4;
 template <class T>
 double sum_run(const T* x, Index count) {
     constexpr Index lanes = Vec<T>::lanes, block = block_terms * width * lanes;
+    if (count <= lanes) return sum_lanes(Vec<T>::load(x, count));
     double total = 0;
     for (Index begin = 0; begin < count; begin += block) {
         const Index end = std::min(count, begin + block);

@@ -82,10 +82,11 @@ struct Recomputation {
     void operator()(Backward& back, const Y& dy) const {
         PoolVector<Operand> inputs;
         std::optional<Call> call;
+        const Call::Sweeps sweeps = Backward::recording() ? Call::Sweeps::many : Call::Sweeps::one;
         {
             // Even under `jvp` the run gets a tape of its own, so that only the sweep below is recorded.
             const Pause pause;
-            call.emplace("checkpoint");
+            call.emplace("checkpoint", sweeps);
             const auto input = [&]<class X>(const X& x) {
                 X given = back.needs(inputs.size()) ? call->watch(stop_gradient(x)) : stop_gradient(x);
                 inputs.push_back(operand(given));
