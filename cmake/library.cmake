@@ -47,14 +47,13 @@ ebb_add_module(optim LEVEL 3)
 ebb_add_module(io LEVEL 2 LINKS ZLIB::ZLIB PNG::PNG HEADERS nlohmann_json::nlohmann_json)
 ebb_add_module(prob LEVEL 2)
 
-# Core is joined by folder, which also lets the pool and the tape be inlined into each other.
+# Core is joined by folder, which also lets the pool and the tape be inlined into the ops.
 set_target_properties(ebb_core PROPERTIES UNITY_BUILD_MODE GROUP)
 function(ebb_join_sources group)
   file(GLOB sources ${ARGN})
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
 endfunction()
-ebb_join_sources(tape core/src/*.cpp core/src/tape/*.cpp core/src/trees/*.cpp)
-ebb_join_sources(ops core/src/ops/*.cpp)
+ebb_join_sources(engine core/src/*.cpp core/src/tape/*.cpp core/src/trees/*.cpp core/src/ops/*.cpp)
 ebb_join_sources(transforms core/src/compile/*.cpp core/src/transforms/*.cpp)
 
 ebb_find_sources(kernels core/src/kernels)

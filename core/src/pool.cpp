@@ -97,38 +97,39 @@ constinit struct Shared {
     FreeLists<largest_block> lists;
     ThreadCache* threads = nullptr;
     std::size_t reserved = 0, peak = 0, limit = 0, allocations = 0;
-} shared;
+} shared_pool;
 
-[[maybe_unused]] const int fork_guard = pthread_atfork([] { shared.mutex.lock(); }, [] { shared.mutex.unlock(); },
-                                                       [] {
-                                                           shared.threads = cache.budget != 0 ? &cache : nullptr;
-                                                           cache.next = nullptr;
-                                                           shared.mutex.unlock();
-                                                       });
+[[maybe_unused]] const int fork_guard =
+    pthread_atfork([] { shared_pool.mutex.lock(); }, [] { shared_pool.mutex.unlock(); },
+                   [] {
+                       shared_pool.threads = cache.budget != 0 ? &cache : nullptr;
+                       cache.next = nullptr;
+                       shared_pool.mutex.unlock();
+                   });
 
 void share_own_cache() {
-    cache.lists.drain([](void* block, SizeClass size) { shared.lists.push(block, size); });
+    cache.lists.drain([](void* block, SizeClass size) { shared_pool.lists.push(block, size); });
 }
 
 void release_cached() {
     share_own_cache();
-    shared.lists.drain([](void* block, SizeClass size) {
+    shared_pool.lists.drain([](void* block, SizeClass size) {
         ASAN_UNPOISON_MEMORY_REGION(block, size.bytes);
         ::operator delete (block, std::align_val_t{pool_alignment});
-        shared.reserved -= size.bytes;
+        shared_pool.reserved -= size.bytes;
     });
 }
 
 /// Lists the thread's cache for as long as the thread lives.
 struct Enrolment {
     Enrolment() {
-        const std::lock_guard lock(shared.mutex);
-        cache.next = std::exchange(shared.threads, &cache);
+        const std::lock_guard lock(shared_pool.mutex);
+        cache.next = std::exchange(shared_pool.threads, &cache);
         cache.budget = thread_budget;
     }
     ~Enrolment() {
-        const std::lock_guard lock(shared.mutex);
-        ThreadCache** link = &shared.threads;
+        const std::lock_guard lock(shared_pool.mutex);
+        ThreadCache** link = &shared_pool.threads;
         while (*link != &cache) link = &(*link)->next;
         *link = cache.next;
         cache.budget = 0;
@@ -142,11 +143,11 @@ void enrol_thread() {
 }
 
 void* ask_system(std::size_t bytes) {
-    if (shared.limit != 0 && shared.reserved + bytes > shared.limit) return nullptr;
+    if (shared_pool.limit != 0 && shared_pool.reserved + bytes > shared_pool.limit) return nullptr;
     void* block = ::operator new (bytes, std::align_val_t{pool_alignment}, std::nothrow);
     if (block == nullptr) return nullptr;
-    shared.reserved += bytes;
-    ++shared.allocations;
+    shared_pool.reserved += bytes;
+    ++shared_pool.allocations;
 #ifdef MADV_HUGEPAGE
     // Huge pages make the first touch of a large tensor, and every later walk over it, cheaper.
     const std::size_t lead = -reinterpret_cast<std::uintptr_t>(block) % huge_page;
@@ -159,11 +160,11 @@ void* ask_system(std::size_t bytes) {
 
 [[gnu::noinline]] void* allocate_shared(std::size_t bytes) {
     enrol_thread();
-    const std::lock_guard lock(shared.mutex);
+    const std::lock_guard lock(shared_pool.mutex);
     void* block = nullptr;
     if (bytes <= largest_block) {
         const SizeClass size = size_class(bytes);
-        block = shared.lists.pop(size);
+        block = shared_pool.lists.pop(size);
         if (block == nullptr) block = ask_system(size.bytes);
         if (block == nullptr) {
             release_cached();
@@ -171,18 +172,19 @@ void* ask_system(std::size_t bytes) {
         }
     }
     if (block == nullptr) {
-        throw OutOfMemory(fmt::format("out of memory: asked for {} bytes with {} in use{}", bytes,
-                                      shared.reserved - shared.lists.bytes(),
-                                      shared.limit != 0 ? fmt::format(" and a limit of {}", shared.limit) : ""));
+        throw OutOfMemory(
+            fmt::format("out of memory: asked for {} bytes with {} in use{}", bytes,
+                        shared_pool.reserved - shared_pool.lists.bytes(),
+                        shared_pool.limit != 0 ? fmt::format(" and a limit of {}", shared_pool.limit) : ""));
     }
-    shared.peak = std::max(shared.peak, shared.reserved - shared.lists.bytes());
+    shared_pool.peak = std::max(shared_pool.peak, shared_pool.reserved - shared_pool.lists.bytes());
     return block;
 }
 
 [[gnu::noinline]] void free_shared(void* block, SizeClass size) {
     enrol_thread();
-    const std::lock_guard lock(shared.mutex);
-    shared.lists.push(block, size);
+    const std::lock_guard lock(shared_pool.mutex);
+    shared_pool.lists.push(block, size);
 }
 
 }  // namespace
@@ -208,30 +210,31 @@ void pool_free(void* block, std::size_t bytes) noexcept {
 
 namespace ebb {
 
-using detail::shared;
+using detail::shared_pool;
 
 MemoryStats memory_stats() {
-    const std::lock_guard lock(shared.mutex);
-    std::size_t cached = shared.lists.bytes();
-    for (const auto* thread = shared.threads; thread != nullptr; thread = thread->next) cached += thread->lists.bytes();
-    cached = std::min(cached, shared.reserved);  // a block on its way between two threads may be counted in both
-    return {shared.reserved - cached, cached, shared.peak, shared.allocations};
+    const std::lock_guard lock(shared_pool.mutex);
+    std::size_t cached = shared_pool.lists.bytes();
+    for (const auto* thread = shared_pool.threads; thread != nullptr; thread = thread->next)
+        cached += thread->lists.bytes();
+    cached = std::min(cached, shared_pool.reserved);  // a block on its way between two threads may be counted in both
+    return {shared_pool.reserved - cached, cached, shared_pool.peak, shared_pool.allocations};
 }
 
 void reset_peak_memory() {
-    const std::lock_guard lock(shared.mutex);
+    const std::lock_guard lock(shared_pool.mutex);
     detail::share_own_cache();
-    shared.peak = shared.reserved - shared.lists.bytes();
+    shared_pool.peak = shared_pool.reserved - shared_pool.lists.bytes();
 }
 
 void set_memory_limit(std::size_t bytes) {
-    const std::lock_guard lock(shared.mutex);
-    shared.limit = bytes;
-    if (bytes != 0 && shared.reserved > bytes) detail::release_cached();
+    const std::lock_guard lock(shared_pool.mutex);
+    shared_pool.limit = bytes;
+    if (bytes != 0 && shared_pool.reserved > bytes) detail::release_cached();
 }
 
 void release_memory() {
-    const std::lock_guard lock(shared.mutex);
+    const std::lock_guard lock(shared_pool.mutex);
     detail::release_cached();
 }
 

@@ -23,8 +23,8 @@ void keep_reused(const Recipe& recipe) {
 
 }  // namespace
 
-Spread Group::spread_of(const Tensor& x) const {
-    return x.size() == root_.size() ? Spread::whole : x.size() == 1 ? Spread::single : Spread::broadcast;
+Coverage Group::coverage_of(const Tensor& x) const {
+    return x.size() == root_.size() ? Coverage::whole : x.size() == 1 ? Coverage::single : Coverage::broadcast;
 }
 
 int Group::add_term(const Expression::Term& term, const Binding& binding, Slot slot) {
@@ -40,7 +40,7 @@ int Group::add_operand(const Tensor& x, Slot slot) {
     if (known != identities_.end()) return static_cast<int>(known - identities_.begin());
     Recipe* recipe = pending_recipe(x);
     const int term = recipe != nullptr ? add_op(x, *recipe)
-                                       : add_term({.given = spread_of(x), .tracked = slot != 0},
+                                       : add_term({.given = coverage_of(x), .tracked = slot != 0},
                                                   {&x, &x.shape(), &root_.shape()}, slot);
     identities_[term] = identity;
     return term;
@@ -51,8 +51,8 @@ int Group::add_op(const Tensor& result, Recipe& recipe) {
     const int b = describe(recipe.f).arity == 2 ? add_operand(recipe.operands[1], recipe.slots[1]) : Expression::absent;
     recipe.evaluated = recipe.evaluated || forward_;
     const bool known = storage_of(result).data != nullptr;
-    return add_term({recipe.f, a, b, known ? Spread::whole : Spread::none, recipe.id != 0}, {known ? &result : nullptr},
-                    0);
+    return add_term({recipe.f, a, b, known ? Coverage::whole : Coverage::none, recipe.id != 0},
+                    {known ? &result : nullptr}, 0);
 }
 
 Group::Results Group::run(Planner& planner, const Tensor& root, Recipe& recipe, const Wanted& wanted) {
@@ -61,19 +61,19 @@ Group::Results Group::run(Planner& planner, const Tensor& root, Recipe& recipe, 
     Expression& expression = group.expression_;
     expression.dtype = root.dtype();
     expression.root = group.add_op(root, recipe);
-    if (wanted.value) expression.value = wanted.sums != nullptr ? Spread::broadcast : Spread::whole;
+    if (wanted.value) expression.value = wanted.sums != nullptr ? Coverage::broadcast : Coverage::whole;
     if (const Tensor* seed = wanted.seed) {
         const View* view = wanted.seed_view;
         const Binding binding{seed, view != nullptr ? &view->shape : &seed->shape(),
                               view != nullptr ? &view->over : &root.shape()};
-        expression.seed = group.add_term({.given = group.spread_of(*seed)}, binding, 0);
+        expression.seed = group.add_term({.given = group.coverage_of(*seed)}, binding, 0);
     }
     const std::shared_ptr<const Program> program = planner.program_for(expression);
 
     Results results;
     results.adjoints.reserve(program->results.size());  // the bindings point into it
-    for (const auto [leaf, spread] : program->results) {
-        const DType dtype = spread == Spread::whole ? root.dtype() : f64;
+    for (const auto [leaf, coverage] : program->results) {
+        const DType dtype = coverage == Coverage::whole ? root.dtype() : f64;
         if (leaf != Expression::absent) {
             const Binding source = group.bindings_[leaf];
             results.adjoints.push_back(

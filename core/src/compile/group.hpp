@@ -39,7 +39,7 @@ private:
     int add_op(const Tensor& result, Recipe& recipe);
     int add_operand(const Tensor& x, Slot slot);
     int add_term(const Expression::Term& term, const Binding& binding, Slot slot);
-    Spread spread_of(const Tensor& x) const;
+    Coverage coverage_of(const Tensor& x) const;
 
     const Tensor& root_;
     bool forward_;

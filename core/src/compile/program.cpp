@@ -17,7 +17,7 @@ Step step_of(Kind kind, int to, int a, int b = absent) { return {kind, to, {a, b
 class Writer {
 public:
     Writer(const Expression& expression, Program& program) : expression_(expression), program_(program) {
-        if (expression.value != Spread::none) program.results.push_back({absent, expression.value});
+        if (expression.value != Coverage::none) program.results.push_back({absent, expression.value});
         for (int i = 0; i < program.terms && expression.seed != absent; ++i) {
             if (term(i).is_leaf() && term(i).tracked) program.results.push_back({i, term(i).given});
         }
@@ -38,9 +38,9 @@ public:
             }
         }
         int place = program_.first_result();
-        for (const auto [leaf, spread] : program_.results) {
+        for (const auto [leaf, coverage] : program_.results) {
             const int source = leaf == absent ? values_[expression_.root] : adjoints[leaf];
-            program_.steps.push_back(step_of(spread == Spread::whole ? Kind::copy : Kind::sum, place++, source));
+            program_.steps.push_back(step_of(coverage == Coverage::whole ? Kind::copy : Kind::sum, place++, source));
         }
         return places_;
     }
@@ -57,9 +57,9 @@ private:
 
     int write_value(int i) {
         const Expression::Term& t = term(i);
-        if (t.given == Spread::whole) return i;
+        if (t.given == Coverage::whole) return i;
         if (!t.is_leaf()) return write_call(t.f, values_[t.a], t.b == absent ? absent : values_[t.b]);
-        (t.given == Spread::single ? program_.set_up : program_.steps).push_back(step_of(Kind::expand, places_, i));
+        (t.given == Coverage::single ? program_.set_up : program_.steps).push_back(step_of(Kind::expand, places_, i));
         return places_++;
     }
 

@@ -11,7 +11,7 @@
 namespace ebb::detail {
 
 /// How an array lies over the group's elements.
-enum class Spread : unsigned char {
+enum class Coverage : unsigned char {
     none,      ///< There is no array.
     whole,     ///< One element each.
     single,    ///< One element for all.
@@ -24,8 +24,8 @@ struct Expression {
 
     struct Term {
         Function f{};
-        int a = absent, b = absent;   ///< Earlier terms; a leaf has neither.
-        Spread given = Spread::none;  ///< A leaf's array, or an op's result that is already known.
+        int a = absent, b = absent;       ///< Earlier terms; a leaf has neither.
+        Coverage given = Coverage::none;  ///< A leaf's array, or an op's result that is already known.
         bool tracked = false;
 
         bool is_leaf() const { return a == absent; }
@@ -39,8 +39,8 @@ struct Expression {
     int count = 0;
     DType dtype = f32;
     int root = absent;
-    Spread value = Spread::none;  ///< Where the root's value goes; to less than the whole, it is summed.
-    int seed = absent;            ///< The leaf that holds the root's adjoint, if the leaves' adjoints are wanted.
+    Coverage value = Coverage::none;  ///< Where the root's value goes; to less than the whole, it is summed.
+    int seed = absent;                ///< The leaf that holds the root's adjoint, if the leaves' adjoints are wanted.
 
     bool operator==(const Expression&) const = default;
 };
@@ -61,7 +61,7 @@ struct Program {
     /// The root's value, or a tracked leaf's adjoint.
     struct Result {
         int leaf;  ///< `absent` for the value.
-        Spread spread;
+        Coverage coverage;
     };
 
     explicit Program(const Expression& expression);

@@ -100,8 +100,8 @@ void run(const Program& program, DType dtype, Index size, std::span<const Bindin
         if (tensor == nullptr) continue;
         const bool is_result = i >= program.first_result();
         arrays[i].data = static_cast<std::byte*>(storage_of(*tensor).data);
-        arrays[i].whole =
-            is_result ? program.results[i - program.first_result()].spread == Spread::whole : tensor->size() == size;
+        arrays[i].whole = is_result ? program.results[i - program.first_result()].coverage == Coverage::whole
+                                    : tensor->size() == size;
         if (!arrays[i].whole) arrays[i].view = Strided::broadcast(*from, *to);
         if (!arrays[i].whole && is_result) sum_count += tensor->size();
     }

@@ -78,8 +78,7 @@ void split_over(int threads, const Product<T>& p, Kernel<T> kernel) {
 
 template <class T>
 void run_threaded(const Product<T>& p, Kernel<T> kernel) {
-    const double cost = nanoseconds(p);
-    const int threads = cost < 2 * thread_worth_ns ? 1 : threads_for(cost);
+    const int threads = std::max({p.m, p.n, p.k}) <= 64 ? 1 : threads_for(nanoseconds(p));
     threads == 1 ? kernel(p) : split_over(threads, p, kernel);
 }
 

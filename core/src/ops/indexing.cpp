@@ -10,6 +10,7 @@
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/pool.hpp"
 #include "ebb/core/detail/track.hpp"
+#include "kernels/elementwise.hpp"
 #include "ops/elementwise.hpp"
 #include "storage.hpp"
 
@@ -85,6 +86,9 @@ void add_at(Tensor& x, const Selection& selection, const Tensor& values) {
         const T* from = in<T>(values);
         T* to = out<T>(x);
         selection.for_each_run([&](Index whole, Index part, Index count) {
+            if (std::is_floating_point_v<T> && count > 2) {
+                return describe(Function::add_2).kernel(dtype_of<T>)(count, to + whole, to + whole, from + part);
+            }
             for (Index i = 0; i < count; ++i) to[whole + i] = static_cast<T>(to[whole + i] + from[part + i]);
         });
     });

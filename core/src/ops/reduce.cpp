@@ -31,7 +31,7 @@ Real sum_over_everything(const char* op, const Tensor& x, double divisor) {
     return y;
 }
 
-Tensor sum_along(const char* op, const Reduction& reduction, double divisor) {
+Tensor sum_along(const char* op, const AxisReduction& reduction, double divisor) {
     const Tensor x = as_floating(reduction.input);
     const AxisSplit split = reduction.split;
     if (is_pending(x)) return sum_pending(x, split, divisor, reduction.result_shape);
@@ -46,12 +46,12 @@ Tensor sum_along(const char* op, const Reduction& reduction, double divisor) {
     return y;
 }
 
-void require_choice(const char* op, const Reduction& reduction) {
+void require_choice(const char* op, const AxisReduction& reduction) {
     if (reduction.split.length == 0)
         fail("{}: expected an element to choose, got shape {}", op, reduction.input.shape());
 }
 
-Tensor extreme_along(const char* op, Extreme which, const Reduction& reduction) {
+Tensor extreme_along(const char* op, Extreme which, const AxisReduction& reduction) {
     require_choice(op, reduction);
     const Tensor x = as_floating(reduction.input);
     const AxisSplit split = reduction.split;
@@ -68,7 +68,7 @@ Tensor extreme_along(const char* op, Extreme which, const Reduction& reduction) 
     return cast(y, reduction.input.dtype());
 }
 
-Tensor position_along(const char* op, Extreme which, const Reduction& reduction) {
+Tensor position_along(const char* op, Extreme which, const AxisReduction& reduction) {
     require_choice(op, reduction);
     const Tensor x = as_floating(reduction.input);
     Tensor y = uninitialised(reduction.result_shape, i64);
@@ -89,9 +89,10 @@ Tensor running_sum(const Tensor& x, AxisSplit split, bool reversed) {
 
 }  // namespace
 
-Reduction::Reduction(Tensor x) : input(std::move(x)), split{1, input.size(), 1} {}
+AxisReduction::AxisReduction(Tensor x) : input(std::move(x)), split{1, input.size(), 1} {}
 
-Reduction::Reduction(const char* op, Tensor x, const Axes& axes, bool keep_dims) : input(std::move(x)), split{} {
+AxisReduction::AxisReduction(const char* op, Tensor x, const Axes& axes, bool keep_dims)
+    : input(std::move(x)), split{} {
     const Shape& shape = input.shape();
     std::array<bool, Shape::max_rank> reduced{};
     int first = shape.rank(), last = 0, count = 0;
@@ -128,12 +129,12 @@ Tensor sum(const Tensor& x, const Axes& axes, ReduceOptions options) {
 }
 
 Tensor mean(const Tensor& x, const Axes& axes, ReduceOptions options) {
-    const Reduction reduction("mean", x, axes, options.keep_dims);
+    const AxisReduction reduction("mean", x, axes, options.keep_dims);
     return sum_along("mean", reduction, static_cast<double>(reduction.split.length));
 }
 
-Real max(const Tensor& x) { return extreme_along("max", Extreme::largest, Reduction(x))(); }
-Real min(const Tensor& x) { return extreme_along("min", Extreme::smallest, Reduction(x))(); }
+Real max(const Tensor& x) { return extreme_along("max", Extreme::largest, AxisReduction(x))(); }
+Real min(const Tensor& x) { return extreme_along("min", Extreme::smallest, AxisReduction(x))(); }
 
 Tensor max(const Tensor& x, const Axes& axes, ReduceOptions options) {
     return extreme_along("max", Extreme::largest, {"max", x, axes, options.keep_dims});
@@ -142,8 +143,12 @@ Tensor min(const Tensor& x, const Axes& axes, ReduceOptions options) {
     return extreme_along("min", Extreme::smallest, {"min", x, axes, options.keep_dims});
 }
 
-Index argmax(const Tensor& x) { return *in<std::int64_t>(position_along("argmax", Extreme::largest, Reduction(x))); }
-Index argmin(const Tensor& x) { return *in<std::int64_t>(position_along("argmin", Extreme::smallest, Reduction(x))); }
+Index argmax(const Tensor& x) {
+    return *in<std::int64_t>(position_along("argmax", Extreme::largest, AxisReduction(x)));
+}
+Index argmin(const Tensor& x) {
+    return *in<std::int64_t>(position_along("argmin", Extreme::smallest, AxisReduction(x)));
+}
 
 Tensor argmax(const Tensor& x, Index axis) {
     return position_along("argmax", Extreme::largest, {"argmax", x, axis, false});

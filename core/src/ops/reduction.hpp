@@ -5,11 +5,11 @@
 namespace ebb::detail {
 
 /// Any reduction as one over the middle of [outer, length, inner].
-struct Reduction {
+struct AxisReduction {
     /// Over everything.
-    explicit Reduction(Tensor x);
+    explicit AxisReduction(Tensor x);
     /// Throws, naming `op`, for an axis that is missing or named twice.
-    Reduction(const char* op, Tensor x, const Axes& axes, bool keep_dims);
+    AxisReduction(const char* op, Tensor x, const Axes& axes, bool keep_dims);
 
     Tensor input;  ///< Transposed, if the axes were not adjacent.
     AxisSplit split;

@@ -20,7 +20,7 @@ constexpr ReduceOptions keep{.keep_dims = true};
 
 /// Runs `reduce` on the input as [outer, length, inner], for a result of outer times inner elements.
 template <class Reduce>
-Tensor along_middle(const char* op, const Reduction& reduction, Reduce reduce) {
+Tensor along_middle(const char* op, const AxisReduction& reduction, Reduce reduce) {
     require_floating(op, reduction.input);
     const auto [outer, length, inner] = reduction.split;
     return with_shape(reduce(with_shape(reduction.input, {outer, length, inner})), reduction.result_shape);
@@ -65,7 +65,7 @@ Tensor logsumexp_of(const Tensor& x) {
     return log(sum(exp(x - shift), 1, keep)) + shift;
 }
 
-Tensor variance_of(const Reduction& reduction, double correction) {
+Tensor variance_of(const AxisReduction& reduction, double correction) {
     const double freedom = std::max(0.0, static_cast<double>(reduction.split.length) - correction);
     return along_middle("variance", reduction,
                         [&](const Tensor& x) { return sum(square(x - mean(x, 1, keep)), 1) / freedom; });
@@ -79,23 +79,23 @@ Tensor shifted(const char* op, const Tensor& x, Index axis) {
 
 }  // namespace
 
-Real prod(const Tensor& x) { return along_middle("prod", Reduction(x), product_of)(); }
+Real prod(const Tensor& x) { return along_middle("prod", AxisReduction(x), product_of)(); }
 Tensor prod(const Tensor& x, const Axes& axes, ReduceOptions options) {
     return along_middle("prod", {"prod", x, axes, options.keep_dims}, product_of);
 }
 
-Real norm(const Tensor& x) { return along_middle("norm", Reduction(x), norm_of)(); }
+Real norm(const Tensor& x) { return along_middle("norm", AxisReduction(x), norm_of)(); }
 Tensor norm(const Tensor& x, const Axes& axes, ReduceOptions options) {
     return along_middle("norm", {"norm", x, axes, options.keep_dims}, norm_of);
 }
 
-Real logsumexp(const Tensor& x) { return along_middle("logsumexp", Reduction(x), logsumexp_of)(); }
+Real logsumexp(const Tensor& x) { return along_middle("logsumexp", AxisReduction(x), logsumexp_of)(); }
 Tensor logsumexp(const Tensor& x, const Axes& axes, ReduceOptions options) {
     return along_middle("logsumexp", {"logsumexp", x, axes, options.keep_dims}, logsumexp_of);
 }
 
 Real variance(const Tensor& x) { return variance(x, VarianceOptions{}); }
-Real variance(const Tensor& x, VarianceOptions options) { return variance_of(Reduction(x), options.correction)(); }
+Real variance(const Tensor& x, VarianceOptions options) { return variance_of(AxisReduction(x), options.correction)(); }
 Tensor detail::variance_over(const Tensor& x, const Axes& axes, VarianceOptions options) {
     return variance_of({"variance", x, axes, options.keep_dims}, options.correction);
 }

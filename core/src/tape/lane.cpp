@@ -14,7 +14,7 @@ namespace {
 constexpr int counter_bits = 49;
 constexpr Id lane_count = curved_bit >> counter_bits;
 
-constinit std::array<Lane, lane_count> lanes{};  // untouched until used
+constinit std::array<Lane, lane_count> all_lanes{};  // untouched until used
 constinit std::mutex lanes_mutex;
 constinit Id lanes_made = 1;  // lane 0 holds the constants' id and the idle base
 constinit Lane* shared_spares = nullptr;
@@ -38,8 +38,8 @@ struct ReturnSparesAtExit {
     const std::lock_guard lock(lanes_mutex);
     if (shared_spares == nullptr) {
         if (lanes_made == lane_count) fail("gradient: expected at most {} threads taking gradients", lane_count - 1);
-        lanes[lanes_made].next = lanes_made << counter_bits;
-        push(shared_spares, lanes[lanes_made++]);
+        all_lanes[lanes_made].next = lanes_made << counter_bits;
+        push(shared_spares, all_lanes[lanes_made++]);
     }
     Lane& lane = pop(shared_spares);
     lane.thread.store(&recorder, std::memory_order_relaxed);
@@ -63,7 +63,7 @@ void close_lane(Lane& lane, Id ids) noexcept {
 
 void require_not_foreign(Id id) {
     id &= ~curved_bit;
-    const Lane& lane = lanes[id >> counter_bits];
+    const Lane& lane = all_lanes[id >> counter_bits];
     const Id live_from = lane.live_from.load(std::memory_order_acquire);
     if (live_from == 0 || id < live_from) return;
     if (lane.thread.load(std::memory_order_relaxed) != &recorder) {

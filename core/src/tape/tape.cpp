@@ -58,7 +58,7 @@ void Tape::stop_recording() noexcept { close_lane(*lane_, std::max<Id>(next_slot
 
 void Tape::close_run(Node* node) {
     const auto count = static_cast<Slot>(recorder.next - run_);
-    if (count != 0 || node != nullptr) entries_.push_back({run_, next_slot() - count, count, node});
+    if (count != 0 || node != nullptr) entries_.emplace_back() = {run_, next_slot() - count, count, node};
     run_ = recorder.next;
 }
 
@@ -87,7 +87,10 @@ Node* Tape::add_node(const char* name, Node::Kind kind, std::span<const Operand>
 
 Slot Tape::add_variable(const Tensor& like) {
     if (variables_.size() + 1 >= slot_limit) fail("gradient: one call can track at most {} tensors", slot_limit);
-    variables_.push_back({.dtype = like.dtype(), .size = like.size(), .shape = like.shape()});
+    Variable& variable = variables_.emplace_back();  // filled in place: copying a temporary would wait on its stores
+    variable.dtype = like.dtype();
+    variable.size = like.size();
+    variable.shape = like.shape();
     recorder.variables = variables_.data();
     return static_cast<Slot>(variables_.size() - 1);
 }

@@ -4,16 +4,16 @@
 
 namespace ebb::detail {
 
-enum class Role { param, state, mode };
+enum class CellKind { param, state, mode };
 
-/// Calls `body(handle, role, visitor)` at each place that holds a cell; the visitor knows the path.
+/// Calls `body(handle, kind, visitor)` at each place that holds a cell; the visitor knows the path.
 template <class Body>
 void for_each_cell(TreeRef tree, Body body) {
     struct Adapter final : Visitor {
         explicit Adapter(Body& f) : call(f) {}
-        void param(Param& param) override { call(param, Role::param, *this); }
-        void state(State& state) override { call(state, Role::state, *this); }
-        void mode(Mode& mode) override { call(mode, Role::mode, *this); }
+        void param(Param& param) override { call(param, CellKind::param, *this); }
+        void state(State& state) override { call(state, CellKind::state, *this); }
+        void mode(Mode& mode) override { call(mode, CellKind::mode, *this); }
         Body& call;
     } adapter(body);
     tree.walk(adapter);
@@ -22,8 +22,8 @@ void for_each_cell(TreeRef tree, Body body) {
 /// Calls `body(param, visitor)` at each place that holds a `Param`.
 template <class Body>
 void for_each_param(TreeRef tree, Body body) {
-    for_each_cell(tree, [&](CellHandle& handle, Role role, const Visitor& where) {
-        if (role == Role::param) body(static_cast<Param&>(handle), where);
+    for_each_cell(tree, [&](CellHandle& handle, CellKind kind, const Visitor& where) {
+        if (kind == CellKind::param) body(static_cast<Param&>(handle), where);
     });
 }
 
@@ -31,7 +31,7 @@ struct CellPair {
     Cell *ours, *theirs;
 };
 
-/// Each cell of `tree` with the given role, once, beside the one in its place in `other`. Throws unless they match.
-PoolVector<CellPair> paired_cells(const char* op, TreeRef tree, TreeRef other, Role role);
+/// Each cell of `tree` with the given kind, once, beside the one in its place in `other`. Throws unless they match.
+PoolVector<CellPair> paired_cells(const char* op, TreeRef tree, TreeRef other, CellKind kind);
 
 }  // namespace ebb::detail

@@ -94,25 +94,25 @@ PoolVector<Cell*> param_cells(TreeRef tree) {
 
 std::optional<std::string> path_of(const void* cell, TreeRef tree) {
     std::optional<std::string> path;
-    for_each_cell(tree, [&](CellHandle& handle, Role, const Visitor& where) {
+    for_each_cell(tree, [&](CellHandle& handle, CellKind, const Visitor& where) {
         if (!path && identity(handle) == cell) path = where.path();
     });
     return path;
 }
 
-PoolVector<CellPair> paired_cells(const char* op, TreeRef tree, TreeRef other, Role role) {
-    const auto places = [role](TreeRef of) {
+PoolVector<CellPair> paired_cells(const char* op, TreeRef tree, TreeRef other, CellKind kind) {
+    const auto places = [kind](TreeRef of) {
         PoolVector<Cell*> cells;
         cells.reserve(32);
-        for_each_cell(of, [&](CellHandle& handle, Role found, const Visitor&) {
-            if (found == role) cells.push_back(&cell_of(handle));
+        for_each_cell(of, [&](CellHandle& handle, CellKind found, const Visitor&) {
+            if (found == kind) cells.push_back(&cell_of(handle));
         });
         return cells;
     };
     const PoolVector<Cell*> ours = places(tree), theirs = places(other);
     if (ours.size() != theirs.size()) {
         fail("{}: expected trees that match, got one with {} and one with {} {}", op, ours.size(), theirs.size(),
-             role == Role::param ? "parameters" : "states");
+             kind == CellKind::param ? "parameters" : "states");
     }
     CellMap<bool> seen;
     PoolVector<CellPair> pairs;
@@ -131,7 +131,7 @@ PoolVector<CellPair> paired_cells(const char* op, TreeRef tree, TreeRef other, R
 }
 
 PoolVector<Cell*> matching_cells(const char* op, TreeRef tree, TreeRef other) {
-    const PoolVector<CellPair> pairs = paired_cells(op, tree, other, Role::param);
+    const PoolVector<CellPair> pairs = paired_cells(op, tree, other, CellKind::param);
     PoolVector<Cell*> cells;
     cells.reserve(pairs.size());
     for (const CellPair& pair : pairs) cells.push_back(pair.theirs);
