@@ -59,7 +59,8 @@ ebb_join_sources(transforms core/src/compile/*.cpp core/src/transforms/*.cpp)
 ebb_find_sources(kernels core/src/kernels)
 set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS $<${EBB_OPTIMISED}:-O3>)
 
-# Eigen's hand-unrolled AVX-512 kernels, and -O3, would each multiply the time that these take to compile.
+# Eigen's hand-unrolled AVX-512 kernels, and -O3, would each multiply the time that these take to compile. GCC
+# takes the deliberately undefined lanes of its own intrinsics for mistakes, once Eigen inlines them.
 set_source_files_properties(core/src/kernels/factorise.cpp core/src/kernels/gemm_eigen.cpp PROPERTIES
-  COMPILE_OPTIONS ""
+  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>"
   COMPILE_DEFINITIONS "EIGEN_USE_AVX512_GEMM_KERNELS=0;EIGEN_USE_AVX512_TRSM_KERNELS=0")

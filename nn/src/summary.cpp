@@ -15,7 +15,7 @@ namespace {
 
 std::string with_commas(Index count) {
     std::string digits = std::to_string(count);
-    for (auto i = static_cast<Index>(digits.size()) - 3; i > 0; i -= 3) digits.insert(i, ",");
+    for (auto i = static_cast<Index>(digits.size()) - 3; i > 0; i -= 3) digits.insert(digits.begin() + i, ',');
     return digits;
 }
 

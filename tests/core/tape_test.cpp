@@ -52,7 +52,7 @@ TEST_CASE("a million dependent steps") {
     };
     CHECK_THAT(std::get<0>(gradient(with_rate, 1.0, 1.0 / n)), WithinAbs(2.7182805, 1e-7));
     const auto on_tensors = [](Tensor y) {
-        for (int i = 0; i < n / 10; ++i) y += y / (n / 10);
+        for (int i = 0; i < n / 10; ++i) y += y / (n / 10.0);
         return sum(y);
     };
     CHECK_THAT(value(gradient(on_tensors, ones({1}, f64))), WithinAbs(2.7182682, 1e-7));

@@ -83,7 +83,7 @@ TEST_CASE("jvp takes tensors, numbers, vectors and several arguments") {
     CHECK_CLOSE(dy, (1 - y * y) * (matmul(dw, x) + matmul(w, dx)));
     CHECK_CLOSE(jvp([&](Real t) { return t * t * x; }, 3.0, 0.5).second, 3 * x);
     CHECK(jvp([](const vector<Real>& p) { return p[0] * p[1]; }, vector{2.0, 3.0}, vector{1.0, 10.0}).second == 23);
-    CHECK_CLOSE(jvp([&](const Tensor&) { return w; }, x, dx).second, zeros_like(w));
+    CHECK_CLOSE(jvp([&](const Tensor&) { return 2 * w; }, x, dx).second, zeros_like(w));
     CHECK_THROWS_WITH(jvp([](const Tensor& a) { return a; }, x, dw), StartsWith("jvp:") && ContainsSubstring("[2, 3]"));
 }
 

@@ -144,7 +144,7 @@ TEST_CASE("gradients of every order pass the check, with broadcasting") {
                 const Tensor x = moved(by, 0);
                 return pointwise ? one.pointwise(parameters, x) : full({}, one.summed(parameters, x), x.dtype());
             };
-            CHECK(testing::gradient_fault(op, shapes, {.low = -0.05, .high = 0.05}) == "");
+            CHECK_THAT(testing::gradient_fault(op, shapes, {.low = -0.05, .high = 0.05}), Catch::Matchers::Equals(""));
         }
     }
 }

@@ -1,10 +1,5 @@
 #include "kernels/factorise.hpp"
 
-// GCC takes the deliberately undefined vectors of its own AVX-512 intrinsics for mistakes, once Eigen inlines them.
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
-
 #include <Eigen/Eigenvalues>
 #include <Eigen/LU>
 #include <algorithm>

@@ -154,7 +154,7 @@ void solve_vector(const double* a, Index n, bool unit_diagonal, double* x) {
         }
 
         const View corner = transposed ? View{rows + top, 1, n} : View{rows + top, n, 1};
-        const auto nth = [](int step) { return backwards ? height - 1 - step : step; };
+        const auto nth = [&](int step) { return backwards ? height - 1 - step : step; };
         EBB_UNROLL for (int step = 0; step < height; ++step) {
             const int k = nth(step);
             if (!unit_diagonal) block[k] *= 1 / corner(k, k);
