@@ -28,7 +28,9 @@ Kernel::Kernel(const dnnl::primitive_desc_base& description,
                std::initializer_list<std::pair<int, dnnl::memory::desc>> arguments)
     : primitive_(description.get()), stream_(engine()), scratchpad_bytes_(description.scratchpad_desc().get_size()) {
     const auto bind = [&](int argument, const dnnl::memory::desc& layout) {
-        arguments_.push_back({argument, memories_.emplace_back(layout, engine(), nullptr).get()});
+        const dnnl::memory& memory = memories_.emplace_back(layout, engine(), nullptr);
+        // Version 2 refuses an argument that the primitive does not take, such as an absent bias.
+        if (layout.get_size() != 0) arguments_.push_back({argument, memory.get()});
     };
     for (const auto& [argument, layout] : arguments) bind(argument, layout);
     bind(DNNL_ARG_SCRATCHPAD, description.scratchpad_desc());
