@@ -83,10 +83,12 @@ void train(World& world, int argc, char** argv) {
     std::string architecture = "mlp", style = "explicit";
     Flags flags("Trains a classifier of handwritten digits.");
     options.add_to(flags);
-    flags.add("--model", architecture, "The network; lenet makes the default batch 64", {"mlp", "lenet"});
+    flags.add("--model", architecture, "The network; lenet starts from --batch 64 and --lr 0.002, and lowers its rate",
+              {"mlp", "lenet"});
     flags.add("--style", style, "How gradients are taken; the result is the same", {"explicit", "implicit"});
     flags.parse(argc, argv);
     if (architecture == "lenet" && !flags.given("--batch")) options.batch = 64;
+    if (architecture == "lenet" && !flags.given("--lr")) options.lr = 2e-3;
 
     Training training(world, flags, options);
     training.pin("--model", architecture);
@@ -99,7 +101,11 @@ void train(World& world, int argc, char** argv) {
     auto loader = batches(training.data().train, options.batch, {.seed = options.seed});
     loader.seek(opt.steps());
     while (training.next_epoch()) {
-        for (const LabelledImages& batch : loader) training.end_step(step(world, model, opt, batch));
+        for (const LabelledImages& batch : loader) {
+            const double loss = step(world, model, opt, batch);
+            if (architecture == "lenet") opt.set_lr(0.9993 * opt.lr());  // halves every 1,000 steps
+            training.end_step(loss);
+        }
         training.end_epoch([&](const Tensor& images, const Tensor& labels) -> Metrics {
             const Tensor logits = model(pixels(images));
             return {{"test_loss", value(cross_entropy(logits, labels))}, {"test_accuracy", accuracy(logits, labels)}};
