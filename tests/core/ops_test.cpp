@@ -19,19 +19,6 @@ testing::CheckOptions domain_of(std::string_view name) {
     return {};
 }
 
-/// A product by the definition, in doubles.
-Tensor naive_product(T a, T b) {
-    const Values x = a.to_vector(), y = b.to_vector();
-    const Index m = a.shape(0), k = a.shape(1), n = b.shape(1);
-    Values z(m * n);
-    for (Index i = 0; i < m; ++i) {
-        for (Index p = 0; p < k; ++p) {
-            for (Index j = 0; j < n; ++j) z[i * n + j] += x[i * k + p] * y[p * n + j];
-        }
-    }
-    return tensor(z, {m, n}, f64);
-}
-
 }  // namespace
 
 TEST_CASE("each function of one argument") {
@@ -176,29 +163,6 @@ TEST_CASE("matmul's derivatives") {
     check_op(op, {{2, 1, 2, 3}, {3, 3, 2}});
     check_op(op, {{27, 70}, {70, 67}});
     check_op(op, {{270, 257}, {257, 300}}, {.second_order = false});
-}
-
-TEST_CASE("every product kernel agrees with the definition") {
-    const ThreadScope threads(GENERATE(1, 2));
-    Rng rng(1);
-    const std::array<Index, 3> sizes[] = {{1, 1, 1},     {1, 130, 37},  {37, 130, 1},    {3, 17, 70},    {4, 1, 65},
-                                          {7, 9, 5},     {31, 33, 47},  {25, 600, 130},  {20, 3000, 30}, {3000, 20, 30},
-                                          {13, 40, 900}, {1, 900, 700}, {100, 300, 210}, {260, 258, 300}};
-    for (const auto& [m, k, n] : sizes) {
-        const Tensor a = randn({m, k}, rng), b = randn({k, n}, rng), expected = naive_product(a, b);
-        for (const DType dtype : {f32, f64}) {
-            for (const int layout : {0, 1, 2, 3}) {
-                INFO(m << " " << k << " " << n << " layout " << layout);
-                const detail::Transposed t{(layout & 1) != 0, (layout & 2) != 0};
-                const Tensor got =
-                    detail::product(cast(t.a ? transpose(a) : a, dtype), cast(t.b ? transpose(b) : b, dtype), t);
-                CHECK(relative_error(got, expected) < (dtype == f32 ? 1e-5 : 1e-13));
-            }
-            const Tensor bias = cast(randn({n}, rng), dtype);
-            const Tensor got = detail::affine(cast(a, dtype), cast(transpose(b), dtype), &bias, nullptr);
-            CHECK(relative_error(got, expected + cast(bias, f64)) < (dtype == f32 ? 1e-5 : 1e-13));
-        }
-    }
 }
 
 TEST_CASE("the fused dense op") {

@@ -14,11 +14,11 @@ namespace {
 template <class T>
 using Kernel = void (*)(const Product<T>&);
 
-/// The libraries' blocking wins once no side is short, or an operand is well past the second-level cache.
+/// The libraries' blocking wins once no side is short, or an operand is vast.
 template <class T>
 bool is_large(const Product<T>& p) {
     const Index shortest = std::min({p.m, p.n, p.k});
-    return shortest >= 256 || (shortest >= 32 && p.m * p.n * p.k / shortest >= Index{1} << 19);
+    return shortest >= 256 || (shortest >= 32 && p.m * p.n * p.k / shortest >= vast);
 }
 
 template <class T>
@@ -26,17 +26,6 @@ double nanoseconds(const Product<T>& p) {
     // Thin products are bound by memory, not by arithmetic.
     const auto m = static_cast<double>(p.m), n = static_cast<double>(p.n), k = static_cast<double>(p.k);
     return (m * n * k / 200 + (m * k + k * n + m * n) / 80) * sizeof(T);
-}
-
-template <class T>
-Product<T> block_of(Product<T> p, Index row, Index rows, Index column, Index columns) {
-    p.m = rows;
-    p.n = columns;
-    p.a = p.a.from(row, 0);
-    p.b = p.b.from(0, column);
-    p.c += row * p.c_stride + column;
-    if (p.addend != nullptr) p.addend += row * p.addend_stride + column;
-    return p;
 }
 
 /// For a small result of a long sum, such as a weight's gradient over a batch: each thread sums the rows that it has
@@ -48,11 +37,8 @@ void split_depth(const Product<T>& p, int threads, Kernel<T> kernel) {
     run_in_parts(threads, threads, [&](Index first, Index last) {
         for (Index i = first; i < last; ++i) {
             const Index begin = p.k * i / threads, end = p.k * (i + 1) / threads;
-            Product<T> part = p;
-            if (i > 0) part = {p.m, p.n, 0, p.a, p.b, partial.data() + i * area, p.n, nullptr, 0, p.scale};
-            part.k = end - begin;
-            part.a = p.a.from(0, begin);
-            part.b = p.b.from(begin, 0);
+            Product<T> part = terms_of(p, begin, end - begin);
+            if (i > 0) part = {p.m, p.n, part.k, part.a, part.b, partial.data() + i * area, p.n, nullptr, 0, p.scale};
             kernel(part);
         }
     });

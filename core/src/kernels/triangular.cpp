@@ -10,8 +10,6 @@
 #include "ebb/core/detail/pool.hpp"
 #include "ebb/core/detail/simd.hpp"
 
-#define EBB_UNROLL _Pragma("GCC unroll 8")
-
 namespace ebb::detail::kernels {
 namespace {
 

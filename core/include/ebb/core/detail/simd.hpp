@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #if defined(__SSE2__)
 #include <immintrin.h>
@@ -27,6 +28,7 @@ inline constexpr int vector_bytes = 16, registers = 16;
 #endif
 
 #define EBB_INLINE [[gnu::always_inline]] inline
+#define EBB_UNROLL _Pragma("GCC unroll 16")
 
 template <class T>
 struct Native;
@@ -42,6 +44,50 @@ struct Native<double> {
     using Ints = std::int64_t __attribute__((vector_size(vector_bytes)));
     using Int = std::int64_t;
 };
+
+/// A plain vector of any width.
+template <class T, Index lanes>
+struct Narrow {
+    // NOLINTNEXTLINE(modernize-use-using): GCC needs this form
+    typedef T Floats __attribute__((vector_size(lanes * sizeof(T))));
+};
+
+/// The first `count % lanes` lanes and zeros, in pieces of a half, a quarter and so on: for want of a fast masked load.
+template <Index lanes, class T, class Floats = typename Narrow<T, lanes>::Floats>
+EBB_INLINE Floats load_in_pieces(const T* from, Index count) {
+    if constexpr (lanes == 2) {
+        return Floats{(count & 1) != 0 ? *from : 0, 0};
+    } else {
+        constexpr Index half = lanes / 2;
+        auto low = load_in_pieces<half>(from + (count & half), count);
+        decltype(low) high{};
+        if ((count & half) != 0) {
+            high = low;
+            std::memcpy(&low, from, sizeof low);
+        }
+        return [&]<int... lane>(std::integer_sequence<int, lane...>) {
+            return __builtin_shufflevector(low, high, lane...);
+        }
+        (std::make_integer_sequence<int, lanes>{});
+    }
+}
+
+template <Index lanes, class T, class Floats>
+EBB_INLINE void store_in_pieces(Floats floats, T* to, Index count) {
+    if constexpr (lanes == 2) {
+        if ((count & 1) != 0) *to = floats[0];
+    } else {
+        constexpr Index half = lanes / 2;
+        typename Narrow<T, half>::Floats halves[2];
+        std::memcpy(halves, &floats, sizeof floats);
+        auto rest = halves[0];
+        if ((count & half) != 0) {
+            std::memcpy(to, &rest, sizeof rest);
+            rest = halves[1];
+        }
+        store_in_pieces<half>(rest, to + (count & half), count);
+    }
+}
 
 /// The result of a comparison: all ones or all zeros in each lane.
 template <class T>
@@ -89,14 +135,11 @@ struct Vec {
 #if defined(__AVX512F__)
         if constexpr (sizeof(T) == 4) return Floats(_mm512_maskz_loadu_ps((1U << count) - 1, from));
         if constexpr (sizeof(T) == 8) return Floats(_mm512_maskz_loadu_pd((1U << count) - 1, from));
-#elif defined(__AVX__)
+#elif defined(__AVX__) && !defined(__znver1__)  // where the masked load is microcoded
         if constexpr (sizeof(T) == 4) return Floats(_mm256_maskload_ps(from, __m256i(first(count).bits)));
         if constexpr (sizeof(T) == 8) return Floats(_mm256_maskload_pd(from, __m256i(first(count).bits)));
 #else
-        if (count == lanes) return load(from);
-        Floats floats{};
-        for (int lane = 0; lane < lanes; ++lane) floats[lane] = lane < count ? from[lane] : 0;
-        return floats;
+        return count == lanes ? load(from) : Vec(load_in_pieces<lanes>(from, count));
 #endif
     }
     EBB_INLINE void store(T* to, Index count) const {
@@ -105,10 +148,7 @@ struct Vec {
         if constexpr (sizeof(T) == 8) _mm512_mask_storeu_pd(to, (1U << count) - 1, v);
 #else
         // AVX's masked store is microcoded on many processors, and slower than this.
-        if (count == lanes) return store(to);
-        for (int lane = 0; lane < lanes - 1; ++lane) {
-            if (lane < count) to[lane] = v[lane];
-        }
+        count == lanes ? store(to) : store_in_pieces<lanes>(v, to, count);
 #endif
     }
 
@@ -151,15 +191,14 @@ EBB_INLINE bool any_lane(Mask<T> mask) {
 }
 
 /// Combines all lanes by halving, with `combine` on plain vectors of any width.
-template <class T, int bytes = vector_bytes, class Floats, class Combine>
+template <class T, Index lanes = Vec<T>::lanes, class Floats, class Combine>
 EBB_INLINE T fold_lanes(Floats floats, Combine combine) {
-    if constexpr (bytes == 2 * sizeof(T)) {
+    if constexpr (lanes == 2) {
         return combine(floats[0], floats[1]);
     } else {
-        typedef T Half __attribute__((vector_size(bytes / 2)));  // NOLINT(modernize-use-using): GCC needs this form
-        Half halves[2];
-        std::memcpy(halves, &floats, bytes);
-        return fold_lanes<T, bytes / 2>(combine(halves[0], halves[1]), combine);
+        typename Narrow<T, lanes / 2>::Floats halves[2];
+        std::memcpy(halves, &floats, sizeof floats);
+        return fold_lanes<T, lanes / 2>(combine(halves[0], halves[1]), combine);
     }
 }
 
