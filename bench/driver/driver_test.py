@@ -1,5 +1,6 @@
 """Tests of the driver, on scripted sides that report made-up times. Run by ctest as `bench_driver`."""
 
+import os
 import sys
 import tempfile
 import unittest
@@ -24,9 +25,9 @@ def side(name: str, seconds: float, variant: str = "plain", outcome: str = "valu
     return Side(name, [sys.executable, "-S", "-c", SCRIPT, f"index_sum/{variant}=", outcome, str(seconds)])
 
 
-def compare(*sides: Side) -> Results:
+def compare(*sides: Side, threads: int = 1) -> Results:
     measured = Results({})
-    with closing(Session(sides, 1, measured)) as session:
+    with closing(Session(sides, threads, measured)) as session:
         session.compare("workloads", "index_sum", Pace(2, 0), 1e-9)
     return measured
 
@@ -42,6 +43,13 @@ class DriverTest(unittest.TestCase):
     def test_a_missed_target_is_said(self) -> None:
         measured = compare(side("ebb", 2), side("jax", 2.5))
         self.assertEqual([verdict.met for verdict in targets.verdicts(measured)], [False])
+
+    @unittest.skipIf(len(os.sched_getaffinity(0)) < 2, "needs two cores")
+    def test_two_threads_are_held_against_one_in_the_same_turns(self) -> None:
+        command = side("ebb", 0).command[:-1]
+        as_long_as_its_threads = Side("ebb", ["sh", "-c", 'exec "$@" "$OMP_NUM_THREADS"', "sh", *command])
+        (verdict,) = targets.verdicts(compare(as_long_as_its_threads, threads=2))
+        self.assertEqual((verdict.measured, verdict.met), ("0.50x", False))
 
     def test_a_side_that_disagrees_is_not_timed(self) -> None:
         for outcome in [

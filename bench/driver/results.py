@@ -25,6 +25,7 @@ class Timing:
     allocations: float | None
     bytes: float | None
     flops: float | None
+    on_one_thread: float | None = None  # The median of the same case on one thread, in the same stretch of time.
 
     @property
     def label(self) -> str:

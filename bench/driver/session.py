@@ -1,6 +1,7 @@
 """Checks and times the sides of a workload in turn, on one thread count."""
 
 import statistics
+import time
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from .worker import Reply, Worker
 
 @dataclass(frozen=True)
 class Pace:
-    """Each case gets `rounds` turns, which share `seconds`. A turn is at least one call."""
+    """Each case gets about `seconds`, in at least `rounds` turns. A turn is at least one call."""
 
     rounds: int
     seconds: float
@@ -25,6 +26,7 @@ class _OpenCase:
     name: str
     opened: Reply
     samples: list[float] = field(default_factory=list)
+    serial: "_OpenCase | None" = None
 
     def timing(self, count_heap: bool) -> Timing:
         heap = self.worker.ask("heap", self.name) if count_heap else {}
@@ -39,6 +41,7 @@ class _OpenCase:
             allocations=known(heap.get("allocations")),
             bytes=known(heap.get("bytes")),
             flops=known(self.opened.get("flops")) or None,
+            on_one_thread=statistics.median(self.serial.samples) if self.serial else None,
         )
 
 
@@ -95,13 +98,13 @@ class Session:
                     case = self._open(side, name, sizes, fresh and not side.slow_to_start, cleanup)
                     if tolerance is not None and cases and not name.endswith("/products"):
                         _require_agreement(cases[0], case, tolerance)
+                    if section == "workloads" and side.name == "ebb" and self._threads > 1:
+                        case.serial = _open_apart(Worker(side, 1), name, sizes, cleanup)
                     cases.append(case)
                 except BenchError as error:
                     self._results.failures.append(f"{where}: {error}")
             try:
-                for _ in range(pace.rounds):
-                    for case in cases:
-                        case.samples += case.worker.ask("time", case.name, pace.seconds / pace.rounds)["samples"]
+                _take_turns([*cases, *(case.serial for case in cases if case.serial)], pace)
                 timings = [case.timing(count_heap=section == "workloads") for case in cases]
             except BenchError as error:
                 self._results.failures.append(f"{where}: {error}")
@@ -115,13 +118,28 @@ class Session:
         return self._lasting[side.name]
 
     def _open(self, side: Side, name: str, sizes: Sequence[int], fresh: bool, cleanup: ExitStack) -> _OpenCase:
-        worker = Worker(side, self._threads) if fresh else self._lasting_worker(side)
         if fresh:
-            cleanup.callback(worker.close)
+            return _open_apart(Worker(side, self._threads), name, sizes, cleanup)
+        worker = self._lasting_worker(side)
         case = _OpenCase(worker, name, worker.ask("open", name, *sizes))
-        if not fresh:
-            cleanup.callback(_close_case, case)
+        cleanup.callback(_close_case, case)
         return case
+
+
+def _open_apart(worker: Worker, name: str, sizes: Sequence[int], cleanup: ExitStack) -> _OpenCase:
+    cleanup.callback(worker.close)
+    return _OpenCase(worker, name, worker.ask("open", name, *sizes))
+
+
+def _take_turns(cases: Sequence[_OpenCase], pace: Pace) -> None:
+    """A machine's speed changes many times a second, so turns are short and many, unless the calls are slow."""
+    most = 4 * pace.rounds
+    deadline = time.monotonic() + 3 * pace.seconds * len(cases)
+    for turn in range(most):
+        if turn >= pace.rounds and time.monotonic() > deadline:
+            return
+        for case in cases:
+            case.samples += case.worker.ask("time", case.name, pace.seconds / most)["samples"]
 
 
 def _close_case(case: _OpenCase) -> None:

@@ -55,15 +55,16 @@ def ratio_verdict(comparison: Comparison, timing: Timing) -> Verdict | None:
     return Verdict(claim, f"{ratio:.2f}x", ratio >= target)
 
 
-def _workload_verdicts(comparison: Comparison, on_one_thread: Comparison | None) -> Iterator[Verdict]:
+def _workload_verdicts(comparison: Comparison) -> Iterator[Verdict]:
     threads = f"on {comparison.threads} thread(s)"
     for timing in comparison.of("ebb"):
         name = f"{comparison.workload}/{timing.variant} {threads}"
         if verdict := ratio_verdict(comparison, timing):
             yield verdict
-        if comparison.threads > 1 and on_one_thread and (single := on_one_thread.variant(timing.variant)):
-            factor = timing.median / single.median
-            yield Verdict(f"{name} is no slower than on one", f"{factor:.2f} of the time", factor <= NOISE)
+        if timing.on_one_thread:
+            gain = timing.on_one_thread / timing.median
+            claim, least = ("1.5x faster", 1.5) if comparison.workload == "mlp_small" else ("no slower", 1 / NOISE)
+            yield Verdict(f"{name} is {claim} than on one", f"{gain:.2f}x", gain >= least)
         if comparison.workload.startswith("hmc_"):
             yield Verdict(f"{name} takes under 1 s", f"{timing.median:.3f} s", timing.median < 1)
         elif timing.allocations is not None:
@@ -75,6 +76,12 @@ def _workload_verdicts(comparison: Comparison, on_one_thread: Comparison | None)
         claim = f"{comparison.workload} {threads}: the two styles are within 5% or 0.3 us"
         yield Verdict(claim, f"{slower / faster - 1:.1%} apart", slower <= max(faster * NOISE, faster + 0.3e-6))
 
+    compiled, plain = comparison.variant("compiled"), explicit or comparison.variant("plain")
+    if compiled and plain:
+        claim = f"{comparison.workload} {threads}: compiled is at most 3% or 0.3 us slower than plain"
+        limit = max(plain.median * 1.03, plain.median + 0.3e-6)
+        yield Verdict(claim, f"{compiled.median / plain.median - 1:+.1%}", compiled.median <= limit)
+
     ours, products = headline(comparison), comparison.fastest("limit")
     if comparison.workload == "mlp_large" and ours and products:
         factor = ours.median / products.median
@@ -82,9 +89,8 @@ def _workload_verdicts(comparison: Comparison, on_one_thread: Comparison | None)
 
 
 def verdicts(results: Results) -> Iterator[Verdict]:
-    single = {comparison.workload: comparison for comparison in results.section("workloads", 1)}
     for comparison in results.section("workloads"):
-        yield from _workload_verdicts(comparison, single.get(comparison.workload))
+        yield from _workload_verdicts(comparison)
     for comparison in results.section("distributions"):
         logpdf, reverse = comparison.variant("logpdf"), comparison.variant("reverse")
         if logpdf and reverse:
