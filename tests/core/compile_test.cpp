@@ -108,6 +108,17 @@ TEST_CASE("compile takes trees and Params, and nests") {
     CHECK(gradient([&](Real t) { return t * inner(ones({rows, columns})).value; }, 2.0) == 1);
 }
 
+TEST_CASE("a compiled loss returns its extra terms, computed") {
+    const auto fast = compile([](T x) {
+        const Tensor squares = square(x);
+        return std::tuple{sum(squares * x), mean(squares), squares + 1};
+    });
+    const auto [loss, slope, average, unread] = fast(full({rows, columns}, 2, f64));
+    CHECK((loss == 8 * rows * columns && average == 4));
+    CHECK(slope.to_vector() == Values(rows * columns, 12));
+    CHECK(unread.to_vector() == Values(rows * columns, 5));
+}
+
 TEST_CASE("changing sizes reuse one plan, and memory levels off") {
     const Tensor data = randn({3000, 16});
     Index batch = 0;
