@@ -37,6 +37,9 @@ set(EBB_OPTIMISED "$<NOT:$<CONFIG:Debug>>")
 
 # Compiles a target at -O<level>, whatever level the build type asks for.
 function(ebb_optimise target level)
+  if(EBB_SANITIZE AND level GREATER 1) # Instrumented kernels take many minutes to optimise further.
+    set(level 1)
+  endif()
   target_compile_options(${target} PRIVATE $<${EBB_OPTIMISED}:-O${level}>)
 endfunction()
 

@@ -56,8 +56,10 @@ endfunction()
 ebb_join_sources(engine core/src/*.cpp core/src/tape/*.cpp core/src/trees/*.cpp core/src/ops/*.cpp)
 ebb_join_sources(transforms core/src/compile/*.cpp core/src/transforms/*.cpp)
 
-ebb_find_sources(kernels core/src/kernels)
-set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS $<${EBB_OPTIMISED}:-O3>)
+if(NOT EBB_SANITIZE)
+  ebb_find_sources(kernels core/src/kernels)
+  set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS $<${EBB_OPTIMISED}:-O3>)
+endif()
 
 # Eigen's hand-unrolled AVX-512 kernels, and -O3, would each multiply the time that these take to compile. GCC
 # takes the deliberately undefined lanes of its own intrinsics for mistakes, once Eigen inlines them.
