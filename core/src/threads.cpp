@@ -33,7 +33,9 @@ int thread_count() {
     static const int default_count = omp_get_max_threads();
     if (serial || forked.load(std::memory_order_relaxed) || omp_in_parallel() != 0) return 1;
     const int chosen = chosen_count.load(std::memory_order_relaxed);
-    return chosen != 0 ? chosen : default_count;
+    // oneDNN leaves out the share of any thread that it planned for and OpenMP does not start.
+    const int allowed = omp_get_max_active_levels() == 0 ? 1 : omp_get_thread_limit();
+    return std::min(chosen != 0 ? chosen : default_count, allowed);
 }
 
 namespace detail {

@@ -1,5 +1,7 @@
 // The kernels of matrix products against the definition, on both sides of each switch between them.
 
+#include <thread>
+
 #include "core/common.hpp"
 #include "kernels/gemm.hpp"
 
@@ -73,6 +75,13 @@ TEST_CASE("every product kernel agrees with the definition") {
             CHECK(relative_error(got, expected + cast(bias, f64)) < (dtype == f32 ? 1e-5 : 1e-13));
         }
     }
+}
+
+// CTest also runs this under each setting by which OpenMP starts fewer threads than it was asked for.
+TEST_CASE("a large product is whole on more threads than there are cores", "[threads]") {
+    const ThreadScope threads(2 * static_cast<int>(std::thread::hardware_concurrency()));
+    CHECK(is_exact<float>(260, 300, 258, 0, Addend::bias));
+    CHECK(is_exact<double>(260, 300, 258, 0, Addend::bias));
 }
 
 TEST_CASE("products are exact at every edge of a tile") {

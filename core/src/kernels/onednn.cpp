@@ -21,8 +21,15 @@ dnnl::primitive_attr attributes() {
     return attr;
 }
 
-Threads::Threads() : before_(omp_get_max_threads()) { omp_set_num_threads(thread_count()); }
-Threads::~Threads() { omp_set_num_threads(before_); }
+Threads::Threads() : count_before_(omp_get_max_threads()), dynamic_before_(omp_get_dynamic()) {
+    omp_set_num_threads(thread_count());
+    omp_set_dynamic(0);  // or OpenMP may start fewer, and their shares would be left out
+}
+
+Threads::~Threads() {
+    omp_set_num_threads(count_before_);
+    omp_set_dynamic(dynamic_before_);
+}
 
 Kernel::Kernel(const dnnl::primitive_desc_base& description,
                std::initializer_list<std::pair<int, dnnl::memory::desc>> arguments)

@@ -25,7 +25,7 @@ public:
     ~Threads();
 
 private:
-    int before_;
+    int count_before_, dynamic_before_;
 };
 
 /// The `primitive_desc` of `Primitive` for the arguments of its operation.
