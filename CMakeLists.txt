@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(ebb VERSION 0.1.0 LANGUAGES CXX
   DESCRIPTION "Neural networks and automatic differentiation for C++20")
 
-option(EBB_PORTABLE "Run on any processor of this architecture, instead of tuning for this one" OFF)
+option(EBB_PORTABLE "Run on any processor of this architecture. OFF builds the code around the kernels for this one" ON)
 option(EBB_MPI "Build ebb::mpi, for data-parallel training" OFF)
 option(EBB_WERROR "Treat warnings as errors" OFF)
 option(EBB_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

@@ -1,6 +1,12 @@
 # ebb_bench is ebb's side of the benchmark. ebb_bench_limits holds what it is held against, without ebb.
 # The peers are built by bench/run, each with the compiler of its own environment.
 
+# The workloads are a user's code, built for this processor as the peers' are.
+function(ebb_tune target level)
+  ebb_optimise(${target} ${level})
+  target_compile_options(${target} PRIVATE ${EBB_HOST_FLAGS} ${EBB_ARITHMETIC_FLAGS})
+endfunction()
+
 ebb_find_sources(harness harness)
 add_library(ebb_bench_harness OBJECT ${harness})
 ebb_tune(ebb_bench_harness 3)

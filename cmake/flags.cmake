@@ -20,7 +20,7 @@ endif()
 
 # x86 compilers spell "this processor" -march, Arm and POWER ones -mcpu.
 set(EBB_HOST_FLAGS "")
-if(NOT EBB_PORTABLE AND NOT CMAKE_CROSSCOMPILING)
+if(NOT CMAKE_CROSSCOMPILING)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm|ppc|powerpc)")
     set(host_flag -mcpu=native)
   else()
@@ -45,8 +45,4 @@ endfunction()
 
 # The flags of code that computes. Infinities, NaNs and signed zeros are part of ebb's contract, so
 # fast math is switched off even where an enclosing project has switched it on.
-function(ebb_tune target level)
-  ebb_optimise(${target} ${level})
-  target_compile_options(${target} PRIVATE
-    ${EBB_HOST_FLAGS} -fno-fast-math -ffp-contract=fast -fno-math-errno -fopenmp-simd)
-endfunction()
+set(EBB_ARITHMETIC_FLAGS -fno-fast-math -ffp-contract=fast -fno-math-errno -fopenmp-simd)

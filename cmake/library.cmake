@@ -10,42 +10,54 @@ target_compile_features(ebb PUBLIC cxx_std_20)
 target_include_directories(ebb PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(ebb PUBLIC fmt::fmt Threads::Threads)
 
-# A module sees its own headers and core's, so that one that reaches for another does not compile.
-# LINKS are libraries that a program must link too; HEADERS are needed only to build the module.
-function(ebb_add_module name)
-  cmake_parse_arguments(PARSE_ARGV 1 module "" "LEVEL" "LINKS;HEADERS;DEFINES")
-  target_include_directories(ebb PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${name}/include>)
-  target_link_libraries(ebb PRIVATE ${module_LINKS})
-
-  ebb_find_sources(sources ${name}/src)
-  if(NOT sources)
-    return()
-  endif()
-  set(target ebb_${name})
-  add_library(${target} OBJECT ${sources})
-  target_include_directories(${target} PRIVATE ${name}/include ${name}/src core/include)
-  target_link_libraries(${target} PRIVATE
-    fmt::fmt Threads::Threads ${module_LINKS} ${module_HEADERS})
-  target_compile_definitions(${target} PRIVATE ${module_DEFINES})
-  ebb_tune(${target} ${module_LEVEL})
+# Objects of ebb::ebb. A module sees its own headers and core's, so that one that reaches for another
+# does not compile.
+function(ebb_add_objects target module)
+  add_library(${target} OBJECT ${ARGN})
+  target_include_directories(${target} PRIVATE ${module}/include ${module}/src core/include)
+  target_link_libraries(${target} PRIVATE fmt::fmt Threads::Threads)
+  target_compile_options(${target} PRIVATE ${EBB_ARITHMETIC_FLAGS})
   if(BUILD_SHARED_LIBS OR CMAKE_POSITION_INDEPENDENT_CODE)
     set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
     target_compile_options(${target} PRIVATE -fno-semantic-interposition)
   endif()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${EBB_UNITY} UNITY_BUILD_BATCH_SIZE 7)
   target_sources(ebb PRIVATE $<TARGET_OBJECTS:${target}>)
+  set_property(GLOBAL APPEND PROPERTY EBB_OBJECTS_OF_${module} $<TARGET_OBJECTS:${target}>)
+endfunction()
+
+include(cmake/kernels.cmake)
+
+# KERNEL_LEVEL is the -O of its tuned sources. LINKS are libraries that a program must link too;
+# HEADERS are needed only to build the module.
+function(ebb_add_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 module "" "LEVEL;KERNEL_LEVEL" "LINKS;HEADERS;DEFINES")
+  target_include_directories(ebb PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${name}/include>)
+  target_link_libraries(ebb PRIVATE ${module_LINKS})
+  ebb_add_kernels(${name} "${module_KERNEL_LEVEL}")
+
+  ebb_find_sources(sources ${name}/src)
+  list(FILTER sources EXCLUDE REGEX /kernels/tuned/)
+  set(target ebb_${name})
+  ebb_add_objects(${target} ${name} ${sources})
+  target_link_libraries(${target} PRIVATE ${module_LINKS} ${module_HEADERS})
+  target_compile_definitions(${target} PRIVATE ${module_DEFINES})
+  ebb_optimise(${target} ${module_LEVEL})
+  if(NOT EBB_PORTABLE)
+    target_compile_options(${target} PRIVATE ${EBB_HOST_FLAGS})
+  endif()
 endfunction()
 
 # Eigen gets a namespace of its own here. A user's Eigen may be another version, or be compiled for
 # another instruction set, and the linker would otherwise keep one copy of each template for both.
-ebb_add_module(core LEVEL 2
+ebb_add_module(core LEVEL 2 KERNEL_LEVEL 2
   LINKS DNNL::dnnl OpenMP::OpenMP_CXX spdlog::spdlog
   HEADERS Eigen3::Eigen
   DEFINES Eigen=ebb_eigen EIGEN_DONT_PARALLELIZE)
-ebb_add_module(nn LEVEL 2)
-ebb_add_module(optim LEVEL 3)
+ebb_add_module(nn LEVEL 2 KERNEL_LEVEL 2)
+ebb_add_module(optim LEVEL 2 KERNEL_LEVEL 3)
 ebb_add_module(io LEVEL 2 LINKS ZLIB::ZLIB PNG::PNG HEADERS nlohmann_json::nlohmann_json)
-ebb_add_module(prob LEVEL 2)
+ebb_add_module(prob LEVEL 2 KERNEL_LEVEL 2)
 
 # Core is joined by folder, which also lets the pool and the tape be inlined into the ops.
 set_target_properties(ebb_core PROPERTIES UNITY_BUILD_MODE GROUP)
@@ -56,13 +68,10 @@ endfunction()
 ebb_join_sources(engine core/src/*.cpp core/src/tape/*.cpp core/src/trees/*.cpp core/src/ops/*.cpp)
 ebb_join_sources(transforms core/src/compile/*.cpp core/src/transforms/*.cpp)
 
-if(NOT EBB_SANITIZE)
-  ebb_find_sources(kernels core/src/kernels)
-  set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS $<${EBB_OPTIMISED}:-O3>)
-endif()
+ebb_join_sources(kernels core/src/kernels/*.cpp)
 
-# Eigen's hand-unrolled AVX-512 kernels, and -O3, would each multiply the time that these take to compile. GCC
-# takes the deliberately undefined lanes of its own intrinsics for mistakes, once Eigen inlines them.
-set_source_files_properties(core/src/kernels/factorise.cpp core/src/kernels/gemm_eigen.cpp PROPERTIES
+# In a build for this processor, GCC takes the deliberately undefined lanes of its own intrinsics for
+# mistakes, once Eigen inlines them; and Eigen's hand-unrolled AVX-512 kernels take minutes to compile.
+set_source_files_properties(core/src/kernels/factorise.cpp PROPERTIES
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>"
   COMPILE_DEFINITIONS "EIGEN_USE_AVX512_GEMM_KERNELS=0;EIGEN_USE_AVX512_TRSM_KERNELS=0")

@@ -14,9 +14,9 @@ function(ebb_add_folder folder)
   endif()
 endfunction()
 
-# Makes `target` of the code that the programs of this directory share, in support/, and sets
-# `scope` to the keyword with which it hands on its requirements.
-function(ebb_add_support target scope)
+# Makes `target` of the code that the programs of this directory share, in support/, linked with
+# `library`. Sets `scope` to the keyword with which it hands on its requirements.
+function(ebb_add_support target library scope)
   ebb_find_sources(sources support)
   if(sources)
     add_library(${target} STATIC ${sources})
@@ -26,6 +26,6 @@ function(ebb_add_support target scope)
     set(visibility INTERFACE)
   endif()
   target_include_directories(${target} ${visibility} ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(${target} ${visibility} ebb::ebb)
+  target_link_libraries(${target} ${visibility} ${library})
   set(${scope} ${visibility} PARENT_SCOPE)
 endfunction()

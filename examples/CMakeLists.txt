@@ -2,7 +2,22 @@
 
 find_package(CLI11 CONFIG REQUIRED)
 
-ebb_add_support(ebb_example_support scope)
+# The first programs that people run need no distributions, so they do not wait for those to compile.
+if(BUILD_SHARED_LIBS)
+  add_library(ebb_without_prob ALIAS ebb)
+else()
+  add_library(ebb_without_prob STATIC EXCLUDE_FROM_ALL)
+  foreach(module core nn optim io)
+    get_property(objects GLOBAL PROPERTY EBB_OBJECTS_OF_${module})
+    target_sources(ebb_without_prob PRIVATE ${objects})
+  endforeach()
+  foreach(property LINKER_LANGUAGE INTERFACE_INCLUDE_DIRECTORIES INTERFACE_LINK_LIBRARIES)
+    get_target_property(setting ebb ${property})
+    set_property(TARGET ebb_without_prob PROPERTY ${property} ${setting})
+  endforeach()
+endif()
+
+ebb_add_support(ebb_example_support ebb_without_prob scope)
 target_link_libraries(ebb_example_support ${scope} CLI11::CLI11)
 
 # The sample digits: in the source tree, and as seen from the folder of an installed program.
@@ -25,5 +40,8 @@ foreach(source IN LISTS programs)
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE ebb_example_support)
+  if(NOT name MATCHES "^(first|mlp|vae)$")
+    target_link_libraries(${name} PRIVATE ebb::ebb)
+  endif()
   ebb_optimise(${name} 2)
 endforeach()

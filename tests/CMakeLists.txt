@@ -10,7 +10,7 @@ endif()
 find_package(Catch2 CONFIG REQUIRED)
 include(${PROJECT_SOURCE_DIR}/cmake/precompile.cmake)
 
-ebb_add_support(ebb_test_support scope)
+ebb_add_support(ebb_test_support ebb::ebb scope)
 target_link_libraries(ebb_test_support ${scope} Catch2::Catch2 nlohmann_json::nlohmann_json)
 target_compile_definitions(ebb_test_support ${scope}
   EBB_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
@@ -71,6 +71,21 @@ if(TARGET test_core)
     set_tests_properties(core_${setting} PROPERTIES ENVIRONMENT "${setting};${EBB_TEST_ENVIRONMENT}")
   endforeach()
 endif()
+
+# The kernels and the derivatives again, on the narrower instruction sets.
+list(POP_BACK EBB_SETS)
+foreach(set IN LISTS EBB_SETS)
+  foreach(name core diff nn optim prob)
+    add_test(NAME ${name}_${set} COMMAND test_${name})
+    set_tests_properties(${name}_${set} PROPERTIES
+      TIMEOUT 3600 ENVIRONMENT "EBB_MAX_ISA=${set};${EBB_TEST_ENVIRONMENT}")
+  endforeach()
+endforeach()
+add_test(NAME unknown_instruction_set COMMAND test_core [instruction_set])
+set_tests_properties(unknown_instruction_set PROPERTIES ENVIRONMENT EBB_MAX_ISA=sse9
+  PASS_REGULAR_EXPRESSION "EBB_MAX_ISA: expected baseline, avx2 or avx512, got 'sse9'")
+
+target_link_libraries(test_nn PRIVATE DNNL::dnnl) # to read its log
 
 # packaging/try.sh builds this from outside. It is named here so that clang-tidy sees it.
 add_executable(train_mlp EXCLUDE_FROM_ALL packaging/outside/train_mlp.cpp)

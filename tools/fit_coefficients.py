@@ -1,6 +1,6 @@
 """Fits the polynomials of ebb's vectorised functions.
 
-    python tools/fit_coefficients.py > core/include/ebb/core/detail/simd/coefficients.hpp
+    python tools/fit_coefficients.py > core/include/ebb/core/detail/kernels/simd/coefficients.hpp
 
 Each polynomial minimises the largest relative error that it causes in the function built on it.
 """
@@ -163,9 +163,9 @@ def declaration(fit: Fit) -> str:
 
 def main() -> None:
     print("#pragma once\n\n// Written by tools/fit_coefficients.py: edit that, not this.\n\n#include <array>\n")
-    print("// clang-format off\nnamespace ebb::detail::simd {\n")
+    print("// clang-format off\nnamespace ebb::detail::EBB_SET::simd {\n")
     print("\n\n".join(map(declaration, FITS)))
-    print("\n}  // namespace ebb::detail::simd\n// clang-format on")
+    print("\n}  // namespace ebb::detail::EBB_SET::simd\n// clang-format on")
 
 
 if __name__ == "__main__":

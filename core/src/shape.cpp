@@ -38,6 +38,8 @@ Index element_count(const Shape& shape) {
     return empty ? 0 : count;
 }
 
+Index element_count(Index planes, Index rows, Index columns) { return element_count({planes, rows, columns}); }
+
 int resolve_axis(const char* op, Index axis, const Shape& shape) {
     if (axis < -shape.rank() || axis >= shape.rank()) fail("{}: a tensor of shape {} has no axis {}", op, shape, axis);
     return static_cast<int>(axis < 0 ? axis + shape.rank() : axis);

@@ -40,12 +40,14 @@ int thread_count() {
 
 namespace detail {
 
+constinit Thresholds thresholds;
+
 SerialScope::SerialScope() : was_serial_(std::exchange(serial, true)) {}
 SerialScope::~SerialScope() { serial = was_serial_; }
 
 int threads_for(double nanoseconds) {
-    if (nanoseconds < 2 * thread_worth_ns) return 1;
-    return static_cast<int>(std::min<double>(nanoseconds / thread_worth_ns, thread_count()));
+    if (nanoseconds < 2 * thresholds.thread_nanoseconds) return 1;
+    return static_cast<int>(std::min<double>(nanoseconds / thresholds.thread_nanoseconds, thread_count()));
 }
 
 void run_in_parts(int parts, Index count, FunctionRef<void(Index, Index)> body) {

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <csignal>
 
+#include "ebb/core/instruction_set.hpp"
 #include "ebb/core/threads.hpp"
 #include "ebb/io/batches.hpp"
 #include "support/digits.hpp"
@@ -86,6 +87,7 @@ fs::path TrainingOptions::checkpoint(const fs::path& named) const {
 void TrainingOptions::apply(ebb::World& world) const {
     if (threads > 0) ebb::set_threads(threads);
     ebb::seed(seed);
+    fmt::print("instruction set {}, threads {}\n", ebb::instruction_set(), ebb::thread_count());
     on_root(world, [&] { prepare_output(out); });
 }
 

@@ -1,6 +1,5 @@
 #include "ebb/nn/chain.hpp"
 
-#include "ebb/core/detail/affine_rows.hpp"
 #include "ebb/core/matmul.hpp"
 #include "ebb/nn/dense.hpp"
 #include "layer_support.hpp"
@@ -51,27 +50,12 @@ Tensor Chain::operator()(const Tensor& x) const {
         ++layer;
         return next;
     };
-    // Likewise for all the Dense layers from `layer` on, if threads gain by it.
-    const auto split_by_rows = [&](const Tensor& input, const AnyLayer*& layer) {
-        PoolVector<AffineLayer> run;
-        const AnyLayer* after = layer;
-        for (; after != end && after->is<Dense>(); ++after) {
-            const Dense& dense = Erased<Dense>::get(after->slot_);
-            run.push_back({dense.weight, dense.bias.has_value() ? std::optional(dense.bias.tensor()) : std::nullopt,
-                           activation_of(dense, after)});
-        }
-        std::optional<Tensor> output = affine_by_rows(input, run);
-        if (output) layer = after - 1;
-        return output;
-    };
     for (const AnyLayer* layer = first; layer != end; ++layer) {
         const Tensor& input = layer == first ? x : y;
         const AnyLayer& current = *layer;
         try {
             if (!current.is<Dense>()) {
                 y = current(input);
-            } else if (auto output = may_split_rows(input) ? split_by_rows(input, layer) : std::nullopt) {
-                y = std::move(*output);
             } else {
                 const Dense& dense = Erased<Dense>::get(current.slot_);
                 y = dense.apply(input, activation_of(dense, layer));

@@ -1,7 +1,7 @@
 #include "ebb/core/create.hpp"
-#include "ebb/core/detail/simd_math.hpp"
 #include "ebb/core/indexing.hpp"
 #include "ebb/core/math.hpp"
+#include "kernels/losses.hpp"
 #include "labels.hpp"
 #include "loss_support.hpp"
 
@@ -9,81 +9,9 @@ namespace ebb {
 namespace detail {
 namespace {
 
-using simd::Vec;
+using loss::CrossEntropyKernels, loss::LabelledRows;
 
 constexpr double nanoseconds_each = 0.4;
-
-/// Stores `f(part)` over a row at `to`. Where the rest of a last vector falls before `limit` it is stored too, for the
-/// next row to overwrite: that is quicker than a partial store.
-template <class T, class F>
-EBB_INLINE void store_row(T* to, Index length, const T* limit, F f) {
-    simd::for_each_part<T>(0, length, [&](auto part) {
-        limit - to >= part.offset + Vec<T>::lanes ? f(part).store(to + part.offset) : part.store(to, f(part));
-    });
-}
-
-/// Some rows of logits, and what the forward pass keeps of them.
-template <class T>
-struct Rows {
-    Index count, classes;
-    const std::int64_t* labels;
-    T* exponentials;  ///< [count, classes]: exp(logit - the row's largest).
-    T* totals;        ///< [count]: their sums.
-
-    Rows part(Index begin, Index end) const {
-        return {end - begin, classes, labels + begin, exponentials + begin * classes, totals + begin};
-    }
-
-    /// Writes each row's loss and returns their sum. Rows are usually shorter than a vector, so the exponentials are
-    /// taken over the flat array, and the logarithms across rows.
-    double forward(const T* logits, T* losses) const {
-        const Rows self = *this;
-        for (Index i = 0; i < self.count; ++i) {
-            const T* row = logits + i * self.classes;
-            Vec<T> largest = -simd::infinity<T>;
-            simd::for_each_part<T>(0, self.classes, [&](auto part) {
-                const Vec<T> x = part.pad(part.load(row), largest);
-                largest = where(x > largest, x, largest);
-            });
-            const T shift = simd::fold_lanes<T>(largest.v, [](auto a, auto b) { return a > b ? a : b; });
-            store_row(self.exponentials + i * self.classes, self.classes, self.exponentials + self.count * self.classes,
-                      [&](auto part) { return part.load(row) - shift; });
-            losses[i] = shift - row[self.labels[i]];
-        }
-        simd::for_each_part<T>(0, self.count * self.classes,
-                               [&](auto part) { part.store(self.exponentials, exp(part.load(self.exponentials))); });
-        for (Index i = 0; i < self.count; ++i) {
-            Vec<T> total = 0;
-            simd::for_each_part<T>(0, self.classes,
-                                   [&](auto part) { total += part.load(self.exponentials + i * self.classes); });
-            self.totals[i] = sum_lanes(total);
-        }
-        Vec<T> total = 0;
-        simd::for_each_part<T>(0, self.count, [&](auto part) {
-            const Vec<T> loss = part.load(losses) + log(part.load(self.totals));
-            part.store(losses, loss);
-            total += part.pad(loss, 0);
-        });
-        return sum_lanes(total);
-    }
-
-    /// (softmax - one-hot) times each row's element of `each`, or times `all` if that is null.
-    void backward(const T* each, T all, T* slopes) const {
-        const Rows self = *this;
-        for (Index i = 0; i < self.count; ++i) {
-            const T dy = each != nullptr ? each[i] : all, scale = dy / self.totals[i];
-            const T* from = self.exponentials + i * self.classes;
-            T* to = slopes + i * self.classes;
-            if (dy == 0) [[unlikely]] {
-                std::fill_n(to, self.classes, T{0});  // A row that is masked out may hold NaNs.
-                continue;
-            }
-            store_row(to, self.classes, slopes + self.count * self.classes,
-                      [&](auto part) { return part.load(from) * scale; });
-            to[self.labels[i]] = scale * (from[self.labels[i]] - self.totals[i]);
-        }
-    }
-};
 
 /// `on` at each row's label and `off` elsewhere, in the shape and dtype of `logits`.
 Tensor spread_labels(const Tensor& logits, const Tensor& labels, double on, double off) {
@@ -108,12 +36,13 @@ public:
     /// Fills `losses`, shaped like the labels, and returns their sum.
     double forward(Tensor& losses) const {
         return with_float_type(logits_.dtype(), [&]<class T>(T) {
-            const Rows<T> all = rows<T>();
+            const LabelledRows<T> all = rows<T>();
             const T* logits = in<T>(logits_);
             T* to = out<T>(losses);
-            const Index block = std::clamp<Index>(4096 / all.classes, 1, 256);
+            const Index block = std::clamp<Index>(4096 / all.classes, 1, loss::most_labelled_rows);
             return sum_of_blocks(all.count, block, row_nanoseconds(), [&](Index begin, Index end) {
-                return all.part(begin, end).forward(logits + begin * all.classes, to + begin);
+                return tuned<CrossEntropyKernels<T>>().forward(all.part(begin, end), logits + begin * all.classes,
+                                                               to + begin);
             });
         });
     }
@@ -127,7 +56,7 @@ public:
 
 private:
     template <class T>
-    Rows<T> rows() const {
+    LabelledRows<T> rows() const {
         T* kept = const_cast<T*>(in<T>(kept_));
         return {labels_.size(), logits_.shape(-1), in<std::int64_t>(labels_), kept, kept + logits_.size()};
     }
@@ -138,12 +67,12 @@ private:
     Tensor scaled_slopes(const Tensor* each, double factor) const {
         Tensor result = uninitialised(logits_.shape(), logits_.dtype());
         with_float_type(logits_.dtype(), [&]<class T>(T) {
-            const Rows<T> all = rows<T>();
+            const LabelledRows<T> all = rows<T>();
             const T* dy = each != nullptr ? in<T>(*each) : nullptr;
             T* to = out<T>(result);
             parallel_for(all.count, row_nanoseconds() / 4, [&](Index begin, Index end) {
-                all.part(begin, end)
-                    .backward(dy != nullptr ? dy + begin : nullptr, static_cast<T>(factor), to + begin * all.classes);
+                tuned<CrossEntropyKernels<T>>().backward(all.part(begin, end), dy != nullptr ? dy + begin : nullptr,
+                                                         static_cast<T>(factor), to + begin * all.classes);
             });
         });
         return result;

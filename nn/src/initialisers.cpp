@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ebb/core/detail/kernels/vectors.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/math.hpp"
 
@@ -43,24 +44,16 @@ Tensor scaled_draws(const char* name, Scaling scaling, Law law, const Shape& sha
     return uniform(shape, -bound, bound, dtype, rng);
 }
 
-double dot_product(const double* a, const double* b, Index length) {
-    double total = 0;
-#pragma omp simd reduction(+ : total)
-    for (Index i = 0; i < length; ++i) total += a[i] * b[i];
-    return total;
-}
-
 /// Gram-Schmidt on Gaussian rows gives a uniformly random orthonormal set. The second pass removes what rounding left.
 void orthonormalise(double* rows, Index count, Index length) {
+    const VectorKernels& vectors = tuned<VectorKernels>();
     for (double* row = rows; row != rows + count * length; row += length) {
         for (int pass = 0; pass < 2; ++pass) {
             for (const double* earlier = rows; earlier != row; earlier += length) {
-                const double overlap = dot_product(row, earlier, length);
-#pragma omp simd
-                for (Index i = 0; i < length; ++i) row[i] -= overlap * earlier[i];
+                vectors.mix(1, row, -vectors.dot(row, earlier, length), earlier, length);
             }
         }
-        const double size = std::sqrt(dot_product(row, row, length));
+        const double size = std::sqrt(vectors.dot(row, row, length));
         for (Index i = 0; i < length; ++i) row[i] /= size;
     }
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-
 #include "ebb/core/layout.hpp"
 
 namespace ebb::detail {
@@ -9,11 +7,7 @@ namespace ebb::detail {
 /// Throws, naming `op` and the value, unless each of the i64 `labels` is one of `classes`.
 inline void require_classes(const char* op, const Tensor& labels, Index classes, const char* what = "labels") {
     const auto* label = in<std::int64_t>(labels);
-    const Index count = labels.size();
-    std::uint64_t largest = 0;  // A negative label reads as a huge one.
-#pragma omp simd reduction(max : largest)
-    for (Index i = 0; i < count; ++i) largest = std::max(largest, static_cast<std::uint64_t>(label[i]));
-    for (Index i = 0; largest >= static_cast<std::uint64_t>(classes) && i < count; ++i) {
+    for (Index i = 0, count = labels.size(); i < count; ++i) {
         if (label[i] < 0 || label[i] >= classes) {
             fail("{}: expected {} from 0 to {}, got {} at position {}", op, what, classes - 1, label[i], i);
         }

@@ -7,6 +7,7 @@
 #include <deque>
 #include <limits>
 
+#include "ebb/core/detail/kernels/vectors.hpp"
 #include "require.hpp"
 
 namespace ebb::detail {
@@ -15,15 +16,10 @@ namespace {
 
 using Vector = PoolVector<double>;
 
-double inner(const Vector& a, const Vector& b) {
-    double total = 0;
-#pragma omp simd reduction(+ : total)
-    for (std::size_t i = 0; i < a.size(); ++i) total += a[i] * b[i];
-    return total;
-}
+double inner(const Vector& a, const Vector& b) { return tuned<VectorKernels>().dot(a.data(), b.data(), std::ssize(a)); }
 
 Vector plus_scaled(Vector a, double scale, const Vector& b) {
-    for (std::size_t i = 0; i < a.size(); ++i) a[i] += scale * b[i];
+    tuned<VectorKernels>().mix(1, a.data(), scale, b.data(), std::ssize(a));
     return a;
 }
 

@@ -27,9 +27,8 @@ TEST_CASE("each function of one argument") {
         for (const Index size : {3, 37}) check_op(on_tensors, {{size}}, domain_of(name));
         check_op([&](T x) { return on_reals(x[0]) * on_reals(x[1]); }, {{2}}, domain_of(name));
     };
-#define EBB_ROW(name, ...) check(#name, ebb::name, ebb::name);
-    EBB_UNARY_FUNCTIONS(EBB_ROW)
-#undef EBB_ROW
+#define CHECK_NAMED(name, ...) check(#name, ebb::name, ebb::name);
+    EBB_UNARY_FUNCTIONS(CHECK_NAMED)
 }
 
 TEST_CASE("each function of two arguments") {
@@ -41,12 +40,9 @@ TEST_CASE("each function of two arguments") {
         check_op(on_tensors, {Shape{}, {2, 3}}, domain_of(name));
         check_op([&](T a, T b) { return on_reals(a[0], b[0]) * a[0]; }, {{1}, {1}}, domain_of(name));
     };
-#define EBB_ROW(name, ...) check(#name, ebb::name, ebb::name);
-    EBB_NAMED_BINARY_FUNCTIONS(EBB_ROW)
-#undef EBB_ROW
-#define EBB_ROW(name, da, db, op) check(#name, ebb::operator op, ebb::operator op);
-    EBB_OPERATORS(EBB_ROW)
-#undef EBB_ROW
+    EBB_NAMED_BINARY_FUNCTIONS(CHECK_NAMED)
+#define CHECK_OPERATOR(name, a_reads, da, b_reads, db, op) check(#name, ebb::operator op, ebb::operator op);
+    EBB_OPERATORS(CHECK_OPERATOR)
     for (const int order : {0, 1, 3}) {
         check_op([&](T x) { return polygamma(order, x); }, {{5}}, {.low = 0.8, .high = 30});
         check_op([&](T x) { return polygamma(order, x); }, {{5}}, {.low = -1.7, .high = -1.3});

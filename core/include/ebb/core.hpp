@@ -10,6 +10,7 @@
 #include "ebb/core/elementwise.hpp"
 #include "ebb/core/gradient.hpp"
 #include "ebb/core/indexing.hpp"
+#include "ebb/core/instruction_set.hpp"
 #include "ebb/core/jacobian.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/linalg.hpp"

@@ -6,6 +6,7 @@
 #include "compile/group.hpp"
 #include "ebb/core/create.hpp"
 #include "ebb/core/math.hpp"
+#include "ops/elementwise.hpp"
 #include "storage.hpp"
 #include "tape/sweep.hpp"
 

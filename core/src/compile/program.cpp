@@ -51,7 +51,7 @@ private:
     int write_call(Function f, int a, int b) {
         Step& step = program_.steps.emplace_back(step_of(Kind::value, places_, a, b));
         step.f = f;
-        step.value = describe(f).kernel(expression_.dtype);
+        step.value = kernels_of(f, expression_.dtype).value;
         return places_++;
     }
 
@@ -65,16 +65,15 @@ private:
 
     int write_adjoint(int i, int k, int dy, int addend) {
         const Expression::Term& t = term(i);
-        const DerivativeInfo& derivative = describe(t.f).derivatives[k];
-        if (derivative.constant == 1) return addend == absent ? dy : write_call(Function::add_2, addend, dy);
-        program_.steps.push_back(
-            {Kind::adjoint,
-             places_,
-             {derivative.reads_a ? values_[t.a] : absent, derivative.reads_b ? values_[t.b] : absent,
-              derivative.reads_y ? values_[i] : absent, dy, addend},
-             t.f,
-             nullptr,
-             derivative.kernel(expression_.dtype)});
+        const Reads reads = describe(t.f).reads[k];
+        if (describe(t.f).constant[k] == 1) return addend == absent ? dy : write_call(Function::add_2, addend, dy);
+        program_.steps.push_back({Kind::adjoint,
+                                  places_,
+                                  {reads.a ? values_[t.a] : absent, reads.b ? values_[t.b] : absent,
+                                   reads.y ? values_[i] : absent, dy, addend},
+                                  t.f,
+                                  nullptr,
+                                  kernels_of(t.f, expression_.dtype).adjoints[k]});
         return places_++;
     }
 

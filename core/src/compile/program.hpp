@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "ebb/core/tensor.hpp"
 #include "kernels/elementwise.hpp"
 
 namespace ebb::detail {

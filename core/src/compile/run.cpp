@@ -4,8 +4,8 @@
 #include "compile/program.hpp"
 #include "ebb/core/detail/parallel.hpp"
 #include "ebb/core/detail/pool.hpp"
+#include "kernels/copy.hpp"
 #include "kernels/reduce.hpp"
-#include "kernels/strided.hpp"
 #include "storage.hpp"
 
 namespace ebb::detail {
@@ -18,6 +18,18 @@ struct Array {
     bool whole = false;
     Strided view;
 };
+
+/// Adds `x`, the positions [begin, begin + count) of a broadcast `view`, to the sums that they are a view of.
+template <class T>
+void add_to_sums(const T* x, const Strided& view, Index begin, Index count, double* sums) {
+    view.for_each_run(begin, count, [=](Index done, Index offset, Index run, Index stride) {
+        if (stride == 0) {
+            sums[offset] += tuned<ReduceKernels<T>>().sum_all(x + done, run);
+        } else {
+            for (Index i = 0; i < run; ++i) sums[offset + i] += x[done + i];
+        }
+    });
+}
 
 /// One thread's share of a run.
 class Worker {
@@ -72,7 +84,7 @@ private:
         } else if (step.kind == Kind::adjoint) {
             step.adjoint(count, {to, place(addend), place(dy), place(a), place(b), place(y)});
         } else if (step.kind == Kind::expand) {
-            arrays_[a].view.copy(arrays_[a].data, dtype_, begin, count, to);
+            tuned<CopyKernels>().copy_range(dtype_, arrays_[a].view, arrays_[a].data, begin, count, to);
         } else if (step.kind == Kind::copy) {
             std::memcpy(to, place(a), count * element_bytes(dtype_));
         } else {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "ebb/core/detail/windows.hpp"
+#include "ebb/core/detail/kernels/dispatch.hpp"
+#include "ebb/core/detail/kernels/window.hpp"
 
 namespace ebb::detail {
 
@@ -15,11 +16,16 @@ struct ConvolutionTask {
     T *input, *weight, *output;
 };
 
-/// As matrix products with the unfolded windows of each image.
-void convolve_unfolded(const ConvolutionTask<float>& task);
-void convolve_unfolded(const ConvolutionTask<double>& task);
+template <class T>
+struct ConvolutionKernels {
+    /// As matrix products with the unfolded windows of each image.
+    void (*unfolded)(const ConvolutionTask<T>& task);
 
-/// Returns false, having done nothing, for sizes that are better left to `convolve_unfolded`.
+    /// Adds each channel's element of `bias` to images seen as [batch, channels, pixels].
+    void (*add_to_channels)(const T* bias, AxisSplit split, T* images);
+};
+
+/// Returns false, having done nothing, for sizes that are better unfolded.
 bool convolve_with_onednn(const ConvolutionTask<float>& task);
 
 }  // namespace ebb::detail

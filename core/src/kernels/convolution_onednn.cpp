@@ -1,6 +1,7 @@
 #include <array>
 #include <optional>
 
+#include "ebb/core/detail/base/thresholds.hpp"
 #include "ebb/core/detail/pool.hpp"
 #include "ebb/core/threads.hpp"
 #include "kernels/convolution.hpp"
@@ -81,9 +82,10 @@ private:
             const Layout &from = i == result_ ? chosen[i] : ours[i], &to = i == result_ ? ours[i] : chosen[i];
             const dnnl::reorder::primitive_desc reorder(onednn::engine(), from, onednn::engine(), to,
                                                         onednn::attributes());
-            reorders_[i] = onednn::Kernel(reorder, {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
+            reorders_[i] = onednn::Kernel(onednn::Primitive(reorder), {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
         }
-        kernel_ = onednn::Kernel(description, {{names[0], chosen[0]}, {names[1], chosen[1]}, {names[2], chosen[2]}});
+        kernel_ = onednn::Kernel(onednn::Primitive(description),
+                                 {{names[0], chosen[0]}, {names[1], chosen[1]}, {names[2], chosen[2]}});
     }
 
     std::size_t result_;
@@ -106,7 +108,7 @@ bool pays(const Convolution& sizes) {
                         static_cast<double>(sizes.batch * sizes.output.area());
     const bool depthwise = sizes.groups == sizes.in_channels && sizes.groups == sizes.out_channels;
     const bool wide = sizes.in_channels / sizes.groups >= 4 && sizes.out_channels / sizes.groups >= 8;
-    return work >= 1e6 && sizes.window.size != 1 && (depthwise ? sizes.groups >= 8 : wide);
+    return work >= thresholds.onednn_work && sizes.window.size != 1 && (depthwise ? sizes.groups >= 8 : wide);
 }
 
 /// Transposed convolutions have windows outside the padded image, and oneDNN is little used where they lie wholly in
@@ -126,14 +128,16 @@ bool is_ordinary(const Convolution& sizes) {
 bool convolve_with_onednn(const ConvolutionTask<float>& task) {
     if (!pays(task.sizes) || !is_ordinary(task.sizes)) return false;
     // Three plans for each layer of a deep network, and as many again for a short last batch.
-    thread_local onednn::RecentlyUsed<Key, Plan, 256> plans;
+    thread_local RecentlyUsed<Key, Plan, 256> plans;
     const onednn::Threads threads;
     try {
         plans.get({task.sizes, task.role, thread_count()}, [&] { return Plan(task.sizes, task.role); })
             .run({task.input, task.weight, task.output});
     } catch (const dnnl::error& error) {
         if (error.status == dnnl_unimplemented) return false;
-        onednn::rethrow("convolution", error);
+        onednn::rethrow("convolution");
+    } catch (...) {
+        onednn::rethrow("convolution");
     }
     return true;
 }

@@ -1,13 +1,31 @@
 #pragma once
 
-// The rows of detail/functions.hpp as kernels on contiguous f32 or f64 arrays. A function of one argument has no `b`.
+// The table of functions as kernels on contiguous f32 or f64 arrays. A function of one argument has no `b`.
 
 #include <array>
 #include <optional>
 
-#include "ebb/core/tensor.hpp"
+#include "ebb/core/detail/functions.hpp"
+#include "ebb/core/detail/kernels/dispatch.hpp"
+#include "ebb/core/dtype.hpp"
+#include "ebb/core/shape.hpp"
 
 namespace ebb::detail {
+
+/// A row, for code that learns at run time which one it has.
+struct FunctionInfo {
+    const char* name;
+    int arity;
+    double nanoseconds;  ///< A rough cost for each element, to decide on threads.
+    std::array<Reads, 2> reads;
+    std::array<std::optional<int>, 2> constant;  ///< Each derivative, if it reads nothing.
+};
+
+template <class T>
+using PerFunction = std::array<T, static_cast<std::size_t>(Function::count)>;
+
+extern const PerFunction<FunctionInfo> function_infos;
+inline const FunctionInfo& describe(Function f) { return function_infos[static_cast<std::size_t>(f)]; }
 
 /// y = f(a, b). `y` may be either operand.
 using ValueKernel = void (*)(Index count, void* y, const void* a, const void* b);
@@ -18,39 +36,24 @@ struct AdjointArrays {
     const void *dy, *a, *b, *y;
 };
 
-/// dx = addend + dy f', where an exact zero beats an infinity or a NaN. It reads only what f' mentions.
+/// dx = addend + dy f', where an exact zero beats an infinity or a NaN. It touches only what f' reads.
 using AdjointKernel = void (*)(Index count, const AdjointArrays& arrays);
 
-struct DerivativeInfo {
-    bool reads_a = false, reads_b = false, reads_y = false;
-    std::optional<int> constant = 0;
-    std::array<AdjointKernel, 2> kernels{};
-
-    AdjointKernel kernel(DType dtype) const { return kernels[dtype == f64]; }
+struct RowKernels {
+    ValueKernel value;
+    std::array<AdjointKernel, 2> adjoints;
 };
 
-struct FunctionInfo {
-    const char* name;
-    int arity;
-    double nanoseconds;  ///< A rough cost for each element, to decide on threads.
-    std::array<ValueKernel, 2> kernels;
-    std::array<DerivativeInfo, 2> derivatives;
-
-    ValueKernel kernel(DType dtype) const { return kernels[dtype == f64]; }
+/// For f32, and for f64.
+struct ElementwiseKernels {
+    std::array<PerFunction<RowKernels>, 2> rows;
 };
 
-const FunctionInfo& describe(Function f);
+inline const RowKernels& kernels_of(Function f, DType dtype) {
+    return tuned<ElementwiseKernels>().rows[dtype == f64][static_cast<std::size_t>(f)];
+}
 
-/// f(a, b), with broadcasting, as a constant. `b` is null for one argument.
-Tensor map_values(Function f, const Shape& shape, const Tensor& a, const Tensor* b);
-
-/// x = f(x), for a unique `x`.
-void map_in_place(Function f, Tensor& x);
-
-/// dy times the derivative of f in operand `k`, as a constant of dy's shape. It reuses `dy` if nobody else holds it.
-Tensor map_adjoints(Function f, int k, Tensor dy, const Tensor& a, const Tensor& b, const Tensor& y);
-
-/// total += x, for a unique `total` of the same size and floating dtype.
-void add_in_place(Tensor& total, const Tensor& x);
+/// The value kernel, on several threads where that pays.
+void map_arrays(Function f, DType dtype, Index count, void* y, const void* a, const void* b);
 
 }  // namespace ebb::detail

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <limits>
 
-namespace ebb::detail::kernels {
+namespace ebb::detail {
 namespace {
 
 using RowMajor = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
@@ -59,4 +59,4 @@ bool symmetric_eigensystem(const double* a, double* values, double* vectors, Ind
     return true;
 }
 
-}  // namespace ebb::detail::kernels
+}  // namespace ebb::detail

@@ -6,6 +6,7 @@
 
 #include "ebb/core/detail/parallel.hpp"
 #include "ebb/core/detail/pool.hpp"
+#include "kernels/elementwise.hpp"
 #include "kernels/gemm_backends.hpp"
 
 namespace ebb::detail {
@@ -14,11 +15,12 @@ namespace {
 template <class T>
 using Kernel = void (*)(const Product<T>&);
 
-/// The libraries' blocking wins once no side is short, or an operand is vast.
-template <class T>
-bool is_large(const Product<T>& p) {
-    const Index shortest = std::min({p.m, p.n, p.k});
-    return shortest >= 256 || (shortest >= 32 && p.m * p.n * p.k / shortest >= vast);
+/// Whether the product is large enough to pay for oneDNN's call, and thick enough to pay for its repacking.
+bool suits_onednn(const Product<float>& p) {
+    const Index side = thresholds.onednn_side;
+    const double work = static_cast<double>(p.m) * static_cast<double>(p.n) * static_cast<double>(p.k);
+    return work >= thresholds.onednn_work && p.scale == 1 && std::min({p.m, p.n, p.k}) >= side &&
+           (p.m > 2 * side) + (p.n > 2 * side) + (p.k > 2 * side) >= 2;
 }
 
 template <class T>
@@ -42,9 +44,10 @@ void split_depth(const Product<T>& p, int threads, Kernel<T> kernel) {
             kernel(part);
         }
     });
+    const ValueKernel add = kernels_of(Function::add_2, dtype_of<T>).value;
     for (Index i = 1; i < threads; ++i) {
         for (Index row = 0; row < p.m; ++row) {
-            for (Index j = 0; j < p.n; ++j) p.c[row * p.c_stride + j] += partial[i * area + row * p.n + j];
+            add(p.n, p.c + row * p.c_stride, p.c + row * p.c_stride, &partial[i * area + row * p.n]);
         }
     }
 }
@@ -64,13 +67,15 @@ void split_over(int threads, const Product<T>& p, Kernel<T> kernel) {
 
 template <class T>
 void run_threaded(const Product<T>& p, Kernel<T> kernel) {
-    const int threads = std::max({p.m, p.n, p.k}) <= 64 ? 1 : threads_for(nanoseconds(p));
+    const double work = nanoseconds(p);
+    const int threads = work < 2 * thresholds.thread_nanoseconds ? 1 : threads_for(work);
     threads == 1 ? kernel(p) : split_over(threads, p, kernel);
 }
 
 template <class T>
 void run_tiled(const Product<T>& p) {
     if (p.m == 0 || p.n == 0) return;
+    const Kernel<T> gemm_tiled = tuned<ProductKernels<T>>().tiled;
     if (p.n > 1 || p.m == 1 || p.c_stride != 1 || p.addend_stride > 1) return run_threaded<T>(p, gemm_tiled);
     // A single column is computed as a single row, which the kernels vectorise.
     const bool has_bias = p.addend != nullptr && p.addend_stride == 0;
@@ -82,12 +87,11 @@ void run_tiled(const Product<T>& p) {
 }  // namespace
 
 void gemm(const Product<float>& product) {
-    const bool plain = product.scale == 1 && (product.addend == nullptr || product.addend_stride == 0);
-    is_large(product) && plain ? gemm_onednn(product) : run_tiled(product);
+    if (!suits_onednn(product)) return run_tiled(product);
+    // oneDNN shares out a product with a short side badly: on two threads it took up to twice as long as this.
+    std::min({product.m, product.n, product.k}) < 256 ? run_threaded(product, gemm_onednn) : gemm_onednn(product);
 }
 
-void gemm(const Product<double>& product) {
-    is_large(product) ? run_threaded<double>(product, gemm_eigen) : run_tiled(product);
-}
+void gemm(const Product<double>& product) { run_tiled(product); }
 
 }  // namespace ebb::detail

@@ -1,15 +1,13 @@
 #pragma once
 
+#include "ebb/core/detail/kernels/dispatch.hpp"
 #include "kernels/gemm.hpp"
 
 namespace ebb::detail {
 
-/// An operand of this many elements is well past the second-level cache.
-inline constexpr Index vast = Index{1} << 19;
-
 /// The product that makes a block of c.
 template <class T>
-Product<T> block_of(Product<T> p, Index row, Index rows, Index column, Index columns) {
+[[gnu::always_inline]] inline Product<T> block_of(Product<T> p, Index row, Index rows, Index column, Index columns) {
     p.m = rows;
     p.n = columns;
     p.a = p.a.from(row, 0);
@@ -21,7 +19,7 @@ Product<T> block_of(Product<T> p, Index row, Index rows, Index column, Index col
 
 /// The product of `count` terms of each sum, from `first` on. Later terms are added to what the first have left in c.
 template <class T>
-Product<T> terms_of(Product<T> p, Index first, Index count) {
+[[gnu::always_inline]] inline Product<T> terms_of(Product<T> p, Index first, Index count) {
     p.k = count;
     p.a = p.a.from(0, first);
     p.b = p.b.from(first, 0);
@@ -32,14 +30,13 @@ Product<T> terms_of(Product<T> p, Index first, Index count) {
     return p;
 }
 
-/// Our own register-tiled kernel, on one thread. It has no set-up cost, and takes any shape.
 template <class T>
-void gemm_tiled(const Product<T>& product);
+struct ProductKernels {
+    /// Our own register-tiled kernel, on one thread. It has no set-up cost, and takes any shape.
+    void (*tiled)(const Product<T>& product);
+};
 
-/// For large products, on `thread_count()` threads. oneDNN's takes no scale, and no addend but a bias.
+/// oneDNN's matmul primitive, on `thread_count()` threads. It takes no scale.
 void gemm_onednn(const Product<float>& product);
-
-/// For large products, on one thread.
-void gemm_eigen(const Product<double>& product);
 
 }  // namespace ebb::detail

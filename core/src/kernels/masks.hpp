@@ -1,18 +1,23 @@
 #pragma once
 
-// Kernels that make or read masks, and integer arithmetic. Operands share a dtype and broadcast to `shape`.
+// Kernels that make or read masks, and integer arithmetic, on contiguous arrays of one length.
 
-#include "ebb/core/tensor.hpp"
+#include "ebb/core/detail/functions.hpp"
+#include "ebb/core/detail/kernels/dispatch.hpp"
+#include "ebb/core/dtype.hpp"
+#include "ebb/core/shape.hpp"
 
 namespace ebb::detail {
 
 enum class Comparison { equal, unequal, less, less_or_equal };
 
-Tensor compare(Comparison comparison, const Shape& shape, const Tensor& a, const Tensor& b);
+struct MaskKernels {
+    void (*compare)(Comparison comparison, DType dtype, Index count, void* mask, const void* a, const void* b);
 
-Tensor choose(const Shape& shape, const Tensor& condition, const Tensor& a, const Tensor& b);
+    void (*choose)(DType dtype, Index count, void* y, const void* mask, const void* a, const void* b);
 
-/// f(a, b) on i64 tensors, wrapping on overflow. Throws unless f is +, -, *, `maximum` or `minimum`.
-Tensor map_integers(Function f, const Shape& shape, const Tensor& a, const Tensor& b);
+    /// +, -, *, `maximum` or `minimum` of i64 elements, wrapping on overflow.
+    void (*map_integers)(Function f, Index count, void* y, const void* a, const void* b);
+};
 
 }  // namespace ebb::detail

@@ -31,16 +31,15 @@ Threads::~Threads() {
     omp_set_dynamic(dynamic_before_);
 }
 
-Kernel::Kernel(const dnnl::primitive_desc_base& description,
-               std::initializer_list<std::pair<int, dnnl::memory::desc>> arguments)
-    : primitive_(description.get()), stream_(engine()), scratchpad_bytes_(description.scratchpad_desc().get_size()) {
+Kernel::Kernel(const Primitive& primitive, std::initializer_list<std::pair<int, dnnl::memory::desc>> arguments)
+    : primitive_(primitive.handle), stream_(engine()), scratchpad_bytes_(primitive.scratchpad.get_size()) {
     const auto bind = [&](int argument, const dnnl::memory::desc& layout) {
         const dnnl::memory& memory = memories_.emplace_back(layout, engine(), nullptr);
         // Version 2 refuses an argument that the primitive does not take, such as an absent bias.
         if (layout.get_size() != 0) arguments_.push_back({argument, memory.get()});
     };
     for (const auto& [argument, layout] : arguments) bind(argument, layout);
-    bind(DNNL_ARG_SCRATCHPAD, description.scratchpad_desc());
+    bind(DNNL_ARG_SCRATCHPAD, primitive.scratchpad);
 }
 
 void Kernel::run(std::initializer_list<const void*> buffers) {
@@ -55,9 +54,14 @@ void Kernel::run(std::initializer_list<const void*> buffers) {
     stream_.wait();
 }
 
-void rethrow(const char* op, const dnnl::error& error) {
-    if (error.status == dnnl_out_of_memory) throw OutOfMemory(fmt::format("{}: oneDNN ran out of memory", op));
-    fail("{}: oneDNN {}", op, error.what());
+void rethrow(const char* op) {
+    try {
+        throw;
+    } catch (const dnnl::error& error) {
+        if (error.status != dnnl_out_of_memory) fail("{}: oneDNN {}", op, error.what());
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): reported below
+    }
+    throw OutOfMemory(fmt::format("{}: oneDNN ran out of memory", op));
 }
 
 }  // namespace ebb::detail::onednn

@@ -28,33 +28,41 @@ private:
     int count_before_, dynamic_before_;
 };
 
-/// The `primitive_desc` of `Primitive` for the arguments of its operation.
-template <class Primitive, class... Arguments>
-typename Primitive::primitive_desc describe(const dnnl::primitive_attr& attr, const Arguments&... arguments) {
+/// The `primitive_desc` of `Operation` for its arguments.
+template <class Operation, class... Arguments>
+typename Operation::primitive_desc describe(const dnnl::primitive_attr& attr, const Arguments&... arguments) {
 #if DNNL_VERSION_MAJOR >= 3
     return {engine(), arguments..., attr};
 #else
-    return {typename Primitive::desc(arguments...), attr, engine()};
+    return {typename Operation::desc(arguments...), attr, engine()};
 #endif
 }
 
 /// The same for a backward primitive, which needs the forward one's as a hint.
-template <class Primitive, class Hint, class... Arguments>
-typename Primitive::primitive_desc describe_backward(const dnnl::primitive_attr& attr, const Hint& hint,
+template <class Operation, class Hint, class... Arguments>
+typename Operation::primitive_desc describe_backward(const dnnl::primitive_attr& attr, const Hint& hint,
                                                      const Arguments&... arguments) {
 #if DNNL_VERSION_MAJOR >= 3
     return {engine(), arguments..., hint, attr};
 #else
-    return {typename Primitive::desc(arguments...), attr, engine(), hint};
+    return {typename Operation::desc(arguments...), attr, engine(), hint};
 #endif
 }
+
+/// A primitive, and the working space that it asks for.
+struct Primitive {
+    explicit Primitive(const dnnl::primitive_desc_base& description)
+        : handle(description.get()), scratchpad(description.scratchpad_desc()) {}
+
+    dnnl::primitive handle;
+    dnnl::memory::desc scratchpad;
+};
 
 /// A primitive with its arguments' descriptors, ready to run on any buffers. It belongs to one thread.
 class Kernel {
 public:
     /// `arguments` are DNNL_ARG_ constants with their descriptors.
-    Kernel(const dnnl::primitive_desc_base& description,
-           std::initializer_list<std::pair<int, dnnl::memory::desc>> arguments);
+    Kernel(const Primitive& primitive, std::initializer_list<std::pair<int, dnnl::memory::desc>> arguments);
 
     /// One buffer for each argument, in order. Call it under `Threads`.
     void run(std::initializer_list<const void*> buffers);
@@ -67,9 +75,7 @@ private:
     std::size_t scratchpad_bytes_;
 };
 
-using detail::RecentlyUsed;
-
-/// Throws the `ebb::Error` for a failure inside oneDNN.
-[[noreturn]] void rethrow(const char* op, const dnnl::error& error);
+/// Inside a handler: throws what it caught from oneDNN as an `ebb::Error`.
+[[noreturn]] void rethrow(const char* op);
 
 }  // namespace ebb::detail::onednn

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
-#include "ebb/core/detail/function_ref.hpp"
-#include "ebb/core/tensor.hpp"
+#include "ebb/core/shape.hpp"
 
 namespace ebb::detail {
 
@@ -21,7 +21,7 @@ public:
     /// Calls `visit(position in the range, offset in the array, count, stride)` for each run of the view's positions
     /// [begin, begin + count).
     template <class Visit>
-    void for_each_run(Index begin, Index count, Visit visit) const {
+    [[gnu::always_inline]] void for_each_run(Index begin, Index count, Visit visit) const {
         std::array<Index, Shape::max_rank> index{};
         Index offset = 0;
         for (int axis = rank_; axis-- > 0 && begin != 0; begin /= lengths_[axis]) {
@@ -44,11 +44,11 @@ public:
         }
     }
 
-    /// Copies the view's positions [begin, begin + count) of `array` to `to`.
-    void copy(const void* array, DType dtype, Index begin, Index count, void* to) const;
-
-    /// The whole view of `x`, as a constant of `shape`.
-    Tensor apply(const Tensor& x, const Shape& shape) const;
+    /// If its last two axes are those of a matrix transposed: that matrix's rows and columns.
+    [[gnu::always_inline]] std::optional<std::array<Index, 2>> transposed_matrix() const {
+        if (rank_ < 2 || strides_[rank_ - 2] != 1 || strides_[rank_ - 1] <= 1) return std::nullopt;
+        return std::array{lengths_[rank_ - 1], lengths_[rank_ - 2]};
+    }
 
 private:
     /// Adds an axis inside the others. Axes that continue each other merge, so runs are as long as they can be.
@@ -57,16 +57,5 @@ private:
     int rank_ = 1;
     std::array<Index, Shape::max_rank> lengths_{1}, strides_{};
 };
-
-/// The elements that fit the first-level cache several times over.
-inline constexpr Index tile_length = 512;
-
-inline constexpr std::size_t most_tile_operands = 4;
-using Tiles = std::array<const void*, most_tile_operands>;
-
-/// Calls `kernel(begin, count, tiles)` over the elements of `result`, on several threads where that pays. Each tile is
-/// that range of an operand as broadcast to the result's shape; it is null for a null operand.
-void for_each_tile(const Tensor& result, const std::array<const Tensor*, most_tile_operands>& operands,
-                   double nanoseconds_each, FunctionRef<void(Index, Index, const Tiles&)> kernel);
 
 }  // namespace ebb::detail

@@ -2,9 +2,10 @@
 
 // Triangular solves, and the factorisation and inverse that are made of them. All matrices are row-major doubles.
 
+#include "ebb/core/detail/kernels/dispatch.hpp"
 #include "ebb/core/shape.hpp"
 
-namespace ebb::detail::kernels {
+namespace ebb::detail {
 
 /// One triangle of an [n, n] matrix, or the transpose of that triangle.
 struct Triangle {
@@ -15,14 +16,16 @@ struct Triangle {
     bool unit_diagonal = false;  ///< The diagonal is taken to be ones, and is not read.
 };
 
-/// Solves triangle x = b, where `b` and `x` are [n, columns] and may be the same array.
-void solve_triangular(const Triangle& triangle, const double* b, double* x, Index columns);
+struct TriangularKernels {
+    /// Solves triangle x = b, where `b` and `x` are [n, columns] and may be the same array.
+    void (*solve)(const Triangle& triangle, const double* b, double* x, Index columns);
 
-/// Writes the lower Cholesky factor of (a + a^T) / 2, with zeros above it. Returns how many leading rows and columns of
-/// that matrix are positive definite to working precision: n on success.
-Index cholesky(const double* a, double* factor, Index n);
+    /// Writes the lower Cholesky factor of (a + a^T) / 2, with zeros above it. Returns how many leading rows and
+    /// columns of that matrix are positive definite to working precision: n on success.
+    Index (*cholesky)(const double* a, double* factor, Index n);
 
-/// Writes the inverse of L L^T, where L is the lower triangle of `factor`.
-void inverse_from_cholesky(const double* factor, double* inverse, Index n);
+    /// Writes the inverse of L L^T, where L is the lower triangle of `factor`.
+    void (*inverse_from_cholesky)(const double* factor, double* inverse, Index n);
+};
 
-}  // namespace ebb::detail::kernels
+}  // namespace ebb::detail

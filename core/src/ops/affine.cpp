@@ -1,7 +1,5 @@
 // A dense layer as one node, which saves only its input and its output wherever the activation allows.
 
-#include "ops/affine.hpp"
-
 #include "ebb/core/detail/track.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/math.hpp"
@@ -17,16 +15,16 @@ namespace {
 
 using Activation = Tensor (*)(const Tensor&);
 
+/// A layer holds its activation as a pointer, and this is the one place that turns it into a value.
 std::optional<Function> row_of(Activation activation) {
+#define EBB_ADDRESS(name, ...) static_cast<Activation>(ebb::name),
+    static constexpr std::array addresses{EBB_UNARY_FUNCTIONS(EBB_ADDRESS)};
     if (activation == nullptr) return std::nullopt;
-    if (activation == static_cast<Activation>(relu)) return Function::relu;
-    if (activation == static_cast<Activation>(tanh)) return Function::tanh;
-#define EBB_ROW(name, ...) \
-    if (activation == static_cast<Activation>(ebb::name)) return Function::name;
-    EBB_OWN_FUNCTIONS(EBB_ROW)
-    EBB_CMATH_FUNCTIONS(EBB_ROW)
-#undef EBB_ROW
-    return std::nullopt;
+    for (const Function usual : {Function::relu, Function::tanh}) {
+        if (activation == addresses[static_cast<std::size_t>(usual)]) return usual;
+    }
+    const auto* found = std::find(addresses.begin(), addresses.end(), activation);
+    return found != addresses.end() ? std::optional(static_cast<Function>(found - addresses.begin())) : std::nullopt;
 }
 
 struct Sizes {
@@ -60,19 +58,19 @@ void send_by_kernels(Backward& back, Sizes sizes, Tensor dz, const Tensor& x, co
         back.add(2, std::move(dz));
     } else if (back.needs(2)) {
         Tensor db = uninitialised({outputs}, dtype_of<T>);
-        sum_middle(adjoint.data, {1, rows, outputs}, 1, out<T>(db));
+        tuned<ReduceKernels<T>>().sum_middle(adjoint.data, {1, rows, outputs}, 1, out<T>(db));
         back.add(2, std::move(db));
     }
 }
 
-}  // namespace
-
 std::optional<Function> fusable_row(Activation activation) {
     const std::optional<Function> f = row_of(activation);
     // The NaN check wants to tell the product's faults from the activation's.
-    if (f && (describe(*f).derivatives[0].reads_a || nan_check_on.load(std::memory_order_relaxed))) return std::nullopt;
+    if (f && (describe(*f).reads[0].a || nan_check_on.load(std::memory_order_relaxed))) return std::nullopt;
     return f;
 }
+
+}  // namespace
 
 const char* activation_name(Activation activation) {
     const std::optional<Function> f = row_of(activation);
@@ -97,7 +95,7 @@ Tensor affine(const Tensor& x, const Tensor& weight, const Tensor* bias, Activat
                         outputs,
                         bias != nullptr ? in<T>(*bias) : nullptr});
     });
-    if (fused) map_in_place(*fused, y);
+    if (fused) map_arrays(*fused, y.dtype(), y.size(), out<void>(y), in<void>(y), in<void>(y));
 
     const Tensor none;
     if (auto node = track("Dense", y, x, weight, bias != nullptr ? *bias : none)) {

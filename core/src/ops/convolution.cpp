@@ -1,9 +1,8 @@
 #include "kernels/convolution.hpp"
 
 #include "ebb/core/create.hpp"
-#include "ebb/core/detail/parallel.hpp"
-#include "ebb/core/detail/simd.hpp"
 #include "ebb/core/detail/track.hpp"
+#include "ebb/core/detail/windows.hpp"
 #include "ebb/core/reduce.hpp"
 
 namespace ebb::detail {
@@ -21,23 +20,14 @@ Tensor compute(const Convolution& sizes, Role role, const Shape& shape, const Te
         if constexpr (std::is_same_v<T, float>) {
             if (convolve_with_onednn(task)) return;
         }
-        convolve_unfolded(task);
+        tuned<ConvolutionKernels<T>>().unfolded(task);
     });
     return result;
 }
 
 void add_to_channels(Tensor& images, const Tensor& bias) {
     with_float_type(images.dtype(), [&]<class T>(T) {
-        const Index channels = bias.size(), area = images.shape(2) * images.shape(3);
-        const T* shifts = in<T>(bias);
-        T* pixels = out<T>(images);
-        parallel_for(images.size() / area, 0.05 * static_cast<double>(area), [=](Index begin, Index end) {
-            for (Index plane = begin; plane < end; ++plane) {
-                const T shift = shifts[plane % channels];
-                simd::for_each_part<T>(plane * area, (plane + 1) * area,
-                                       [=](auto part) { part.store(pixels, part.load(pixels) + shift); });
-            }
-        });
+        tuned<ConvolutionKernels<T>>().add_to_channels(in<T>(bias), split_at(images.shape(), 1, 2), out<T>(images));
     });
 }
 

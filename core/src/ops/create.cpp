@@ -5,7 +5,7 @@
 #include "ebb/core/detail/pool.hpp"
 #include "ebb/core/detail/track.hpp"
 #include "ebb/core/reduce.hpp"
-#include "kernels/fill.hpp"
+#include "kernels/copy.hpp"
 #include "storage.hpp"
 
 namespace ebb {

@@ -3,44 +3,37 @@
 #include "ebb/core/create.hpp"
 #include "ebb/core/math.hpp"
 
-namespace ebb::detail {
+namespace ebb {
+
+/// The `one` of the rows, for a tensor: its dtype, and no axes.
+static Tensor one(const Tensor& x) { return ones({}, x.dtype()); }
+
+namespace detail {
 namespace {
 
-template <class T, class Result>
-T as(const Result& result) {
-    if constexpr (std::is_convertible_v<Result, T>) {
-        return result;
+template <Function f, int k, class T>
+[[gnu::cold]] T slope_as(const T& a, const T& b, const T& y) {
+    if constexpr (std::is_convertible_v<decltype(Row<f>::template slope<k>(a, b, y)), T>) {
+        return Row<f>::template slope<k>(a, b, y);
     } else {
         fail("gradient: a constant derivative is applied without a tensor");
     }
 }
 
 template <class T>
-[[gnu::cold]] T evaluate_derivative(Function f, int k, const T& a, const T& b, const T& y) {
-    switch (f) {
-#define EBB_ROW(name, ...) \
-    case Function::name: return as<T>(Row<Function::name>::derivative(a, y));
-        EBB_UNARY_FUNCTIONS(EBB_ROW)
-#undef EBB_ROW
-#define EBB_ROW(name, ...)   \
-    case Function::name##_2: \
-        return k == 0 ? as<T>(Row<Function::name##_2>::da(a, b, y)) : as<T>(Row<Function::name##_2>::db(a, b, y));
-        EBB_BINARY_FUNCTIONS(EBB_ROW)
-#undef EBB_ROW
-    }
-    __builtin_unreachable();
-}
+constexpr auto slopes = for_every_function([]<Function f>() {
+    return std::array{&slope_as<f, 0, T>, &slope_as<f, operand_count<f> - 1, T>};
+});
 
 }  // namespace
 
-Tensor math::one(const Tensor& x) { return ones({}, x.dtype()); }
-
 Real derivative_of(Function f, int k, const Real& a, const Real& b, const Real& y) {
-    return evaluate_derivative(f, k, a, b, y);
+    return slopes<Real>[static_cast<std::size_t>(f)][k](a, b, y);
 }
 
 Tensor derivative_of(Function f, int k, const Tensor& a, const Tensor& b, const Tensor& y) {
-    return evaluate_derivative(f, k, a, b, y);
+    return slopes<Tensor>[static_cast<std::size_t>(f)][k](a, b, y);
 }
 
-}  // namespace ebb::detail
+}  // namespace detail
+}  // namespace ebb

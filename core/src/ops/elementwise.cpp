@@ -7,6 +7,7 @@
 #include "kernels/elementwise.hpp"
 #include "kernels/masks.hpp"
 #include "ops/derivatives.hpp"
+#include "ops/tiles.hpp"
 
 namespace ebb {
 
@@ -20,15 +21,60 @@ struct Saved {
           const Tensor& result) {
         for (int k = 0; k < info.arity; ++k) {
             if (!node.needs(k)) continue;
-            if (info.derivatives[k].reads_a) a = left;
-            if (info.derivatives[k].reads_b) b = right;
-            if (info.derivatives[k].reads_y) y = result;
+            if (info.reads[k].a) a = left;
+            if (info.reads[k].b) b = right;
+            if (info.reads[k].y) y = result;
         }
     }
     Tensor a, b, y;
 };
 
-Tensor apply(Function f, const Tensor& x) {
+Tensor map_values(Function f, const Shape& shape, const Tensor& a, const Tensor* b) {
+    Tensor y = uninitialised(shape, a.dtype());
+    const ValueKernel kernel = kernels_of(f, y.dtype()).value;
+    if (y.size() <= tile_length && a.size() == y.size() && (b == nullptr || b->size() == y.size())) {
+        kernel(y.size(), out<void>(y), in<void>(a), in<void>(b != nullptr ? *b : a));
+        return y;
+    }
+    for_each_tile(y, {&a, b}, describe(f).nanoseconds,
+                  [=](Index count, void* to, const Tiles& tiles) { kernel(count, to, tiles[0], tiles[1]); });
+    return y;
+}
+
+Tensor map_integers(Function f, const Shape& shape, const Tensor& a, const Tensor& b) {
+    using enum Function;
+    if (a.dtype() != i64 || (f != add_2 && f != subtract_2 && f != multiply_2 && f != maximum_2 && f != minimum_2)) {
+        require_floating(describe(f).name, a);
+    }
+    Tensor y = uninitialised(shape, i64);
+    for_each_tile(y, {&a, &b}, 0.1, [=](Index count, void* to, const Tiles& tiles) {
+        tuned<MaskKernels>().map_integers(f, count, to, tiles[0], tiles[1]);
+    });
+    return y;
+}
+
+}  // namespace
+
+Tensor detail::map_adjoints(Function f, int k, Tensor dy, const Tensor& a, const Tensor& b, const Tensor& y) {
+    const Reads reads = describe(f).reads[k];
+    const AdjointKernel kernel = kernels_of(f, dy.dtype()).adjoints[k];
+    const TileOperands operands{&dy, reads.a ? &a : nullptr, reads.b ? &b : nullptr, reads.y ? &y : nullptr};
+    const bool reuses = is_unique(dy);
+    Tensor fresh = reuses ? Tensor{} : uninitialised(dy.shape(), dy.dtype());
+    Tensor& dx = reuses ? dy : fresh;
+    const auto is_whole = [&](const Tensor* x) { return x == nullptr || x->size() == dx.size(); };
+    if (dx.size() <= tile_length && std::all_of(operands.begin(), operands.end(), is_whole)) {
+        kernel(dx.size(), {out<void>(dx), nullptr, in<void>(dy), in<void>(a), in<void>(b), in<void>(y)});
+    } else {
+        for_each_tile(dx, operands, describe(f).nanoseconds, [=](Index count, void* to, const Tiles& tiles) {
+            kernel(count, {to, nullptr, tiles[0], tiles[1], tiles[2], tiles[3]});
+        });
+    }
+    set_id(dx, 0);
+    return std::move(dx);
+}
+
+Tensor detail::map(Function f, const Tensor& x) {
     const FunctionInfo& info = describe(f);
     require_floating(info.name, x);
     if (should_defer(x.size())) return defer(f, x.shape(), x, nullptr);
@@ -41,11 +87,11 @@ Tensor apply(Function f, const Tensor& x) {
     return y;
 }
 
-Tensor apply(Function f, const Tensor& a, const Tensor& b) {
+Tensor detail::map(Function f, const Tensor& a, const Tensor& b) {
     const FunctionInfo& info = describe(f);
     if (a.dtype() != b.dtype()) {
         const DType dtype = common_dtype(info.name, a, b);
-        return apply(f, cast(a, dtype), cast(b, dtype));
+        return map(f, cast(a, dtype), cast(b, dtype));
     }
     const Shape shape = a.shape() == b.shape() ? a.shape() : broadcast_shapes(info.name, a.shape(), b.shape());
     if (!is_floating(a.dtype())) return map_integers(f, shape, a, b);
@@ -67,14 +113,16 @@ Tensor apply(Function f, const Tensor& a, const Tensor& b) {
     return y;
 }
 
-Tensor apply(Function f, const Tensor& a, const Real& b) {
+Tensor detail::map(Function f, const Tensor& a, const Real& b) {
     if (f == Function::pow_2 && b == 2 && !is_tracked(b)) return square(a);
-    return apply(f, a, number_beside(describe(f).name, b, a));
+    return map(f, a, number_beside(describe(f).name, b, a));
 }
 
-Tensor apply(Function f, const Real& a, const Tensor& b) { return apply(f, number_beside(describe(f).name, a, b), b); }
+Tensor detail::map(Function f, const Real& a, const Tensor& b) {
+    return map(f, number_beside(describe(f).name, a, b), b);
+}
 
-Tensor& assign_result(const char* op, Tensor& target, Tensor result) {
+Tensor& detail::assign_result(const char* op, Tensor& target, Tensor result) {
     if (result.shape() != target.shape() || result.dtype() != target.dtype()) {
         fail("{}: expected a result of {}{}, got {}{}", op, target.dtype(), target.shape(), result.dtype(),
              result.shape());
@@ -82,10 +130,8 @@ Tensor& assign_result(const char* op, Tensor& target, Tensor result) {
     return target = std::move(result);
 }
 
-}  // namespace
-
 Tensor detail::chain_through(Function f, int k, Tensor dy, const Tensor& a, const Tensor& b, const Tensor& y) {
-    const std::optional<int> constant = describe(f).derivatives[k].constant;
+    const std::optional<int> constant = describe(f).constant[k];
     if (constant == 1) return dy;
     if (!Backward::recording()) return map_adjoints(f, k, std::move(dy), a, b, y);
     return constant ? strong_product(dy, *constant) : strong_product(dy, derivative_of(f, k, a, b, y));
@@ -102,26 +148,5 @@ DType detail::common_dtype(const char* op, const Tensor& a, const Tensor& b) {
     if (is_floating(a.dtype()) && is_floating(b.dtype())) require_same_dtype(op, a, b);
     return std::min(a.dtype(), b.dtype());  // DType lists them from the widest kind to the narrowest
 }
-
-#define EBB_ROW(name, ...) \
-    Tensor name(const Tensor& x) { return apply(Function::name, x); }
-EBB_UNARY_FUNCTIONS(EBB_ROW)
-#undef EBB_ROW
-
-#define EBB_BINARY(name, f)                                                  \
-    Tensor name(const Tensor& a, const Tensor& b) { return apply(f, a, b); } \
-    Tensor name(const Tensor& a, const Real& b) { return apply(f, a, b); }   \
-    Tensor name(const Real& a, const Tensor& b) { return apply(f, a, b); }
-
-#define EBB_ROW(name, ...) EBB_BINARY(name, Function::name##_2)
-EBB_NAMED_BINARY_FUNCTIONS(EBB_ROW)
-#undef EBB_ROW
-
-#define EBB_ROW(name, da, db, op)                                                                    \
-    EBB_BINARY(operator op, Function::name##_2)                                                      \
-    Tensor& operator op##=(Tensor& a, const Tensor& b) { return assign_result(#op "=", a, a op b); } \
-    Tensor& operator op##=(Tensor& a, const Real& b) { return assign_result(#op "=", a, a op b); }
-EBB_OPERATORS(EBB_ROW)
-#undef EBB_ROW
 
 }  // namespace ebb

@@ -4,6 +4,9 @@
 
 namespace ebb::detail {
 
+/// dy times the derivative of f in operand `k`, as a constant of dy's shape. It reuses `dy` if nobody else holds it.
+Tensor map_adjoints(Function f, int k, Tensor dy, const Tensor& a, const Tensor& b, const Tensor& y);
+
 /// dy times the derivative of `f` in operand `k`, in the shape of `dy`: by the fused kernel, or by ops if recording.
 Tensor chain_through(Function f, int k, Tensor dy, const Tensor& a, const Tensor& b, const Tensor& y);
 

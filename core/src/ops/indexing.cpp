@@ -87,7 +87,7 @@ void add_at(Tensor& x, const Selection& selection, const Tensor& values) {
         T* to = out<T>(x);
         selection.for_each_run([&](Index whole, Index part, Index count) {
             if (std::is_floating_point_v<T> && count > 2) {
-                return describe(Function::add_2).kernel(dtype_of<T>)(count, to + whole, to + whole, from + part);
+                return kernels_of(Function::add_2, dtype_of<T>).value(count, to + whole, to + whole, from + part);
             }
             for (Index i = 0; i < count; ++i) to[whole + i] = static_cast<T>(to[whole + i] + from[part + i]);
         });

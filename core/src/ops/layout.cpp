@@ -7,8 +7,7 @@
 #include "ebb/core/detail/track.hpp"
 #include "ebb/core/indexing.hpp"
 #include "ebb/core/reduce.hpp"
-#include "kernels/fill.hpp"
-#include "kernels/strided.hpp"
+#include "kernels/copy.hpp"
 #include "ops/reduction.hpp"
 #include "storage.hpp"
 
@@ -22,6 +21,12 @@ Shape axes_in_order(int rank) {
     Shape axes;
     for (int axis = 0; axis < rank; ++axis) axes.push_back(axis);
     return axes;
+}
+
+Tensor copy_of_view(const Strided& view, const Tensor& x, const Shape& shape) {
+    Tensor y = uninitialised(shape, x.dtype());
+    tuned<CopyKernels>().copy_view(x.dtype(), view, in<void>(x), y.size(), out<void>(y));
+    return y;
 }
 
 /// The shape of `parts` joined along `axis`.
@@ -48,7 +53,7 @@ Tensor detail::reorder(const Tensor& x, const Shape& order) {
         shape.push_back(x.shape(order[axis]));
         inverse[order[axis]] = axis;
     }
-    Tensor y = Strided::permuted(x.shape(), order).apply(x, shape);
+    Tensor y = copy_of_view(Strided::permuted(x.shape(), order), x, shape);
     if (auto node = track("transpose", y, x)) {
         node.rule([inverse](Backward& back, const Tensor& dy) { back.add(0, reorder(dy, inverse)); });
     }
@@ -111,7 +116,7 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
         fail("broadcast_to: expected a shape that broadcasts to {}, got {}", shape, x.shape());
     }
     if (element_count(shape) == x.size()) return with_shape(x, shape);
-    Tensor y = Strided::broadcast(x.shape(), shape).apply(x, shape);
+    Tensor y = copy_of_view(Strided::broadcast(x.shape(), shape), x, shape);
     if (auto node = track("broadcast_to", y, x)) {
         node.rule([from = x.shape()](Backward& back, Tensor& dy) { back.add(0, sum_to(std::move(dy), from)); });
     }
@@ -183,7 +188,7 @@ Tensor stack(std::span<const Tensor> parts, Index axis) {
 Tensor cast(const Tensor& x, DType dtype) {
     if (x.dtype() == dtype) return x;
     Tensor y = uninitialised(x.shape(), dtype);
-    convert(x, y);
+    convert(x.dtype(), in<void>(x), x.size(), dtype, out<void>(y));
     if (!is_floating(dtype)) return y;
     if (auto node = track("cast", y, x)) {
         node.rule([from = x.dtype()](Backward& back, const Tensor& dy) { back.add(0, cast(dy, from)); });

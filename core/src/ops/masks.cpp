@@ -6,6 +6,7 @@
 #include "ebb/core/detail/track.hpp"
 #include "ebb/core/math.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/tiles.hpp"
 
 namespace ebb {
 
@@ -17,7 +18,11 @@ Tensor compared(const char* op, Comparison comparison, const Tensor& a, const Te
     const DType dtype = common_dtype(op, a, b);
     const Shape shape = broadcast_shapes(op, a.shape(), b.shape());
     const Tensor left = cast(stop_gradient(a), dtype), right = cast(stop_gradient(b), dtype);
-    return swapped ? compare(comparison, shape, right, left) : compare(comparison, shape, left, right);
+    Tensor y = uninitialised(shape, boolean);
+    for_each_tile(y, {&left, &right}, 0.1, [=](Index count, void* to, const Tiles& tiles) {
+        tuned<MaskKernels>().compare(comparison, dtype, count, to, tiles[swapped], tiles[!swapped]);
+    });
+    return y;
 }
 
 /// Integers are compared with a number in f64, since it need not be whole.
@@ -63,7 +68,10 @@ Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
     const DType dtype = common_dtype("where", a, b);
     if (a.dtype() != b.dtype()) return where(condition, cast(a, dtype), cast(b, dtype));
     const Shape shape = broadcast_shapes("where", condition.shape(), broadcast_shapes("where", a.shape(), b.shape()));
-    Tensor y = choose(shape, as_mask("where", condition), a, b);
+    Tensor y = uninitialised(shape, dtype);
+    for_each_tile(y, {&as_mask("where", condition), &a, &b}, 0.1, [=](Index count, void* to, const Tiles& tiles) {
+        tuned<MaskKernels>().choose(dtype, count, to, tiles[0], tiles[1], tiles[2]);
+    });
     if (auto node = track("where", y, a, b)) {
         node.rule([condition, a_shape = a.shape(), b_shape = b.shape()](Backward& back, const Tensor& dy) {
             if (back.needs(0)) back.add(0, sum_to(where(condition, dy, 0), a_shape));

@@ -22,7 +22,9 @@ Tensor as_floating(const Tensor& x) { return is_floating(x.dtype()) ? x : cast(x
 Real sum_over_everything(const char* op, const Tensor& x, double divisor) {
     if (!is_floating(x.dtype())) return sum_over_everything(op, as_floating(x), divisor);
     if (is_pending(x)) return sum_pending(x, divisor);
-    Real y = with_float_type(x.dtype(), [&]<class T>(T) { return sum_all(in<T>(x), x.size()); }) / divisor;
+    Real y =
+        with_float_type(x.dtype(), [&]<class T>(T) { return tuned<ReduceKernels<T>>().sum_all(in<T>(x), x.size()); }) /
+        divisor;
     if (auto node = track(op, y, x)) {
         node.rule([shape = x.shape(), dtype = x.dtype(), divisor](Backward& back, const Real& dy) {
             if (back.needs(0)) back.add(0, full(shape, dy / divisor, dtype));
@@ -36,7 +38,8 @@ Tensor sum_along(const char* op, const AxisReduction& reduction, double divisor)
     const AxisSplit split = reduction.split;
     if (is_pending(x)) return sum_pending(x, split, divisor, reduction.result_shape);
     Tensor y = uninitialised(reduction.result_shape, x.dtype());
-    with_float_type(x.dtype(), [&]<class T>(T) { sum_middle(in<T>(x), split, divisor, out<T>(y)); });
+    with_float_type(x.dtype(),
+                    [&]<class T>(T) { tuned<ReduceKernels<T>>().sum_middle(in<T>(x), split, divisor, out<T>(y)); });
     if (auto node = track(op, y, x)) {
         node.rule([split, divisor](Backward& back, Tensor& dy) {
             const Tensor each = with_shape(divisor == 1 ? std::move(dy) : dy / divisor, {split.outer, 1, split.inner});
@@ -56,7 +59,8 @@ Tensor extreme_along(const char* op, Extreme which, const AxisReduction& reducti
     const Tensor x = as_floating(reduction.input);
     const AxisSplit split = reduction.split;
     Tensor y = uninitialised(reduction.result_shape, x.dtype());
-    with_float_type(x.dtype(), [&]<class T>(T) { extreme_middle(which, in<T>(x), split, out<T>(y)); });
+    with_float_type(x.dtype(),
+                    [&]<class T>(T) { tuned<ReduceKernels<T>>().extreme_middle(which, in<T>(x), split, out<T>(y)); });
     if (auto node = track(op, y, x)) {
         node.rule([x, y, split](Backward& back, Tensor& dy) {
             const Shape kept{split.outer, 1, split.inner};
@@ -72,14 +76,17 @@ Tensor position_along(const char* op, Extreme which, const AxisReduction& reduct
     require_choice(op, reduction);
     const Tensor x = as_floating(reduction.input);
     Tensor y = uninitialised(reduction.result_shape, i64);
-    with_float_type(x.dtype(),
-                    [&]<class T>(T) { find_extreme_middle(which, in<T>(x), reduction.split, out<std::int64_t>(y)); });
+    with_float_type(x.dtype(), [&]<class T>(T) {
+        tuned<ReduceKernels<T>>().find_extreme_middle(which, in<T>(x), reduction.split, out<std::int64_t>(y));
+    });
     return y;
 }
 
 Tensor running_sum(const Tensor& x, AxisSplit split, bool reversed) {
     Tensor y = uninitialised(x.shape(), x.dtype());
-    with_float_type(x.dtype(), [&]<class T>(T) { running_sum_middle(in<T>(x), split, reversed, out<T>(y)); });
+    with_float_type(x.dtype(), [&]<class T>(T) {
+        tuned<ReduceKernels<T>>().running_sum_middle(in<T>(x), split, reversed, out<T>(y));
+    });
     if (auto node = track("cumsum", y, x)) {
         node.rule(
             [split, reversed](Backward& back, const Tensor& dy) { back.add(0, running_sum(dy, split, !reversed)); });

@@ -30,7 +30,7 @@ Link link_result(Function f, double y, const Real& left, const Real& right) {
         node.rule([f, left, right, result](Backward& back, const Real& dy) {
             for (const int k : {0, 1}) {
                 if (!back.needs(k)) continue;
-                const std::optional<int> constant = describe(f).derivatives[k].constant;
+                const std::optional<int> constant = describe(f).constant[k];
                 back.add(k, constant == 1 ? dy : strong_product(dy, derivative_of(f, k, left, right, result)));
             }
         });

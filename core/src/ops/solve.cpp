@@ -64,8 +64,8 @@ Tensor substitute(const Tensor& a, const Tensor& b, TriangularOptions options) {
     const Index n = a.shape(-1), columns = columns_in(b, a);
     Tensor x = uninitialised(b.shape(), f64);
     for (Index which = 0, at = 0; at < b.size(); ++which, at += n * columns) {
-        const kernels::Triangle triangle{in<double>(a) + which * n * n, n, options.upper, options.transposed};
-        kernels::solve_triangular(triangle, in<double>(b) + at, out<double>(x) + at, columns);
+        const Triangle triangle{in<double>(a) + which * n * n, n, options.upper, options.transposed};
+        tuned<TriangularKernels>().solve(triangle, in<double>(b) + at, out<double>(x) + at, columns);
     }
     if (auto node = track("solve_triangular", x, a, b)) {
         node.rule([a, x = node.needs(0) ? x : Tensor{}, options](Backward& back, const Tensor& dx) {
@@ -91,7 +91,7 @@ Factorised factorise(const char* op, const Tensor& a) {
     std::copy_n(in<double>(a), a.size(), out<double>(lu.factors));
     for (Index which = 0; which < count; ++which) {
         const int parity =
-            kernels::lu_in_place(out<double>(lu.factors) + which * n * n, out<std::int64_t>(lu.order) + which * n, n);
+            lu_in_place(out<double>(lu.factors) + which * n * n, out<std::int64_t>(lu.order) + which * n, n);
         if (parity == 0) bad_matrix(op, a, which, "is singular");
         out<double>(lu.permutation_sign)[which] = parity;
     }
@@ -107,18 +107,18 @@ Tensor substitute_twice(const Factorised& lu, const Tensor& b, bool transposed) 
     for (Index which = 0, at = 0; at < b.size(); ++which, at += n * columns) {
         const double* factors = in<double>(lu.factors) + which * n * n;
         const std::int64_t* order = in<std::int64_t>(lu.order) + which * n;
-        const kernels::Triangle lower{.data = factors, .n = n, .transposed = transposed, .unit_diagonal = true};
-        const kernels::Triangle upper{.data = factors, .n = n, .upper = true, .transposed = transposed};
+        const Triangle lower{.data = factors, .n = n, .transposed = transposed, .unit_diagonal = true};
+        const Triangle upper{.data = factors, .n = n, .upper = true, .transposed = transposed};
         const double* from = in<double>(b) + at;
         double* to = out<double>(x) + at;
         if (transposed) {
-            kernels::solve_triangular(upper, from, permuted.data(), columns);
-            kernels::solve_triangular(lower, permuted.data(), permuted.data(), columns);
+            tuned<TriangularKernels>().solve(upper, from, permuted.data(), columns);
+            tuned<TriangularKernels>().solve(lower, permuted.data(), permuted.data(), columns);
             for (Index i = 0; i < n; ++i) std::copy_n(&permuted[order[i] * columns], columns, to + i * columns);
         } else {
             for (Index i = 0; i < n; ++i) std::copy_n(from + i * columns, columns, &permuted[order[i] * columns]);
-            kernels::solve_triangular(lower, permuted.data(), permuted.data(), columns);
-            kernels::solve_triangular(upper, permuted.data(), to, columns);
+            tuned<TriangularKernels>().solve(lower, permuted.data(), permuted.data(), columns);
+            tuned<TriangularKernels>().solve(upper, permuted.data(), to, columns);
         }
     }
     return x;

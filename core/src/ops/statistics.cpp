@@ -60,21 +60,10 @@ Tensor norm_of(const Tensor& x) {
     return sqrt(sum(square(x / scale), 1, keep)) * scale;
 }
 
-Tensor logsumexp_of(const Tensor& x) {
-    const Tensor shift = finite_max(x, 1, 0);
-    return log(sum(exp(x - shift), 1, keep)) + shift;
-}
-
 Tensor variance_of(const AxisReduction& reduction, double correction) {
     const double freedom = std::max(0.0, static_cast<double>(reduction.split.length) - correction);
     return along_middle("variance", reduction,
                         [&](const Tensor& x) { return sum(square(x - mean(x, 1, keep)), 1) / freedom; });
-}
-
-/// `x` as a constant, less its largest element along `axis`.
-Tensor shifted(const char* op, const Tensor& x, Index axis) {
-    require_floating(op, x);
-    return stop_gradient(x) - finite_max(x, resolve_axis(op, axis, x.shape()), 0);
 }
 
 }  // namespace
@@ -89,42 +78,10 @@ Tensor norm(const Tensor& x, const Axes& axes, ReduceOptions options) {
     return along_middle("norm", {"norm", x, axes, options.keep_dims}, norm_of);
 }
 
-Real logsumexp(const Tensor& x) { return along_middle("logsumexp", AxisReduction(x), logsumexp_of)(); }
-Tensor logsumexp(const Tensor& x, const Axes& axes, ReduceOptions options) {
-    return along_middle("logsumexp", {"logsumexp", x, axes, options.keep_dims}, logsumexp_of);
-}
-
 Real variance(const Tensor& x) { return variance(x, VarianceOptions{}); }
 Real variance(const Tensor& x, VarianceOptions options) { return variance_of(AxisReduction(x), options.correction)(); }
 Tensor detail::variance_over(const Tensor& x, const Axes& axes, VarianceOptions options) {
     return variance_of({"variance", x, axes, options.keep_dims}, options.correction);
-}
-
-// These two have rules of their own, which save only the result.
-
-Tensor softmax(const Tensor& x) { return softmax(x, -1); }
-Tensor softmax(const Tensor& x, Index axis) {
-    const Tensor weights = exp(shifted("softmax", x, axis));
-    Tensor y = stop_gradient(weights / sum(weights, axis, keep));
-    if (auto node = track("softmax", y, x)) {
-        node.rule([y, axis](Backward& back, const Tensor& dy) {
-            const Tensor weighted = strong_product(dy, y);
-            back.add(0, weighted - strong_product(y, sum(weighted, axis, keep)));
-        });
-    }
-    return y;
-}
-
-Tensor log_softmax(const Tensor& x) { return log_softmax(x, -1); }
-Tensor log_softmax(const Tensor& x, Index axis) {
-    const Tensor logits = shifted("log_softmax", x, axis);
-    Tensor y = stop_gradient(logits - log(sum(exp(logits), axis, keep)));
-    if (auto node = track("log_softmax", y, x)) {
-        node.rule([y, axis](Backward& back, const Tensor& dy) {
-            back.add(0, dy - strong_product(exp(y), sum(dy, axis, keep)));
-        });
-    }
-    return y;
 }
 
 }  // namespace ebb

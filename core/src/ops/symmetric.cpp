@@ -57,8 +57,8 @@ Eigensystem decompose(const Tensor& a, double resolution) {
     Eigensystem system{uninitialised(sub_shape(a.shape(), 0, a.rank() - 1), f64), uninitialised(a.shape(), f64)};
     for (Index which = 0; which < count; ++which) {
         if (!is_finite_matrix(a, which)) bad_matrix("eigh", a, which, "holds a NaN or an infinity");
-        if (!kernels::symmetric_eigensystem(in<double>(a) + which * n * n, out<double>(system.values) + which * n,
-                                            out<double>(system.vectors) + which * n * n, n)) {
+        if (!symmetric_eigensystem(in<double>(a) + which * n * n, out<double>(system.values) + which * n,
+                                   out<double>(system.vectors) + which * n * n, n)) {
             bad_matrix("eigh", a, which, "has eigenvalues that did not converge");
         }
     }
@@ -84,7 +84,8 @@ Tensor cholesky(const Tensor& a) {
     if (a.dtype() == f32) return cast(cholesky(cast(a, f64)), f32);
     Tensor factor = uninitialised(a.shape(), f64);
     for (Index which = 0; which < count; ++which) {
-        const Index done = kernels::cholesky(in<double>(a) + which * n * n, out<double>(factor) + which * n * n, n);
+        const Index done =
+            tuned<TriangularKernels>().cholesky(in<double>(a) + which * n * n, out<double>(factor) + which * n * n, n);
         if (done == n) continue;
         bad_matrix("cholesky", a, which,
                    is_finite_matrix(a, which) ? fmt::format("is not positive definite: the pivot of row {} fails", done)
@@ -101,7 +102,7 @@ Tensor detail::inverse_from_cholesky(const Tensor& factor) {
     if (factor.dtype() == f32) return cast(inverse_from_cholesky(cast(factor, f64)), f32);
     Tensor y = uninitialised(factor.shape(), f64);
     for (Index at = 0; at < count * n * n; at += n * n) {
-        kernels::inverse_from_cholesky(in<double>(factor) + at, out<double>(y) + at, n);
+        tuned<TriangularKernels>().inverse_from_cholesky(in<double>(factor) + at, out<double>(y) + at, n);
     }
     if (auto node = track("inverse_from_cholesky", y, factor)) {
         node.rule([factor, y](Backward& back, const Tensor& dy) {

@@ -4,14 +4,13 @@
 // much as that block does. A tensor changed in place keeps its id and so its adjoint, which the sweep changes back.
 
 #include "ebb/core/create.hpp"
+#include "ebb/core/detail/base/thresholds.hpp"
 #include "storage.hpp"
 #include "tape/attempt.hpp"
 #include "tape/tape.hpp"
 
 namespace ebb::detail {
 namespace {
-
-constexpr Index most_block_elements = Index{1} << 27;
 
 ScalarRecord element_record(Slot variable, Index offset, bool writes = false, Operand source = {}) {
     constexpr std::uint64_t offset_mask = ~std::uint64_t{0} >> 1;
@@ -58,7 +57,7 @@ Id link_element(Id tensor, Index offset) {
     const Slot slot = slot_of(tensor);
     if (slot == 0) return 0;
     Variable& variable = recorder.variables[slot];
-    if (variable.written || variable.size > most_block_elements) {
+    if (variable.written || variable.size > thresholds.block_elements) {
         return push_record(element_record(slot, offset)) | recorder.curved;
     }
     const Operand whole{slot, false, 1};

@@ -4,31 +4,16 @@
 
 #include "ebb/core/create.hpp"
 #include "ebb/core/math.hpp"
+#include "kernels/copy.hpp"
 #include "kernels/elementwise.hpp"
-#include "kernels/fill.hpp"
+#include "kernels/records.hpp"
 #include "storage.hpp"
 
 namespace ebb::detail {
 namespace {
 
-/// The adjoint of a scalar that the output does not depend on. No sum that starts at +0 can be -0, so this tells dead
-/// work, and unused parameters, from those whose gradient happens to be zero.
-constexpr double unreached = -0.0;
-
-bool is_reached(double adjoint) {
-    return std::bit_cast<std::uint64_t>(adjoint) != std::bit_cast<std::uint64_t>(unreached);
-}
+using detail::is_reached;
 bool is_reached(const Real& adjoint) { return link_of(adjoint).id != 0 || is_reached(value(adjoint)); }
-
-/// total + derivative * adjoint, where an exact zero beats an infinity or a NaN.
-[[gnu::always_inline]] inline double chained(double total, double derivative, double adjoint) {
-    if (const double sum = total + derivative * adjoint; std::islessgreater(sum, 0.0)) [[likely]] {
-        return sum;
-    }
-    if (!is_reached(adjoint)) return total;
-    // The product is not written again as it stands above, or compilers would share it instead of fusing it there.
-    return derivative == 0 || adjoint == 0 ? total + 0.0 : std::fma(derivative, adjoint, total + 0.0);
-}
 
 }  // namespace
 
@@ -84,7 +69,8 @@ void Sweep::add(const Operand& target, Tensor contribution) {
     }
     if (!is_unique(*total)) std::swap(*total, contribution);
     if (is_unique(*total) && !Backward::recording()) {
-        add_in_place(*total, contribution);
+        map_arrays(Function::add_2, variable.dtype, variable.size, out<void>(*total), in<void>(*total),
+                   in<void>(contribution));
     } else {
         *total = *total + with_shape(std::move(contribution), total->shape());
     }
@@ -110,30 +96,14 @@ Adjoints Sweep::run(bool last) && {
 
 void Sweep::run_plain_records(const Tape::Entry& entry) {
     double* adjoints = adjoints_.plain_.get();
-    Slot slot = entry.first_slot + entry.count - 1;
-    double adjoint = adjoints[slot];
-    for (const ScalarRecord* record = entry.records + entry.count; record-- != entry.records;) {
-        --slot;
-        if (ElementRecord::is(*record)) [[unlikely]] {
-            run_element(ElementRecord::from(*record), adjoint);
-            adjoint = adjoints[slot];
-            continue;
-        }
-        // Most steps use the one before, and that adjoint stays in a register instead of waiting on a store.
-        const auto [a, b, da, db] = *record;
-        if (a == slot) {
-            adjoints[b] = chained(adjoints[b], db, adjoint);
-            adjoint = chained(adjoints[slot], da, adjoint);
-        } else if (b == slot) {
-            adjoints[a] = chained(adjoints[a], da, adjoint);
-            adjoint = chained(adjoints[slot], db, adjoint);
+    const auto sweep = tuned<RecordKernels>().sweep;
+    for (Slot left = entry.count; left != 0;) {
+        if (const ScalarRecord& last = entry.records[left - 1]; ElementRecord::is(last)) {
+            run_element(ElementRecord::from(last), adjoints[entry.first_slot + --left]);
         } else {
-            adjoints[a] = chained(adjoints[a], da, adjoint);
-            adjoints[b] = chained(adjoints[b], db, adjoint);
-            adjoint = adjoints[slot];
+            left = sweep(entry.records, left, entry.first_slot, adjoints);
         }
     }
-    adjoints[slot] = adjoint;
 }
 
 void Sweep::run_tracked_records(const Tape::Entry& entry) {
@@ -205,7 +175,7 @@ void Sweep::collect_elements(const Node& node) {
     const std::span<const double> block(adjoints_.plain_.get() + node.output, variable.size);
     if (!std::any_of(block.begin(), block.end(), reached)) return;
     Tensor collected = uninitialised(variable.shape, variable.dtype);
-    with_float_type(variable.dtype, [&]<class T>(T) { copy_without_negative_zeros(block, out<T>(collected)); });
+    tuned<RecordKernels>().collect(block.data(), variable.size, variable.dtype, out<void>(collected));
     add(target, std::move(collected));
 }
 

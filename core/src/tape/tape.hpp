@@ -11,7 +11,7 @@ struct Lane;
 /// An element of a tensor that is changed in place: read into the record's own slot, and then perhaps overwritten.
 /// It lies among the scalar records, marked by the top bit of its first word.
 struct ElementRecord {
-    static constexpr Slot mark = Slot{1} << 31;
+    static constexpr Slot mark = ScalarRecord::mark;
 
     static bool is(const ScalarRecord& record) { return (record.a & mark) != 0; }
     static ElementRecord from(const ScalarRecord& record) { return std::bit_cast<ElementRecord>(record); }

@@ -4,7 +4,8 @@
 #include "ebb/core/detail/track.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/math.hpp"
-#include "kernels/strided.hpp"
+#include "kernels/copy.hpp"
+#include "ops/tiles.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -36,11 +37,12 @@ void run_tiles(ScalarFunction::Kernel kernel, std::span<const Tensor> operands, 
     for (Index begin = 0; begin < size; begin += tile_length) {
         const Index count = std::min(tile_length, size - begin);
         for (Index k = 0; k < arity; ++k) {
-            views[k].copy(in<T>(operands[k]), dtype_of<T>, begin, count, gathered.data());
-            std::copy_n(gathered.data(), count, tiles[k]);
+            tuned<CopyKernels>().copy_range(dtype_of<T>, views[k], in<T>(operands[k]), begin, count, gathered.data());
+            convert(dtype_of<T>, gathered.data(), count, f64, tiles[k]);
         }
         kernel(count, tiles.data(), tiles.data() + arity);
-        for (Index k = arity; k < arrays; ++k) std::copy_n(tiles[k], count, out<T>(outputs[k - arity]) + begin);
+        for (Index k = arity; k < arrays; ++k)
+            convert(f64, tiles[k], count, dtype_of<T>, out<T>(outputs[k - arity]) + begin);
     }
 }
 

@@ -45,10 +45,13 @@ Mode::Mode() : State(ones({}, boolean)) {}
 
 void Mode::set_training(bool on) { assign("Mode", full({}, on ? 1 : 0, boolean)); }
 
-#define EBB_ROW(name, da, db, op)                                                            \
-    Param& operator op##=(Param& p, const Tensor& other) { return p = p.tensor() op other; } \
-    Param& operator op##=(Param& p, const Real& other) { return p = p.tensor() op other; }
-EBB_OPERATORS(EBB_ROW)
-#undef EBB_ROW
+Param& operator+=(Param& p, const Tensor& other) { return p = p.tensor() + other; }
+Param& operator-=(Param& p, const Tensor& other) { return p = p.tensor() - other; }
+Param& operator*=(Param& p, const Tensor& other) { return p = p.tensor() * other; }
+Param& operator/=(Param& p, const Tensor& other) { return p = p.tensor() / other; }
+Param& operator+=(Param& p, const Real& other) { return p = p.tensor() + other; }
+Param& operator-=(Param& p, const Real& other) { return p = p.tensor() - other; }
+Param& operator*=(Param& p, const Real& other) { return p = p.tensor() * other; }
+Param& operator/=(Param& p, const Real& other) { return p = p.tensor() / other; }
 
 }  // namespace ebb

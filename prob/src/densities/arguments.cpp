@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "ebb/core/create.hpp"
-#include "ebb/core/detail/simd_math.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/prob/continuous.hpp"
+#include "kernels/laws.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -22,18 +22,8 @@ const char* describe(Domain domain) {
 
 /// Every domain but `count` is an interval, so it holds the elements if it holds their extremes.
 bool extremes_allowed(Domain domain, std::span<const double> elements) {
-    using Vec = simd::Vec<double>;
-    Vec low = elements[0], high = low;
-    simd::Mask<double> nan{};
-    simd::for_each_part<double>(0, std::ssize(elements), [&](auto part) {
-        const Vec x = part.pad(part.load(elements.data()), low);
-        low = where(x < low, x, low);
-        high = where(x > high, x, high);
-        nan = nan | (x != x);  // NOLINT(misc-redundant-expression)
-    });
-    return !any_lane(nan) &&
-           allows(domain, simd::fold_lanes<double>(low.v, [](auto a, auto b) { return a < b ? a : b; })) &&
-           allows(domain, simd::fold_lanes<double>(high.v, [](auto a, auto b) { return a > b ? a : b; }));
+    const auto [low, high] = tuned<ArgumentKernels>().extremes(elements.data(), std::ssize(elements));
+    return allows(domain, low) && allows(domain, high);
 }
 
 }  // namespace

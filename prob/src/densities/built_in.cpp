@@ -1,9 +1,16 @@
-#include "densities/vector_kernel.hpp"
-#include "ebb/prob/detail/bounded_laws.hpp"
-#include "ebb/prob/detail/count_laws.hpp"
-#include "ebb/prob/detail/real_laws.hpp"
+#include "kernels/laws.hpp"
 
 namespace ebb::detail {
+
+template <class Law>
+const Family& built_in_family() {
+    constexpr auto kernel = [](const Batch& batch) {
+        const LawKernel<Law>& own = tuned<LawKernels>();
+        return own.run(batch);
+    };
+    static constexpr Family table{Law::name, is_discrete<Law>, formula<Law>, kernel};
+    return table;
+}
 
 template const Family& built_in_family<law::Normal>();
 template const Family& built_in_family<law::Cauchy>();

@@ -5,6 +5,7 @@
 
 #include "densities/first_order.hpp"
 #include "ebb/core/create.hpp"
+#include "ebb/core/detail/kernels/vectors.hpp"
 #include "ebb/core/linalg.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/matmul.hpp"
@@ -54,10 +55,8 @@ Tensor outer_sum(const Tensor& a, const Tensor& b) {
 
 /// weight (a - count b), in one pass and in the place of `a`.
 Tensor weighted_difference(double weight, Tensor a, double count, const Tensor& b) {
-    double* result = a.mutable_data<double>().data();
-    const double* other = in<double>(b);
-#pragma omp simd
-    for (Index i = 0; i < b.size(); ++i) result[i] = weight * (result[i] - count * other[i]);
+    detail::tuned<detail::VectorKernels>().mix(weight, a.mutable_data<double>().data(), -weight * count, in<double>(b),
+                                               b.size());
     return a;
 }
 

@@ -1,13 +1,10 @@
 // The special functions and the basic draws that laws are written with.
 
-#include "ebb/core/detail/simd_math.hpp"
 #include "ebb/core/detail/track.hpp"
 #include "ebb/prob/detail/real_laws.hpp"
 
 namespace ebb::laws {
 namespace {
-
-using Doubles = detail::simd::Vec<double>;
 
 /// From here up, the asymptotic series below are exact to rounding.
 constexpr int series_from = 10;
@@ -57,30 +54,6 @@ double log_beta(double a, double b) noexcept { return any_log_beta(a, b); }
 Real log_gamma(const Real& x) { return detail::is_tracked(x) ? lgamma(x) : log_gamma(value(x)); }
 
 Real log_beta(const Real& a, const Real& b) { return any_log_beta(a, b); }
-
-template <Lanes V>
-V log_gamma(V x) noexcept {
-    return each_lane([](double lane) { return log_gamma(lane); }, x);
-}
-
-template <Lanes V>
-V psi(V x) noexcept {
-    // psi(x) = psi(x + 1) - 1 / x carries every lane up to where the series holds.
-    V steps = 0;
-    for (int step = 0; step < series_from; ++step) steps += 1 / (x + step);
-    const V y = x + series_from, r = 1 / (y * y);
-    constexpr std::array series{1.0 / 12, -1.0 / 120, 1.0 / 252, -1.0 / 240, 1.0 / 132, -691.0 / 32760, 1.0 / 12};
-    return log(y) - 0.5 / y - r * polynomial(r, series) - steps;
-}
-
-template <Lanes V>
-V log_beta(V a, std::type_identity_t<V> b) noexcept {
-    return each_lane([](double first, double second) { return log_beta(first, second); }, a, b);
-}
-
-template Doubles log_gamma(Doubles) noexcept;
-template Doubles psi(Doubles) noexcept;
-template Doubles log_beta(Doubles, Doubles) noexcept;
 
 double draw_log_gamma(Rng& rng, double shape) {
     if (shape < 1) {

@@ -1,6 +1,7 @@
 #include "samplers/hamiltonian.hpp"
 
-#include "ebb/core/detail/simd_math.hpp"
+#include "ebb/core/detail/kernels/vectors.hpp"
+#include "kernels/particle.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -16,12 +17,7 @@ void fill_normal(double* numbers, Index count, Rng& source) {
         const double radius2 = u * u + v * v;
         kept += static_cast<Index>(radius2 < 1) & static_cast<Index>(radius2 > 0);
     }
-    simd::for_each_part<double>(0, pairs, [&](auto part) {
-        const auto u = part.load(first), v = part.load(second), radius2 = u * u + v * v;
-        const auto scale = sqrt(2 * abs(log(radius2)) / radius2);
-        part.store(first, u * scale);
-        part.store(second, v * scale);
-    });
+    tuned<ParticleKernels>().normals_from_disc(first, second, pairs);
     source = rng;
     if (count % 2 == 1) numbers[count - 1] = source.normal();
 }
@@ -42,26 +38,16 @@ void Hamiltonian::set_inverse_mass(Coordinates variances) {
 }
 
 void Hamiltonian::draw_momentum(Phase& phase, Rng& rng) const {
-    double* momentum = phase.momentum.data();
-    const double* scale = root_mass_.data();
-    const Index size = density_.size();
-    fill_normal(momentum, size, rng);
-#pragma omp simd
-    for (Index i = 0; i < size; ++i) momentum[i] *= scale[i];
+    fill_normal(phase.momentum.data(), density_.size(), rng);
+    for (std::size_t i = 0; i < root_mass_.size(); ++i) phase.momentum[i] *= root_mass_[i];
 }
 
 void Hamiltonian::leapfrog(Phase& phase, double step) const {
-    double *position = phase.position.data(), *momentum = phase.momentum.data();
-    const double *gradient = phase.gradient.data(), *variance = inverse_mass_.data();
-    const std::size_t size = inverse_mass_.size();
-#pragma omp simd
-    for (std::size_t i = 0; i < size; ++i) {
-        momentum[i] += 0.5 * step * gradient[i];
-        position[i] += step * variance[i] * momentum[i];
-    }
+    const Index size = std::ssize(inverse_mass_);
+    tuned<ParticleKernels>().kick_and_drift(step, phase.gradient.data(), inverse_mass_.data(), size,
+                                            phase.momentum.data(), phase.position.data());
     phase.log_density = density_.value_and_gradient(phase.position, phase.gradient);
-#pragma omp simd
-    for (std::size_t i = 0; i < size; ++i) momentum[i] += 0.5 * step * gradient[i];
+    tuned<VectorKernels>().mix(1, phase.momentum.data(), 0.5 * step, phase.gradient.data(), size);
 }
 
 double Hamiltonian::energy(const Phase& phase) const {
@@ -70,12 +56,7 @@ double Hamiltonian::energy(const Phase& phase) const {
 }
 
 double Hamiltonian::inner(const Coordinates& a, const Coordinates& b) const {
-    const double *first = a.data(), *second = b.data(), *variance = inverse_mass_.data();
-    const std::size_t size = inverse_mass_.size();
-    double total = 0;
-#pragma omp simd reduction(+ : total)
-    for (std::size_t i = 0; i < size; ++i) total += first[i] * variance[i] * second[i];
-    return total;
+    return tuned<ParticleKernels>().inner(a.data(), inverse_mass_.data(), b.data(), std::ssize(a));
 }
 
 }  // namespace ebb::detail

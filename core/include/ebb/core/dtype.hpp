@@ -22,6 +22,14 @@ constexpr bool is_floating(DType dtype) { return dtype == f32 || dtype == f64; }
 
 constexpr std::size_t element_bytes(DType dtype) { return dtype == f32 ? 4 : dtype == f64 || dtype == i64 ? 8 : 1; }
 
+/// The address of element `offset` of an array.
+inline const void* advanced(const void* array, DType dtype, std::ptrdiff_t offset) {
+    return static_cast<const std::byte*>(array) + offset * static_cast<std::ptrdiff_t>(element_bytes(dtype));
+}
+inline void* advanced(void* array, DType dtype, std::ptrdiff_t offset) {
+    return const_cast<void*>(advanced(static_cast<const void*>(array), dtype, offset));
+}
+
 template <class T>
 concept Stored = std::is_same_v<T, float> || std::is_same_v<T, double> || std::is_same_v<T, std::int64_t> ||
     std::is_same_v<T, std::uint8_t> || std::is_same_v<T, bool>;

@@ -88,18 +88,24 @@ template <class D, class X>
     }
 }
 
-/// The row `f` of `left` and `right`, whose value is `compute` of their primals. A constant costs no derivative.
-template <Function f, class A, class B, class Compute>
-[[gnu::always_inline]] inline CommonDual<A, B> evaluate_dual(const A& left, const B& right, Compute compute) {
+template <Function f, class D>
+[[gnu::always_inline]] inline D evaluate_dual(const D& x) {
+    const typename D::Primal y = Row<f>::value(x.primal, x.primal);
+    return {y, chained_partials(x.partials, Row<f>::template slope<0>(x.primal, x.primal, y))};
+}
+
+/// The row `f` of `left` and `right`. A constant costs no derivative.
+template <Function f, class A, class B>
+[[gnu::always_inline]] inline CommonDual<A, B> evaluate_dual(const A& left, const B& right) {
     using D = CommonDual<A, B>;
-    const typename D::Primal a = primal_in<D>(left), b = primal_in<D>(right), y = compute(a, b);
+    const typename D::Primal a = primal_in<D>(left), b = primal_in<D>(right), y = Row<f>::value(a, b);
     if constexpr (!std::is_same_v<B, D>) {
-        return {y, chained_partials(left.partials, Row<f>::da(a, b, y))};
+        return {y, chained_partials(left.partials, Row<f>::template slope<0>(a, b, y))};
     } else if constexpr (!std::is_same_v<A, D>) {
-        return {y, chained_partials(right.partials, Row<f>::db(a, b, y))};
+        return {y, chained_partials(right.partials, Row<f>::template slope<1>(a, b, y))};
     } else {
-        D result{y, chained_partials(left.partials, Row<f>::da(a, b, y))};
-        const auto through_b = chained_partials(right.partials, Row<f>::db(a, b, y));
+        D result{y, chained_partials(left.partials, Row<f>::template slope<0>(a, b, y))};
+        const auto through_b = chained_partials(right.partials, Row<f>::template slope<1>(a, b, y));
         for (std::size_t k = 0; k != through_b.size(); ++k) result.partials[k] += through_b[k];
         return result;
     }
@@ -111,34 +117,24 @@ template <Function f, class A, class B, class Compute>
     template <class A, class B> \
     requires detail::DualPair<A, B>
 
-#define EBB_ROW(name, ...)                                                              \
-    template <detail::AnyDual D>                                                        \
-    inline D name(const D& x) {                                                         \
-        using Row = detail::Row<detail::Function::name>;                                \
-        const typename D::Primal y = Row::value(x.primal);                              \
-        return {y, detail::chained_partials(x.partials, Row::derivative(x.primal, y))}; \
+#define EBB_DUAL_UNARY(name, ...)                                \
+    template <detail::AnyDual D>                                 \
+    inline D name(const D& x) {                                  \
+        return detail::evaluate_dual<detail::Function::name>(x); \
     }
-EBB_UNARY_FUNCTIONS(EBB_ROW)
-#undef EBB_ROW
-
-#define EBB_ROW(name, ...)                                                                                   \
-    EBB_DUAL_PAIR inline detail::CommonDual<A, B> name(const A& a, const B& b) {                             \
-        constexpr detail::Function f = detail::Function::name##_2;                                           \
-        return detail::evaluate_dual<f>(a, b, [](const auto&... x) { return detail::Row<f>::value(x...); }); \
+#define EBB_DUAL_OF_TWO(name, row)                                               \
+    EBB_DUAL_PAIR inline detail::CommonDual<A, B> name(const A& a, const B& b) { \
+        return detail::evaluate_dual<detail::Function::row##_2>(a, b);           \
     }
-EBB_NAMED_BINARY_FUNCTIONS(EBB_ROW)
-#undef EBB_ROW
-
-#define EBB_ROW(name, da, db, op)                                                       \
-    EBB_DUAL_PAIR inline detail::CommonDual<A, B> operator op(const A& a, const B& b) { \
-        const auto compute = [](const auto& x, const auto& y) { return x op y; };       \
-        return detail::evaluate_dual<detail::Function::name##_2>(a, b, compute);        \
-    }                                                                                   \
-    template <class D, class B>                                                         \
-    requires detail::Absorbs<D, B>                                                      \
+#define EBB_DUAL_BINARY(name, ...) EBB_DUAL_OF_TWO(name, name)
+#define EBB_DUAL_OPERATOR(name, a_reads, da, b_reads, db, op) \
+    EBB_DUAL_OF_TWO(operator op, name)                        \
+    template <class D, class B>                               \
+    requires detail::Absorbs<D, B>                            \
     inline D& operator op##=(D& a, const B& b) { return a = a op b; }
-EBB_OPERATORS(EBB_ROW)
-#undef EBB_ROW
+EBB_UNARY_FUNCTIONS(EBB_DUAL_UNARY)
+EBB_NAMED_BINARY_FUNCTIONS(EBB_DUAL_BINARY)
+EBB_OPERATORS(EBB_DUAL_OPERATOR)
 
 // clang-format off
 template <detail::AnyDual D> D operator-(const D& x) { return negative(x); }

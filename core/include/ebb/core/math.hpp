@@ -8,35 +8,50 @@
 
 namespace ebb {
 
+namespace detail {
+
+/// The row `f` of each element.
+Tensor map(Function f, const Tensor& x);
+Tensor map(Function f, const Tensor& a, const Tensor& b);
+Tensor map(Function f, const Tensor& a, const Real& b);
+Tensor map(Function f, const Real& a, const Tensor& b);
+
+/// Assigns `result`. Throws, naming `op`, unless it has the shape and dtype of `target`.
+Tensor& assign_result(const char* op, Tensor& target, Tensor result);
+
+}  // namespace detail
+
+#define EBB_TENSOR_UNARY(name, ...) \
+    inline Tensor name(const Tensor& x) { return detail::map(detail::Function::name, x); }
+#define EBB_TENSOR_OF_TWO(name, row)                                                                              \
+    inline Tensor name(const Tensor& a, const Tensor& b) { return detail::map(detail::Function::row##_2, a, b); } \
+    inline Tensor name(const Tensor& a, const Real& b) { return detail::map(detail::Function::row##_2, a, b); }   \
+    inline Tensor name(const Real& a, const Tensor& b) { return detail::map(detail::Function::row##_2, a, b); }
+#define EBB_TENSOR_BINARY(name, ...) EBB_TENSOR_OF_TWO(name, name)
+#define EBB_TENSOR_OPERATOR(name, a_reads, da, b_reads, db, op)                                                     \
+    EBB_TENSOR_OF_TWO(operator op, name)                                                                            \
+    inline Tensor& operator op##=(Tensor& a, const Tensor& b) { return detail::assign_result(#op "=", a, a op b); } \
+    inline Tensor& operator op##=(Tensor& a, const Real& b) { return detail::assign_result(#op "=", a, a op b); }
+
 // abs, sqrt, cbrt, exp, exp2, expm1, log, log2, log10, log1p, sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh,
 // acosh, atanh, erf, erfc, lgamma, tgamma, digamma, floor, ceil, round, trunc, negative, square, sign, and the
 // activations sigmoid, softplus, relu, leaky_relu, elu, selu, gelu, silu and mish.
-#define EBB_ROW(name, ...) Tensor name(const Tensor& x);
-EBB_UNARY_FUNCTIONS(EBB_ROW)
-#undef EBB_ROW
-
-#define EBB_BINARY(name)                           \
-    Tensor name(const Tensor& a, const Tensor& b); \
-    Tensor name(const Tensor& a, const Real& b);   \
-    Tensor name(const Real& a, const Tensor& b);
+EBB_UNARY_FUNCTIONS(EBB_TENSOR_UNARY)
 
 // pow, atan2, hypot, fmod, copysign, maximum, minimum, leaky_relu(x, slope), elu(x, alpha), polygamma(order, x), and
 // strong_product: the product of the chain rule, in which an exact zero beats an infinity or a NaN.
-#define EBB_ROW(name, ...) EBB_BINARY(name)
-EBB_NAMED_BINARY_FUNCTIONS(EBB_ROW)
-#undef EBB_ROW
+EBB_NAMED_BINARY_FUNCTIONS(EBB_TENSOR_BINARY)
 
 // +, -, * and /. The assigning forms throw where broadcasting would change the shape on the left.
-#define EBB_ROW(name, da, db, op)                       \
-    EBB_BINARY(operator op)                             \
-    Tensor& operator op##=(Tensor& a, const Tensor& b); \
-    Tensor& operator op##=(Tensor& a, const Real& b);
-EBB_OPERATORS(EBB_ROW)
-#undef EBB_ROW
+EBB_OPERATORS(EBB_TENSOR_OPERATOR)
 
 inline Tensor operator-(const Tensor& x) { return negative(x); }
 
 // Comparisons give `boolean` tensors.
+#define EBB_BINARY(name)                           \
+    Tensor name(const Tensor& a, const Tensor& b); \
+    Tensor name(const Tensor& a, const Real& b);   \
+    Tensor name(const Real& a, const Tensor& b);
 EBB_BINARY(operator==)
 EBB_BINARY(operator!=)
 EBB_BINARY(operator<)

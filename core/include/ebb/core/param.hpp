@@ -158,11 +158,14 @@ public:
 };
 
 // `p -= 0.1 * gradient` and the like write into the cell.
-#define EBB_ROW(name, da, db, op)                         \
-    Param& operator op##=(Param& p, const Tensor& other); \
-    Param& operator op##=(Param& p, const Real& other);
-EBB_OPERATORS(EBB_ROW)
-#undef EBB_ROW
+Param& operator+=(Param& p, const Tensor& other);
+Param& operator-=(Param& p, const Tensor& other);
+Param& operator*=(Param& p, const Tensor& other);
+Param& operator/=(Param& p, const Tensor& other);
+Param& operator+=(Param& p, const Real& other);
+Param& operator-=(Param& p, const Real& other);
+Param& operator*=(Param& p, const Real& other);
+Param& operator/=(Param& p, const Real& other);
 
 /// Whether two `Param`s or `State`s are tied.
 inline bool same_cell(const detail::CellHandle& a, const detail::CellHandle& b) { return identity(a) == identity(b); }

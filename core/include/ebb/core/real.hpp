@@ -93,10 +93,10 @@ inline bool is_tracked(const Real& x) { return slot_of(link_of(x).id) != 0; }
 
 template <Function f>
 [[gnu::always_inline]] inline Real evaluate(const Real& argument) {
-    const double x = value(argument), y = Row<f>::value(x);
+    const double x = value(argument), y = Row<f>::value(x, x);
     const Link link = link_of(argument);
     if (!is_literal(link) && is_flat(link.id)) [[likely]] {
-        return linked(y, scaled(link, Row<f>::derivative(x, y)));
+        return linked(y, scaled(link, Row<f>::template slope<0>(x, x, y)));
     }
     return linked(y, link.id == 0 ? Link{} : link_slowly(f, y, x, link.scale, link.id, 0, 0, 0).get());
 }
@@ -107,10 +107,11 @@ template <Function f>
     const Link to_a = link_of(left), to_b = link_of(right);
     const bool a_flat = !is_literal(to_a) && is_flat(to_a.id), b_flat = !is_literal(to_b) && is_flat(to_b.id);
     if (a_flat && b_flat) [[likely]] {
-        return linked(y, joined(scaled(to_a, Row<f>::da(a, b, y)), scaled(to_b, Row<f>::db(a, b, y))));
+        return linked(y, joined(scaled(to_a, Row<f>::template slope<0>(a, b, y)),
+                                scaled(to_b, Row<f>::template slope<1>(a, b, y))));
     }
-    if (a_flat && to_b.id == 0) return linked(y, scaled(to_a, Row<f>::da(a, b, y)));
-    if (b_flat && to_a.id == 0) return linked(y, scaled(to_b, Row<f>::db(a, b, y)));
+    if (a_flat && to_b.id == 0) return linked(y, scaled(to_a, Row<f>::template slope<0>(a, b, y)));
+    if (b_flat && to_a.id == 0) return linked(y, scaled(to_b, Row<f>::template slope<1>(a, b, y)));
     if ((to_a.id | to_b.id) == 0) return y;
     return linked(y, link_slowly(f, y, a, to_a.scale, to_a.id, b, to_b.scale, to_b.id).get());
 }
@@ -120,38 +121,29 @@ template <Function f>
 // Arithmetic, and every function of detail/functions.hpp. Those that <cmath> lacks also take plain numbers, so that
 // generic code can use them.
 
-#define EBB_ROW(name, da, db, op)                                                  \
+#define EBB_REAL_OPERATOR(name, a_reads, da, b_reads, db, op)                      \
     [[gnu::always_inline]] inline Real operator op(const Real& a, const Real& b) { \
         return detail::evaluate<detail::Function::name##_2>(a, b);                 \
     }                                                                              \
     [[gnu::always_inline]] inline Real& operator op##=(Real& a, const Real& b) { return a = a op b; }
-EBB_OPERATORS(EBB_ROW)
-#undef EBB_ROW
-
-#define EBB_ROW(name, ...) \
+#define EBB_REAL_UNARY(name, ...) \
     inline Real name(const Real& x) { return detail::evaluate<detail::Function::name>(x); }
-EBB_UNARY_FUNCTIONS(EBB_ROW)
-#undef EBB_ROW
-
-#define EBB_ROW(name, ...) \
+#define EBB_REAL_BINARY(name, ...) \
     inline Real name(const Real& a, const Real& b) { return detail::evaluate<detail::Function::name##_2>(a, b); }
-EBB_NAMED_BINARY_FUNCTIONS(EBB_ROW)
-#undef EBB_ROW
-
-#define EBB_ROW(name, ...)                                                 \
+#define EBB_NUMBER_UNARY(name, ...)                                        \
     template <std::floating_point T>                                       \
     T name(T x) {                                                          \
         return static_cast<T>(detail::math::name(static_cast<double>(x))); \
     }
-EBB_OWN_FUNCTIONS(EBB_ROW)
-#undef EBB_ROW
-
-#define EBB_ROW(name, ...)                                      \
+#define EBB_NUMBER_BINARY(name, ...)                            \
     template <class A, class B>                                 \
     requires std::is_arithmetic_v<A> && std::is_arithmetic_v<B> \
     double name(A a, B b) { return detail::math::name<double>(a, b); }
-EBB_OWN_BINARY_FUNCTIONS(EBB_ROW)
-#undef EBB_ROW
+EBB_OPERATORS(EBB_REAL_OPERATOR)
+EBB_UNARY_FUNCTIONS(EBB_REAL_UNARY)
+EBB_NAMED_BINARY_FUNCTIONS(EBB_REAL_BINARY)
+EBB_OWN_FUNCTIONS(EBB_NUMBER_UNARY)
+EBB_OWN_BINARY_FUNCTIONS(EBB_NUMBER_BINARY)
 
 [[gnu::always_inline]] inline Real operator-(const Real& x) { return detail::evaluate<detail::Function::negative>(x); }
 inline Real operator+(const Real& x) { return x; }

@@ -100,6 +100,7 @@ namespace detail {
 
 /// The number of elements. Throws for a negative length or a count that overflows.
 Index element_count(const Shape& shape);
+Index element_count(Index planes, Index rows, Index columns);
 
 /// `axis` counted from the start. Throws, naming `op`, if `shape` has no such axis.
 int resolve_axis(const char* op, Index axis, const Shape& shape);

@@ -218,13 +218,10 @@ public:
     Real& operator=(const Element& x) & { return Real::operator=(x); }
     // NOLINTEND(misc-unconventional-assign-operator)
 
-#define EBB_ROW(name, da, db, op)          \
-    Real operator op##=(const Real& x)&& { \
-        const Real result = *this op x;    \
-        return std::move(*this) = result;  \
-    }
-    EBB_OPERATORS(EBB_ROW)
-#undef EBB_ROW
+    Real operator+=(const Real& x) && { return std::move(*this) = Real(*this) + x; }
+    Real operator-=(const Real& x) && { return std::move(*this) = Real(*this) - x; }
+    Real operator*=(const Real& x) && { return std::move(*this) = Real(*this) * x; }
+    Real operator/=(const Real& x) && { return std::move(*this) = Real(*this) / x; }
 
     friend void swap(Element&& a, Element&& b) {
         write_element(*a.tensor_, a.offset_, b);

@@ -133,11 +133,10 @@ struct LionOptions {
     ROW(AdamW) ROW(AmsGrad) ROW(AdaMax) ROW(NAdam) ROW(RAdam) ROW(RmsProp) ROW(AdaGrad) ROW(AdaDelta) ROW(Lion)
 
 // `Sgd`, `Adam` and so on.
-#define EBB_ROW(Name)                                                                               \
+#define EBB_DECLARE_OPTIMISER(Name)                                                                 \
     using Name = OptimiserWith<Name##Options>;                                                      \
     extern template std::shared_ptr<const detail::AnyRule> detail::hold_rule(const Name##Options&); \
     extern template const Name##Options* detail::held_rule(const detail::AnyRule&);
-EBB_OPTIMISERS(EBB_ROW)
-#undef EBB_ROW
+EBB_OPTIMISERS(EBB_DECLARE_OPTIMISER)
 
 }  // namespace ebb

@@ -1,12 +1,10 @@
 #pragma once
 
+#include "ebb/core/detail/base/thresholds.hpp"
 #include "ebb/core/detail/function_ref.hpp"
 #include "ebb/core/shape.hpp"
 
 namespace ebb::detail {
-
-/// A thread pays for its start once it has about this many nanoseconds of work.
-inline constexpr double thread_worth_ns = 4000;
 
 /// How many threads are worth starting for work that takes one thread about `nanoseconds`.
 int threads_for(double nanoseconds);
@@ -18,7 +16,7 @@ void run_in_parts(int parts, Index count, FunctionRef<void(Index, Index)> body);
 template <class Body>
 void parallel_for(Index count, double nanoseconds_each, const Body& body) {
     const double nanoseconds = static_cast<double>(count) * nanoseconds_each;
-    const int parts = nanoseconds < 2 * thread_worth_ns || count < 2 ? 1 : threads_for(nanoseconds);
+    const int parts = nanoseconds < 2 * thresholds.thread_nanoseconds || count < 2 ? 1 : threads_for(nanoseconds);
     if (parts > 1) {
         run_in_parts(parts, count, body);
     } else if (count > 0) {

@@ -44,11 +44,11 @@ struct Pooled {
 template <class T>
 class Scratch {
 public:
-    explicit Scratch(std::ptrdiff_t count)
+    [[gnu::always_inline]] explicit Scratch(std::ptrdiff_t count)
         : bytes_(static_cast<std::size_t>(count) * sizeof(T)), data_(static_cast<T*>(pool_allocate(bytes_))) {}
     Scratch(const Scratch&) = delete;
     Scratch& operator=(const Scratch&) = delete;
-    ~Scratch() { pool_free(data_, bytes_); }
+    [[gnu::always_inline]] ~Scratch() { pool_free(data_, bytes_); }
 
     T* data() const { return data_; }
     T& operator[](std::ptrdiff_t i) const { return data_[i]; }

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "ebb/core/detail/kernels/scalar_record.hpp"
 #include "ebb/core/dtype.hpp"
 #include "ebb/core/shape.hpp"
 
@@ -12,19 +13,10 @@ namespace ebb::detail {
 /// Names a tracked value; 0 is a constant. Ids are never reused, so one that outlives its call is seen to be dead.
 using Id = std::uint64_t;
 
-/// An id less its call's base: the position of a scalar's or a tensor's adjoint. Slot 0 stands for a constant.
-using Slot = std::uint32_t;
-
 inline constexpr Id slot_limit = Id{1} << 31;
 
 /// Marks a `Real` made under a nested gradient, whose arithmetic must be recorded with its curvature.
 inline constexpr Id curved_bit = Id{1} << 63;
-
-/// One scalar step with two tracked operands. Its own slot follows from its place on the tape.
-struct ScalarRecord {
-    Slot a, b;
-    double da, db;
-};
 
 /// What the tape knows of a tracked tensor.
 struct Variable {

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+
+namespace ebb::detail {
+
+/// The sizes at which ebb changes how it computes. Tests move them, while no other thread uses the library, to run
+/// small inputs through the code for large ones and the reverse.
+struct Thresholds {
+    /// A thread pays for its start once it has about this many nanoseconds of work.
+    double thread_nanoseconds = 4000;
+
+    /// From this many multiply-adds on, the call of a oneDNN primitive costs little beside its work...
+    double onednn_work = 1 << 20;
+    /// ...unless a side of the product is shorter than this, or two are no longer than twice this.
+    std::ptrdiff_t onednn_side = 16;
+
+    /// From here on a few temporaries outgrow the second-level cache, so elementwise ops are fused...
+    std::ptrdiff_t fused_elements = 1 << 16;
+    /// ...and under `compile` from here, below which planning would only cost.
+    std::ptrdiff_t compiled_elements = 1 << 14;
+
+    /// A tensor of up to this many elements gets a block of scalar slots when one of them is read.
+    std::ptrdiff_t block_elements = 1 << 27;
+};
+
+extern constinit Thresholds thresholds;
+
+}  // namespace ebb::detail

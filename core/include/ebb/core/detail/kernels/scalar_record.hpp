@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+namespace ebb::detail {
+
+/// The position of a scalar's or a tensor's adjoint. Slot 0 stands for a constant.
+using Slot = std::uint32_t;
+
+/// A scalar step with two operands, and its slope in each. Its own slot follows from its place among the others.
+struct ScalarRecord {
+    /// In `a`, this says that the bytes hold something else.
+    static constexpr Slot mark = Slot{1} << 31;
+
+    Slot a, b;
+    double da, db;
+};
+
+}  // namespace ebb::detail

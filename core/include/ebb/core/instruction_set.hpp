@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+
+namespace ebb {
+
+/// The instructions that ebb's kernels use: "baseline", "avx2" or "avx512". It is the best set that the processor has,
+/// up to the one that the environment variable `EBB_MAX_ISA` names. If that names none, this and every op throw.
+const std::string& instruction_set();
+
+}  // namespace ebb

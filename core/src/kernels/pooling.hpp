@@ -1,0 +1,31 @@
+#pragma once
+
+// Max and mean pooling of planes, for floats and doubles. oneDNN's would drop a NaN. The kernels may use threads.
+
+#include "ebb/core/detail/kernels/dispatch.hpp"
+#include "ebb/core/detail/kernels/window.hpp"
+
+namespace ebb::detail {
+
+struct Pooling {
+    Window window;
+    Size2d input, output;
+    Index planes;
+};
+
+/// `x` has planes of the input's size and `y` of the output's. Winners, like `y`, are positions within a plane of `x`:
+/// integers as wide as the elements, so that one comparison selects both, and kept as their bits.
+template <class T>
+struct PoolingKernels {
+    /// `winners` may be null.
+    void (*find_maxima)(const Pooling& pooling, const T* x, T* y, T* winners);
+    /// The elements at the winners' positions, and the adjoint of that.
+    void (*pick)(const Pooling& pooling, const T* winners, const T* x, T* y);
+    void (*place)(const Pooling& pooling, const T* winners, const T* y, T* x);
+
+    /// The means, and the adjoint of that.
+    void (*average)(const Pooling& pooling, const T* x, T* y);
+    void (*share_out)(const Pooling& pooling, const T* y, T* x);
+};
+
+}  // namespace ebb::detail

@@ -1,0 +1,227 @@
+// A tile of c lives in registers while rows of b stream past it, each multiplied by one broadcast element of a.
+// So `a` may have any strides, and only `b` is ever repacked.
+
+#include <algorithm>
+
+#include "ebb/core/detail/pool.hpp"
+#include "kernels/gemm_backends.hpp"
+#include "kernels/tuned/transpose.hpp"
+
+namespace ebb::detail::EBB_SET {
+namespace {
+
+using simd::Vec;
+
+/// The tile takes three quarters of the registers.
+constexpr Index tile_rows = 6, tile_vectors = simd::registers / 8;
+
+/// How many rows of b make a panel, which stays in the cache while every tile of its columns is computed.
+constexpr Index panel_depth = 1024;
+
+/// An operand of this many elements is well past the second-level cache.
+constexpr Index vast = Index{1} << 19;
+
+/// Each panel walks down all of `a` and c. If either is vast, that is done a block of rows at a time.
+constexpr Index block_rows = 16 * tile_rows;
+
+template <class T>
+constexpr Index cache_line = pool_alignment / sizeof(T);
+
+/// The part of b that will be packed next. Each step of a tile asks for a little of it, so that it has come from
+/// memory by then: step i of tile t asks for `first[i * step + t * tile_step]`.
+template <class T>
+struct Upcoming {
+    const T* first = nullptr;
+    Index step = 0, tile_step = 0, tiles = 0;
+};
+
+/// Scales a vector of sums for the given place in c, and adds its addend.
+template <class T, class Part>
+EBB_INLINE Vec<T> finished(const Product<T>& p, Index row, Part part, Vec<T> sum) {
+    if (p.scale != 1) sum *= p.scale;
+    return p.addend != nullptr ? sum + part.load(p.addend + row * p.addend_stride) : sum;
+}
+
+/// Computes `rows` rows at a time from `row` on, then what is left in fewer. `p.n` ends within the last vector, which
+/// overlaps the one before instead of being masked. If it is the only one, the rows of b are padded to its length.
+template <Index rows, Index vectors, class T>
+void tiles(const Product<T>& given, Index row, Upcoming<T> upcoming) {
+    const Product<T> p = given;  // so that the compiler knows that stores to c leave it alone
+    constexpr Index lanes = Vec<T>::lanes;
+    const auto column_of = [last = p.n - lanes](Index v) { return v == 0 || v + 1 < vectors ? v * lanes : last; };
+    const auto part_of = [&](Index v) { return simd::Part<T, (vectors > 1)>{column_of(v), p.n}; };
+    for (Index tile = 0; row + rows <= p.m; row += rows, ++tile) {
+        Vec<T> sums[rows][vectors] = {};
+        const T *a = p.a.from(row, 0).data, *b = p.b.data;
+        const bool fetches = tile < upcoming.tiles;
+        const T* wanted = fetches ? upcoming.first + tile * upcoming.tile_step : b;
+        const Index wanted_step = fetches ? upcoming.step : 0;
+        if (vectors == tile_vectors) {
+            EBB_UNROLL for (Index r = 0; r < rows; ++r) {
+                for (Index j = 0; j <= vectors * lanes; j += cache_line<T>)
+                    __builtin_prefetch(p.c + (row + r) * p.c_stride + j, 1);
+            }
+        }
+        for (Index depth = 0; depth < p.k; ++depth, a += p.a.column_stride, b += p.b.row_stride) {
+            if (vectors == tile_vectors) __builtin_prefetch(wanted + depth * wanted_step, 0, 2);
+            Vec<T> b_row[vectors];
+            EBB_UNROLL for (Index v = 0; v < vectors; ++v) b_row[v] = Vec<T>::load(b + column_of(v));
+            EBB_UNROLL for (Index r = 0; r < rows; ++r) {
+                const Vec<T> factor = a[r * p.a.row_stride];
+                EBB_UNROLL for (Index v = 0; v < vectors; ++v) sums[r][v] += factor * b_row[v];
+            }
+        }
+        // All of the addend is read first, since it may be c itself.
+        if (p.scale != 1 || p.addend != nullptr) {
+            EBB_UNROLL for (Index r = 0; r < rows; ++r) {
+                EBB_UNROLL for (Index v = 0; v < vectors; ++v) sums[r][v] =
+                    finished(p, row + r, part_of(v), sums[r][v]);
+            }
+        }
+        EBB_UNROLL for (Index r = 0; r < rows; ++r) {
+            EBB_UNROLL for (Index v = 0; v < vectors; ++v) part_of(v).store(p.c + (row + r) * p.c_stride, sums[r][v]);
+        }
+    }
+    if constexpr (rows > 1) {
+        if (row < p.m) tiles<rows == 6 ? 4 : rows / 2, vectors>(p, row, {});
+    }
+}
+
+/// A product no wider than a tile.
+template <Index vectors = tile_vectors, class T>
+void panel(const Product<T>& p, const Upcoming<T>& upcoming = {}) {
+    if constexpr (vectors > 1) {
+        if (p.n <= (vectors - 1) * Vec<T>::lanes) return panel<vectors - 1>(p);
+    }
+    tiles<2 * vectors <= tile_vectors ? 8 : tile_rows, vectors>(p, 0, upcoming);
+}
+
+/// Each row of c as a sum of rows of b, `terms` of them in a pass and then what is left in fewer. Where little is
+/// reused, as for one row or an outer product, this walks memory in order and tiles would not.
+template <Index terms = 4, class T>
+void sums_of_rows(Product<T> p) {
+    for (; p.k >= terms; p = terms_of(p, terms, p.k - terms)) {
+        for (Index row = 0; row < p.m; ++row) {
+            Vec<T> factors[terms];
+            EBB_UNROLL for (Index i = 0; i < terms; ++i) factors[i] = *p.a.from(row, i).data * p.scale;
+            const auto pass = [&](auto start) __attribute__((always_inline)) {
+                simd::for_each_part<T>(0, p.n, [&, c = p.c + row * p.c_stride](auto part) {
+                    Vec<T> sum = start(part);
+                    EBB_UNROLL for (Index i = 0; i < terms; ++i) sum += factors[i] * part.load(p.b.from(i, 0).data);
+                    part.store(c, sum);
+                });
+            };
+            if (p.addend == nullptr) {
+                pass([](auto) { return Vec<T>(0); });
+            } else {
+                pass([addend = p.addend + row * p.addend_stride](auto part) { return part.load(addend); });
+            }
+        }
+    }
+    if constexpr (terms > 1) {
+        if (p.k > 0) sums_of_rows<terms / 2>(p);
+    }
+}
+
+/// Each element as a dot product of contiguous runs, a vector of them at a time. With few rows in `a`, this beats
+/// repacking a transposed `b`.
+template <class T>
+[[gnu::noinline]] void dot_products(const Product<T>& p) {
+    constexpr Index lanes = Vec<T>::lanes;
+    simd::for_each_part<T>(0, p.n, [&](auto columns) {
+        for (Index row = 0; row < p.m; ++row) {
+            Vec<T> sums[lanes] = {};
+            const T* a = p.a.from(row, 0).data;
+            simd::for_each_part<T>(
+                0, p.k, [&](auto part) __attribute__((always_inline)) {
+                    const Vec<T> a_part = part.load(a);
+                    const T* b = p.b.from(0, columns.offset).data;
+                    EBB_UNROLL for (Index i = 0; i < lanes; ++i, b += p.b.column_stride) {
+                        if (i >= columns.count) break;
+                        sums[i] += a_part * part.load(b);
+                    }
+                });
+            columns.store(p.c + row * p.c_stride, finished(p, row, columns, sum_each(sums)));
+        }
+    });
+}
+
+/// Copies b into rows that are padded to whole vectors.
+template <class T>
+void pack(Matrix<T> b, Index depth, Index width, T* packed, Index stride) {
+    if (b.column_stride != 1 && width > 1)
+        return simd::transpose<true>(b.data, b.column_stride, width, depth, packed, stride);
+    for (Index row = 0; row < depth; ++row) {
+        simd::for_each_part<T>(
+            0, width, [&](auto part) { part.load(b.from(row, 0).data).store(packed + row * stride + part.offset); });
+    }
+}
+
+/// The `width` columns that start at `b`, for a product of `p`'s height and depth.
+template <class T>
+Upcoming<T> upcoming_panel(Matrix<T> b, Index width, const Product<T>& p) {
+    if (b.column_stride == 1) return {b.data, b.row_stride, cache_line<T>, width / cache_line<T> + 1};
+    if (b.column_stride != p.k) return {};  // the columns do not follow one another
+    const Index tiles = std::max<Index>(1, p.m / tile_rows),
+                step = std::min(cache_line<T>, (width + tiles - 1) / tiles);
+    return {b.data, step, step * p.k, (width + step - 1) / step};
+}
+
+/// How many of the `left` columns make the next panel: never so many that less than a vector remains.
+template <class T>
+Index panel_width(Index left) {
+    constexpr Index lanes = Vec<T>::lanes, widest = tile_vectors * lanes;
+    return left <= widest ? left : left < widest + lanes ? widest - lanes : widest;
+}
+
+/// Any product, a panel of b at a time.
+template <class T>
+[[gnu::noinline]] void by_panels(const Product<T>& p, bool transposed) {
+    constexpr Index lanes = Vec<T>::lanes, widest = tile_vectors * lanes;
+    // A wide b is worth packing too once enough tiles read it: its rows then lie together, and aligned.
+    const bool packs = transposed || p.n < lanes || (p.n > widest && p.m > 4 * tile_rows && p.k > 8);
+    // Read where it lies, a vast b comes from memory in as few streams as the prefetcher can follow.
+    const Index deepest = packs || p.n <= widest || p.k * p.n < vast ? panel_depth : p.m <= tile_rows ? 16 : 64;
+    const Index panels = (p.k + deepest - 1) / deepest, depth = panels > 1 ? (p.k + panels - 1) / panels : p.k;
+    const Index packed_stride = std::min(widest, (p.n + lanes - 1) / lanes * lanes);
+    const Scratch<T> packed(packs ? depth * packed_stride : 0);
+    for (Index start = 0; start == 0 || start < p.k; start += std::max<Index>(depth, 1)) {
+        for (Index column = 0, next = 0; column < p.n; column = next) {
+            next += panel_width<T>(p.n - column);
+            Product<T> part = terms_of(block_of(p, 0, p.m, column, next - column), start, std::min(depth, p.k - start));
+            if (packs) {
+                pack(part.b, part.k, part.n, packed.data(), packed_stride);
+                part.b = {packed.data(), packed_stride, 1};
+            }
+            const bool fetches =
+                next < p.n && p.k * p.n > 256 * cache_line<T>;  // less than that is in the cache anyway
+            panel(part,
+                  fetches ? upcoming_panel(p.b.from(start, next), panel_width<T>(p.n - next), part) : Upcoming<T>{});
+        }
+    }
+}
+
+template <class T>
+void gemm_tiled(const Product<T>& p) {
+    // The stride along an axis of length 1 means nothing.
+    const bool transposed = p.b.column_stride != 1 && p.n > 1;
+    const bool runs_are_contiguous = (p.a.column_stride == 1 && p.b.row_stride == 1) || p.k == 1;
+    if (runs_are_contiguous && (transposed || p.n == 1) && p.m < 4) return dot_products(p);
+    constexpr Index lanes = Vec<T>::lanes;
+    if (!transposed && p.k > 0 && (p.k == 1 || (p.n >= 4 * lanes && (p.m == 1 || p.k == 2)))) return sums_of_rows(p);
+    const bool one_panel = p.n <= tile_vectors * lanes;
+    if (one_panel && !transposed && p.n >= lanes && p.k <= panel_depth) return panel(p);
+    if (one_panel || p.m * std::max(p.n, p.k) < vast) return by_panels(p, transposed);
+    for (Index row = 0; row < p.m; row += block_rows) {
+        by_panels(block_of(p, row, std::min(block_rows, p.m - row), 0, p.n), transposed);
+    }
+}
+
+template <class T>
+constexpr ProductKernels<T> product_kernels{gemm_tiled};
+
+}  // namespace
+}  // namespace ebb::detail::EBB_SET
+
+EBB_PROVIDE(product_kernels<float>)
+EBB_PROVIDE(product_kernels<double>)

@@ -1,0 +1,170 @@
+#include "kernels/normalise.hpp"
+
+#include <algorithm>
+
+#include "ebb/core/detail/kernels/simd/lines.hpp"
+#include "ebb/core/detail/kernels/simd_math.hpp"
+#include "ebb/core/detail/parallel.hpp"
+
+namespace ebb::detail::EBB_SET {
+namespace {
+
+using simd::OneLine, simd::Vec;
+
+constexpr double element_ns = 0.2;
+
+/// One line's statistics, or one for each lane.
+template <class T>
+struct Standard {
+    Vec<T> scale = 1, pivot = 0, offset = 0, variance = 0, inverse = 0;
+
+    EBB_INLINE Vec<T> centred(Vec<T> x) const { return (x * scale - pivot) - offset; }
+    EBB_INLINE Vec<T> unit(Vec<T> x) const { return centred(x) * inverse; }
+    EBB_INLINE Vec<T> spread(double epsilon) const { return variance + epsilon * scale * scale; }
+
+    EBB_INLINE static Standard recall(const Lines& lines, const auto& line, const T* statistics) {
+        const auto read = [&](Statistic which) { return line.read(statistics + which * lines.view.length); };
+        Standard kept{read(line_scale), read(line_pivot), read(line_offset), read(line_variance)};
+        kept.inverse = 1 / sqrt(kept.spread(lines.epsilon));
+        return kept;
+    }
+};
+
+template <template <class> class Line, class T>
+EBB_INLINE Standard<T> standard_of(const Lines& lines, const Line<T>& line, const T* x, T* statistics) {
+    if (lines.kind == Lines::Kind::given_channels) return Standard<T>::recall(lines, line, statistics);
+    Standard<T> standard;
+    for (bool rescaled = false;; rescaled = true) {
+        if (lines.kind != Lines::Kind::uncentred_rows) {
+            standard.pivot = line.first(x) * standard.scale;
+            const auto from_pivot = [&](auto part) { return part.load(x) * standard.scale - standard.pivot; };
+            standard.offset = sum_over(line, from_pivot) / line.size();
+        }
+        const auto square = [&](auto part) { return math::square(standard.centred(part.load(x))); };
+        standard.variance = sum_over(line, square) / line.size();
+
+        const Vec<T> spread = standard.spread(lines.epsilon);
+        const simd::Mask<T> unsafe = !((spread > simd::by_type<T>(1e-30, 1e-290)) & (spread < simd::infinity<T>));
+        if (rescaled || !any_lane(unsafe)) break;
+        const T least = std::max(std::numeric_limits<T>::min(), static_cast<T>(std::sqrt(lines.epsilon)));
+        const Vec<T> size = largest_over(line, least, [&](auto part) { return abs(part.load(x)); });
+        const Vec<T> octave = Vec<T>::from_bits(size.bits() & Vec<T>(simd::infinity<T>).bits());
+        standard.scale = where(unsafe, 2 / octave, 1);
+    }
+    const auto write = [&](Statistic which, Vec<T> kept) { line.write(statistics + which * lines.view.length, kept); };
+    write(line_scale, standard.scale);
+    write(line_pivot, standard.pivot);
+    write(line_offset, standard.offset);
+    write(line_variance, standard.variance);
+    standard.inverse = 1 / sqrt(standard.spread(lines.epsilon));
+    return standard;
+}
+
+template <class T>
+void for_each_channel(AxisSplit view, const auto& body) {
+    constexpr Index lanes = Vec<T>::lanes;
+    const Index step = view.inner == 1 ? lanes : 1;
+    const double nanoseconds = element_ns * static_cast<double>(view.outer * view.inner * step);
+    parallel_for((view.length + step - 1) / step, nanoseconds, [&](Index begin, Index end) __attribute__((flatten)) {
+        for (Index i = begin * step; i < end * step; i += step) {
+            view.inner == 1
+                ? body(simd::LinesInLanes<T>{i, std::min(lanes, view.length - i), i, view.outer, view.length})
+                : body(OneLine<T>{i, i * view.inner, view.inner, view.outer, view.length * view.inner});
+        }
+    });
+}
+
+/// A row's weight or bias for the elements of `part`, or `absent`.
+template <class T>
+EBB_INLINE Vec<T> along_row(const T* values, auto part, Index row_begin, T absent) {
+    part.offset -= row_begin;
+    return values != nullptr ? part.load(values) : absent;
+}
+
+template <class T>
+void normalise(const Lines& lines, const T* x, const T* weight, const T* bias, T* statistics, T* y) {
+    if (!lines.by_rows()) {
+        return for_each_channel<T>(lines.view, [=](const auto& line) {
+            const Standard<T> standard = standard_of(lines, line, x, statistics);
+            const Vec<T> gain = standard.inverse * (weight != nullptr ? line.read(weight) : 1);
+            const Vec<T> shift = bias != nullptr ? line.read(bias) : 0;
+            line.each([=](auto part) { part.store(y, standard.centred(part.load(x)) * gain + shift); });
+        });
+    }
+    const Index length = lines.view.inner;
+    const auto run = [=](Index begin, Index end) __attribute__((flatten)) {
+        for (Index i = begin; i < end; ++i) {
+            const OneLine<T> row{i, i * length, length};
+            const Standard<T> standard = standard_of(lines, row, x, statistics);
+            row.each([=](auto part) {
+                part.store(y, standard.unit(part.load(x)) * along_row<T>(weight, part, row.begin, 1) +
+                                  along_row<T>(bias, part, row.begin, 0));
+            });
+        }
+    };
+    parallel_for(lines.view.length, element_ns * static_cast<double>(length), run);
+}
+
+// With u the normalised input and g = dy weight, dx = (g - mean(g) - u mean(g u)) / deviation.
+
+template <class T>
+void channels_adjoint(const Lines& lines, const T* x, const T* weight, const T* statistics, const T* dy, T* dx,
+                      T* sums) {
+    const bool given = lines.kind == Lines::Kind::given_channels;
+    for_each_channel<T>(lines.view, [=](const auto& line) {
+        const auto standard = Standard<T>::recall(lines, line, statistics);
+        const auto unit = [=](auto part) { return standard.unit(part.load(x)); };
+        const Vec<T> along = sum_over(line, [&](auto part) { return part.load(dy) * unit(part); });
+        const Vec<T> total = sum_over(line, [&](auto part) { return part.load(dy); });
+        line.write(sums, along);
+        line.write(sums + lines.view.length, total);
+        if (dx == nullptr) return;
+        const Vec<T> gain = standard.inverse * standard.scale * (weight != nullptr ? line.read(weight) : 1);
+        const Vec<T> level = total / line.size(), slope = along / line.size();
+        line.each([=](auto part) {
+            part.store(dx, gain * (given ? part.load(dy) : part.load(dy) - level - unit(part) * slope));
+        });
+    });
+}
+
+template <class T>
+void rows_adjoint(const Lines& lines, const T* x, const T* weight, const T* statistics, const T* dy, T* dx, T* sums) {
+    const Index rows = lines.view.length, length = lines.view.inner;
+    const auto run = [=](Index begin, Index end) __attribute__((flatten)) {
+        std::fill(sums + begin * 2 * length, sums + end * 2 * length, T{0});
+        for (Index i = begin * rows_in_block; i < std::min(rows, end * rows_in_block); ++i) {
+            const OneLine<T> row{i, i * length, length};
+            const auto standard = Standard<T>::recall(lines, row, statistics);
+            const auto unit = [=](auto part) { return standard.unit(part.load(x)); };
+            const auto g = [=](auto part) { return part.load(dy) * along_row<T>(weight, part, row.begin, 1); };
+            T *dweight = sums + i / rows_in_block * 2 * length, *dbias = dweight + length;
+            row.each([=](auto part) {
+                const decltype(part) column{part.offset - row.begin, part.count};
+                column.store(dweight, column.load(dweight) + part.load(dy) * unit(part));
+                column.store(dbias, column.load(dbias) + part.load(dy));
+            });
+            if (dx == nullptr) continue;
+            const Vec<T> level = lines.kind == Lines::Kind::rows ? sum_over(row, g) / length : 0;
+            const Vec<T> slope = sum_over(row, [&](auto part) { return g(part) * unit(part); }) / length;
+            const Vec<T> gain = standard.inverse * standard.scale;
+            row.each([=](auto part) { part.store(dx, gain * (g(part) - level - unit(part) * slope)); });
+        }
+    };
+    parallel_for((rows + rows_in_block - 1) / rows_in_block, element_ns * static_cast<double>(rows_in_block * length),
+                 run);
+}
+
+template <class T>
+void normalise_adjoint(const Lines& lines, const T* x, const T* weight, const T* statistics, const T* dy, T* dx,
+                       T* sums) {
+    (lines.by_rows() ? rows_adjoint<T> : channels_adjoint<T>)(lines, x, weight, statistics, dy, dx, sums);
+}
+
+template <class T>
+constexpr NormaliseKernels<T> normalise_kernels{normalise, normalise_adjoint};
+
+}  // namespace
+}  // namespace ebb::detail::EBB_SET
+
+EBB_PROVIDE(normalise_kernels<float>)
+EBB_PROVIDE(normalise_kernels<double>)

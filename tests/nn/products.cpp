@@ -1,0 +1,72 @@
+// Which products of a model reach oneDNN, by oneDNN's own log.
+
+#include <dnnl.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <fstream>
+
+#include "ebb/nn.hpp"
+#include "support/catch.hpp"
+#include "support/files.hpp"
+
+using namespace ebb;
+
+namespace {
+
+/// How many times oneDNN reports `event` for a matmul primitive during `work`, on one thread.
+template <class Work>
+int matmuls_logged(const std::string& event, Work work) {
+    const TemporaryFolder folder;
+    const std::string path = folder / "log";
+    const int threads = thread_count(), output = dup(STDOUT_FILENO);
+    std::FILE* log = std::fopen(path.c_str(), "w");
+    REQUIRE(log != nullptr);
+    std::fflush(stdout);
+    dup2(fileno(log), STDOUT_FILENO);
+    set_threads(1);
+    dnnl_set_verbose(2);
+    work();
+    dnnl_set_verbose(0);
+    set_threads(threads);
+    std::fflush(stdout);
+    dup2(output, STDOUT_FILENO);
+    close(output);
+    std::fclose(log);
+
+    int count = 0;
+    std::ifstream lines(path);
+    for (std::string line; std::getline(lines, line);) {
+        count += static_cast<int>(line.find("," + event) != std::string::npos &&
+                                  line.find(",cpu,matmul,") != std::string::npos);
+    }
+    return count;
+}
+
+void differentiate(const Chain& model, Index batch, Index width) {
+    gradient([x = ones({batch, width})](const Chain& m) { return sum(m(x)); }, model);
+}
+
+}  // namespace
+
+TEST_CASE("the large products of layers and their gradients run on oneDNN", "[thresholds]") {
+    // Three products for each wide layer, less the one for the constant input.
+    const Chain encoder{Dense{784, 500, softplus}, Dense{500, 500, softplus}, Dense{500, 20}};
+    CHECK(matmuls_logged("exec", [&] { differentiate(encoder, 100, 784); }) == 5);
+    const Chain classifier{Dense{784, 256, relu}, Dense{256, 128, relu}, Dense{128, 10}};
+    CHECK(matmuls_logged("exec", [&] { differentiate(classifier, 128, 784); }) == 5);
+    CHECK(matmuls_logged("exec", [&] { differentiate(classifier, 1, 784); }) == 0);
+
+    const auto product = [](const Tensor& a, const Tensor& b) { return sum(matmul(a, b)); };
+    CHECK(matmuls_logged("exec", [&] { gradient(product, ones({64, 128}), ones({128, 128})); }) == 3);
+    CHECK(matmuls_logged("exec", [&] { gradient(product, ones({63, 128}), ones({128, 128})); }) == 0);
+}
+
+TEST_CASE("a new batch size makes no new primitive", "[thresholds]") {
+    const Chain model{Dense{150, 170, relu}, Dense{170, 190}};
+    CHECK(matmuls_logged("create", [&] { differentiate(model, 70, 150); }) > 0);
+    const auto sweep = [&] {
+        for (Index batch = 71; batch < 300; ++batch) differentiate(model, batch, 150);
+    };
+    CHECK(matmuls_logged("create", sweep) == 0);
+}
