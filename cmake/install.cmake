@@ -15,6 +15,16 @@ if(cxx_runtime)
   target_link_libraries(ebb INTERFACE $<INSTALL_INTERFACE:${cxx_runtime}>)
 endif()
 
+# Clang's code calls its own OpenMP runtime, which a user's GCC would not link. It goes first, so that
+# one runtime answers every call.
+set(openmp_link ${OpenMP_CXX_FLAGS})
+if(OpenMP_omp_LIBRARY AND library_type STREQUAL "STATIC_LIBRARY")
+  get_target_property(links ebb INTERFACE_LINK_LIBRARIES)
+  set_property(TARGET ebb PROPERTY
+    INTERFACE_LINK_LIBRARIES $<INSTALL_INTERFACE:${OpenMP_omp_LIBRARY}> ${links})
+  set(openmp_link ${OpenMP_omp_LIBRARY})
+endif()
+
 # Builds everything that is installed, and no more.
 add_custom_target(ebb_installed)
 

@@ -65,10 +65,10 @@ function(ebb_join_sources group)
   file(GLOB sources ${ARGN})
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
 endfunction()
-ebb_join_sources(engine core/src/*.cpp core/src/tape/*.cpp core/src/trees/*.cpp core/src/ops/*.cpp)
-ebb_join_sources(transforms core/src/compile/*.cpp core/src/transforms/*.cpp)
+ebb_join_sources(engine core/src/tensor/*.cpp core/src/tape/*.cpp core/src/ops/*.cpp)
+ebb_join_sources(transforms core/src/fusion/*.cpp core/src/transforms/*.cpp core/src/trees/*.cpp)
 
-ebb_join_sources(kernels core/src/kernels/*.cpp)
+ebb_join_sources(kernels core/src/base/*.cpp core/src/kernels/*.cpp)
 
 # In a build for this processor, GCC takes the deliberately undefined lanes of its own intrinsics for
 # mistakes, once Eigen inlines them; and Eigen's hand-unrolled AVX-512 kernels take minutes to compile.

@@ -25,82 +25,78 @@ Tensor spread_labels(const Tensor& logits, const Tensor& labels, double on, doub
     return spread;
 }
 
-/// The cross-entropy against checked labels, as one op.
-class FusedCrossEntropy {
-public:
-    FusedCrossEntropy(const Tensor& logits, Tensor labels)
-        : logits_(logits),
-          labels_(std::move(labels)),
-          kept_(uninitialised({logits.size() + labels_.size()}, logits.dtype())) {}
+/// The cross-entropy of logits against checked labels: each row's as a `Tensor`, or their sum times `factor`.
+template <class Result>
+struct CrossEntropy {
+    const char* name;
+    double factor;
+    Tensor logits = {}, labels = {}, kept = {};
 
-    /// Fills `losses`, shaped like the labels, and returns their sum.
-    double forward(Tensor& losses) const {
-        return with_float_type(logits_.dtype(), [&]<class T>(T) {
+    void list(Attributes& attributes) const { attributes.add_number("factor", factor); }
+
+    Result result(const Tensor& given, const Tensor& classes) {
+        logits = given;
+        labels = classes;
+        kept = uninitialised({logits.size() + labels.size()}, logits.dtype());
+        Tensor losses = uninitialised_like(labels, logits.dtype());
+        [[maybe_unused]] const double total = with_float_type(logits.dtype(), [&]<class T>(T) {
             const LabelledRows<T> all = rows<T>();
-            const T* logits = in<T>(logits_);
+            const T* from = in<T>(logits);
             T* to = out<T>(losses);
             const Index block = std::clamp<Index>(4096 / all.classes, 1, loss::most_labelled_rows);
             return sum_of_blocks(all.count, block, row_nanoseconds(), [&](Index begin, Index end) {
-                return tuned<CrossEntropyKernels<T>>().forward(all.part(begin, end), logits + begin * all.classes,
+                return tuned<CrossEntropyKernels<T>>().forward(all.part(begin, end), from + begin * all.classes,
                                                                to + begin);
             });
         });
+        if constexpr (std::is_same_v<Result, Real>) {
+            return factor * total;
+        } else {
+            return losses;
+        }
     }
 
-    Tensor backward(const Real& dy) const {
-        return Backward::recording() ? strong_product(dy, slopes()) : scaled_slopes(nullptr, value(dy));
-    }
-    Tensor backward(const Tensor& dy) const {
-        return Backward::recording() ? strong_product(unsqueeze(dy, dy.rank()), slopes()) : scaled_slopes(&dy, 0);
+    void backward(Backward& back, const Real& dy) const { back.add(0, scaled_slopes(nullptr, value(dy * factor))); }
+    void backward(Backward& back, const Tensor& dy) const { back.add(0, scaled_slopes(&dy, 0)); }
+    void backward_in_ops(Backward& back, const Real& dy) const { back.add(0, strong_product(dy * factor, slopes())); }
+    void backward_in_ops(Backward& back, const Tensor& dy) const {
+        back.add(0, strong_product(unsqueeze(dy, dy.rank()), slopes()));
     }
 
-private:
     template <class T>
     LabelledRows<T> rows() const {
-        T* kept = const_cast<T*>(in<T>(kept_));
-        return {labels_.size(), logits_.shape(-1), in<std::int64_t>(labels_), kept, kept + logits_.size()};
+        T* exponentials = const_cast<T*>(in<T>(kept));
+        return {labels.size(), logits.shape(-1), in<std::int64_t>(labels), exponentials, exponentials + logits.size()};
     }
-    double row_nanoseconds() const { return nanoseconds_each * static_cast<double>(logits_.shape(-1)); }
+    double row_nanoseconds() const { return nanoseconds_each * static_cast<double>(logits.shape(-1)); }
 
-    Tensor slopes() const { return softmax(logits_) - spread_labels(logits_, labels_, 1, 0); }
+    /// The label's slope is minus the others' sum: softmax less 1 would lose it where the row is confident.
+    Tensor slopes() const {
+        const Tensor others = softmax(logits) * spread_labels(logits, labels, 0, 1);
+        return others - spread_labels(logits, labels, 1, 0) * sum(others, -1, {.keep_dims = true});
+    }
 
-    Tensor scaled_slopes(const Tensor* each, double factor) const {
-        Tensor result = uninitialised(logits_.shape(), logits_.dtype());
-        with_float_type(logits_.dtype(), [&]<class T>(T) {
-            const LabelledRows<T> all = rows<T>();
+    Tensor scaled_slopes(const Tensor* each, double all) const {
+        Tensor dx = uninitialised_like(logits, logits.dtype());
+        with_float_type(logits.dtype(), [&]<class T>(T) {
+            const LabelledRows<T> whole = rows<T>();
             const T* dy = each != nullptr ? in<T>(*each) : nullptr;
-            T* to = out<T>(result);
-            parallel_for(all.count, row_nanoseconds() / 4, [&](Index begin, Index end) {
-                tuned<CrossEntropyKernels<T>>().backward(all.part(begin, end), dy != nullptr ? dy + begin : nullptr,
-                                                         static_cast<T>(factor), to + begin * all.classes);
+            T* to = out<T>(dx);
+            parallel_for(whole.count, row_nanoseconds() / 4, [&](Index begin, Index end) {
+                tuned<CrossEntropyKernels<T>>().backward(whole.part(begin, end), dy != nullptr ? dy + begin : nullptr,
+                                                         static_cast<T>(all), to + begin * whole.classes);
             });
         });
-        return result;
+        return dx;
     }
-
-    Tensor logits_, labels_, kept_;
 };
 
-template <class R>
-auto against_labels(const char* name, const Tensor& logits, const Tensor& labels, R how) {
-    FusedCrossEntropy op(logits, checked_labels(name, logits, labels));
-    Tensor losses = uninitialised(labels.shape(), logits.dtype());
-    [[maybe_unused]] const double total = op.forward(losses);
-    if constexpr (keeps_terms<R>) {
-        if (auto node = track(name, losses, logits)) {
-            node.rule([op = std::move(op)](Backward& back, const Tensor& dy) { back.add(0, op.backward(dy)); });
-        }
-        return losses;
-    } else {
-        const double factor = factor_of(how, labels.size());
-        Real loss = factor * total;
-        if (auto node = track(name, loss, logits)) {
-            node.rule([op = std::move(op), factor](Backward& back, const Real& dy) {
-                back.add(0, op.backward(dy * factor));
-            });
-        }
-        return loss;
-    }
+Real against_labels(const char* name, const Tensor& logits, const Tensor& labels, Reduction how) {
+    return apply(CrossEntropy<Real>{name, factor_of(how, labels.size())}, logits, checked_labels(name, logits, labels));
+}
+
+Tensor against_labels(const char* name, const Tensor& logits, const Tensor& labels, Reduction::None) {
+    return apply(CrossEntropy<Tensor>{name, 1}, logits, checked_labels(name, logits, labels));
 }
 
 Tensor checked_weights(const Tensor& logits, const Tensor& weights) {

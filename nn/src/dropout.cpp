@@ -1,7 +1,7 @@
 #include "ebb/nn/dropout.hpp"
 
+#include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/detail/parallel.hpp"
-#include "ebb/core/detail/track.hpp"
 #include "kernels/dropout.hpp"
 #include "layer_support.hpp"
 
@@ -12,19 +12,21 @@ using namespace detail;
 namespace {
 
 /// Linear and diagonal, and so its own adjoint.
-Tensor masked(const Tensor& x, HashedMask mask) {
-    Tensor y = uninitialised(x.shape(), x.dtype());
-    with_float_type(x.dtype(), [&]<class T>(T) {
-        const T* from = in<T>(x);
-        T* to = out<T>(y);
-        parallel_for(x.size(), 0.1,
-                     [&](Index begin, Index end) { tuned<DropoutKernels<T>>().apply(mask, from, to, begin, end); });
-    });
-    if (auto node = track("dropout", y, x)) {
-        node.rule([mask](Backward& back, const Tensor& dy) { back.add(0, masked(dy, mask)); });
+struct Drop {
+    static constexpr const char* name = "dropout";
+    HashedMask mask;
+
+    void list(Attributes& attributes) const { attributes.add_number("rate", mask.rate); }
+    void compute(Tensor& y, const Tensor& x) const {
+        with_float_type(x.dtype(), [&]<class T>(T) {
+            const T* from = in<T>(x);
+            T* to = out<T>(y);
+            parallel_for(x.size(), 0.1,
+                         [&](Index begin, Index end) { tuned<DropoutKernels<T>>().apply(mask, from, to, begin, end); });
+        });
     }
-    return y;
-}
+    void backward(Backward& back, const Tensor& dy) const { back.add(0, apply(*this, dy)); }
+};
 
 double checked_rate(double rate) {
     if (!(rate >= 0 && rate <= 1)) fail("Dropout: expected a rate in [0, 1], got {}", rate);
@@ -40,7 +42,7 @@ Tensor Dropout::operator()(const Tensor& x) const { return (*this)(x, default_rn
 Tensor Dropout::operator()(const Tensor& x, Rng& rng) const {
     if (!trains(mode, "Dropout") || rate == 0) return x;
     require_floating("Dropout", x);
-    return masked(x, {rng(), checked_rate(rate)});
+    return detail::apply(Drop{{rng(), checked_rate(rate)}}, x);
 }
 
 std::string Dropout::label() const { return fmt::format("Dropout{{{}}}", rate); }

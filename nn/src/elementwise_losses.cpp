@@ -49,32 +49,51 @@ Tensor scaled_slopes(Formula formula, int k, const Tensor& prediction, const Ten
     return result;
 }
 
-template <class Formula, class Adjoint>
-void add_adjoints(Backward& back, Formula formula, const Tensor& prediction, const Tensor& target, const Adjoint& dy) {
-    for (const int k : {0, 1}) {
-        if (!back.needs(k)) continue;
-        if (Backward::recording()) {
-            back.add(k, ebb::strong_product(dy, k == 0 ? formula.in_prediction(prediction, target)
-                                                       : formula.in_target(prediction, target)));
-        } else if constexpr (std::is_same_v<Adjoint, Tensor>) {
-            back.add(k, scaled_slopes(formula, k, prediction, target, &dy, 0));
-        } else {
-            back.add(k, scaled_slopes(formula, k, prediction, target, nullptr, value(dy)));
+/// What a loss's ops keep, and their rule. Their inputs are the prediction and the target.
+template <class Formula>
+struct Loss {
+    const char* name;
+    Formula terms;
+    double factor = 1;  ///< Of the sum.
+    Tensor prediction = {}, target = {};
+
+    void list(Attributes& attributes) const { attributes.add_number("factor", factor); }
+    void save(Needs, const auto&, const Tensor& p, const Tensor& t) {
+        prediction = p;
+        target = t;
+    }
+
+    void send(Backward& back, const Tensor* each, double all) const {
+        for (const int k : {0, 1}) {
+            if (back.needs(k)) back.add(k, scaled_slopes(terms, k, prediction, target, each, all));
         }
     }
-}
+    void backward(Backward& back, const Real& dy) const { send(back, nullptr, value(dy * factor)); }
+    void backward(Backward& back, const Tensor& dy) const { send(back, &dy, 0); }
+    void backward_in_ops(Backward& back, const auto& dy) const {
+        if (back.needs(0)) back.add(0, strong_product(dy * factor, terms.in_prediction(prediction, target)));
+        if (back.needs(1)) back.add(1, strong_product(dy * factor, terms.in_target(prediction, target)));
+    }
+};
+
+template <class Formula>
+struct TotalLoss : Loss<Formula> {
+    Real result(const Tensor& p, const Tensor& t) const {
+        return this->factor * evaluate_terms(this->name, this->terms, p, t, nullptr);
+    }
+};
+
+template <class Formula>
+struct LossTerms : Loss<Formula> {
+    void compute(Tensor& y, const Tensor& p, const Tensor& t) const {
+        evaluate_terms(this->name, this->terms, p, t, &y);
+    }
+};
 
 /// The sum of the terms, times `factor`.
 template <class Formula>
-Real total_loss(const char* name, Formula formula, const Tensor& prediction, const Tensor& given, double factor) {
-    Tensor target = matching_target(name, prediction, given);
-    Real total = factor * evaluate_terms(name, formula, prediction, target, nullptr);
-    if (auto node = track(name, total, prediction, target)) {
-        node.rule([formula, prediction, target = std::move(target), factor](Backward& back, const Real& dy) {
-            add_adjoints(back, formula, prediction, target, dy * factor);
-        });
-    }
-    return total;
+Real total_loss(const char* name, Formula formula, const Tensor& prediction, const Tensor& target, double factor) {
+    return apply(TotalLoss<Formula>{{name, formula, factor}}, prediction, matching_target(name, prediction, target));
 }
 
 template <class Formula>
@@ -83,16 +102,8 @@ Real per_element(const char* name, Formula formula, const Tensor& prediction, co
 }
 
 template <class Formula>
-Tensor per_element(const char* name, Formula formula, const Tensor& prediction, const Tensor& given, Reduction::None) {
-    Tensor target = matching_target(name, prediction, given);
-    Tensor terms = uninitialised(prediction.shape(), prediction.dtype());
-    evaluate_terms(name, formula, prediction, target, &terms);
-    if (auto node = track(name, terms, prediction, target)) {
-        node.rule([formula, prediction, target = std::move(target)](Backward& back, const Tensor& dy) {
-            add_adjoints(back, formula, prediction, target, dy);
-        });
-    }
-    return terms;
+Tensor per_element(const char* name, Formula formula, const Tensor& prediction, const Tensor& target, Reduction::None) {
+    return apply(LossTerms<Formula>{{name, formula}}, prediction, matching_target(name, prediction, target));
 }
 
 /// For divergences, whose terms add up along the last axis before the reduction.

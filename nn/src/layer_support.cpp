@@ -26,9 +26,9 @@ void wrong_input_shape(const std::string& label, const void* cell, const std::st
 }
 
 void wrong_input_dtype(const std::string& label, const CellHandle& own, const Tensor& x) {
-    layer_failed(
-        label, identity(own),
-        fmt::format("expected an input of dtype {}, got {}; cast the input or the model", own.dtype(), x.dtype()));
+    layer_failed(label, identity(own),
+                 fmt::format("expected an input of dtype {}, got {}; cast the input or the model", own.tensor().dtype(),
+                             x.dtype()));
 }
 
 void rethrow_from(const std::string& name, const AnyLayer& layer) {

@@ -18,7 +18,7 @@ namespace ebb::detail {
 [[noreturn]] void wrong_input_dtype(const std::string& label, const CellHandle& own, const Tensor& x);
 
 /// Throws unless `field`, a cell of `layer` that a user may have replaced, has this shape and dtype.
-void require_like(const auto& layer, const char* name, const CellHandle& field, const Shape& shape, DType dtype) {
+void require_like(const auto& layer, const char* name, const auto& field, const Shape& shape, DType dtype) {
     if (field.shape() == shape && field.dtype() == dtype) return;
     layer_failed(
         layer.label(), identity(field),

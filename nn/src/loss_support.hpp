@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/detail/parallel.hpp"
 #include "ebb/core/detail/pool.hpp"
-#include "ebb/core/detail/track.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/reduce.hpp"
 #include "ebb/nn/losses.hpp"

@@ -47,11 +47,18 @@ Index row_length(const char* name, const auto& layer, const Tensor& x) {
     return length;
 }
 
+bool all_finite(const Tensor& x) {
+    return with_float_type(x.dtype(), [&]<class T>(T) {
+        return std::all_of(in<T>(x), in<T>(x) + x.size(), [](T element) { return std::isfinite(element); });
+    });
+}
+
 /// Moves `running` towards `scale` times `measured`.
 void follow(State running, const Tensor& measured, double scale, double momentum) {
+    const Tensor before = running;
     Tensor next = uninitialised(measured.shape(), measured.dtype());
     with_float_type(next.dtype(), [&]<class T>(T) {
-        const T *old = in<T>(cell_of(running).tensor), *batch = in<T>(measured);
+        const T *old = in<T>(before), *batch = in<T>(measured);
         T* to = out<T>(next);
         for (Index i = 0; i < next.size(); ++i)
             to[i] = static_cast<T>((1 - momentum) * old[i] + momentum * scale * batch[i]);
@@ -62,7 +69,7 @@ void follow(State running, const Tensor& measured, double scale, double momentum
 /// Threads that train one `BatchNorm` take turns at its state, in no fixed order.
 std::mutex statistics_mutex;
 
-/// Throws unless `x` suits the layer. In train mode the caller holds the mutex.
+/// Throws unless `x` suits the layer.
 void require_input(const BatchNorm& layer, const Tensor& x) {
     const State& mean = layer.running_mean;
     if (x.rank() < 2 || x.shape(1) != mean.size()) {
@@ -128,7 +135,6 @@ Tensor BatchNorm::operator()(const Tensor& x) const {
         return normalise_channels(x, running, false, epsilon, Reading(weight).get(), Reading(bias).get());
     }
 
-    std::unique_lock lock(statistics_mutex);
     require_input(*this, x);
     if (x.size() < 2 * x.shape(1)) {
         layer_failed(label(), identity(running_mean),
@@ -136,16 +142,17 @@ Tensor BatchNorm::operator()(const Tensor& x) const {
                                  "drop such a batch, or call eval_mode(model)",
                                  x.shape()));
     }
-    lock.unlock();
 
     Moments batch;
     Tensor y = normalise_channels(x, batch, true, epsilon, Reading(weight).get(), Reading(bias).get());
     const double count = static_cast<double>(x.size()) / static_cast<double>(x.shape(1));
-    lock.lock();
+    // A step on such a batch can be skipped, and statistics that it had entered would never recover.
+    if (!all_finite(batch.mean) || !all_finite(batch.variance)) return y;
+    const std::lock_guard lock(statistics_mutex);
     follow(running_mean, batch.mean, 1, momentum);
     follow(running_var, batch.variance, count / (count - 1), momentum);
     State batches = num_batches_tracked;
-    batches = tensor({*in<std::int64_t>(cell_of(batches).tensor) + 1}, {}, i64);
+    batches = tensor({*in<std::int64_t>(batches.tensor()) + 1}, {}, i64);
     return y;
 }
 

@@ -1,7 +1,7 @@
 #include "normalise.hpp"
 
 #include "ebb/core/create.hpp"
-#include "ebb/core/detail/track.hpp"
+#include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/indexing.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/reduce.hpp"
@@ -17,18 +17,27 @@ const T* in_or_null(const Tensor& x) {
     return x.size() != 0 ? in<T>(x) : nullptr;
 }
 
-/// Its operands are x, the weight and the bias. One that is absent has no elements.
+/// Its inputs are x, the weight and the bias. One that is absent has no elements.
 struct Normalise {
     const char* name;
     Lines lines;
     Tensor statistics;
     Tensor x = {}, weight = {};
 
+    void list(Attributes& attributes) const {
+        attributes.add_number("epsilon", lines.epsilon).add("length", lines.view.inner);
+        if (lines.kind == Kind::given_channels) attributes.add("statistics", statistics);
+    }
     void compute(Tensor& y, const Tensor& input, const Tensor& gain, const Tensor& bias) {
         with_float_type(y.dtype(), [&]<class T>(T) {
             tuned<NormaliseKernels<T>>().forward(lines, in<T>(input), in_or_null<T>(gain), in_or_null<T>(bias),
                                                  out<T>(statistics), out<T>(y));
         });
+    }
+
+    void save(Needs, const Tensor&, const Tensor& input, const Tensor& gain, const Tensor&) {
+        x = input;
+        weight = gain;
     }
 
     void backward(Backward& back, const Tensor& dy) const {
@@ -71,17 +80,7 @@ struct Normalise {
 
 Tensor normalised(Normalise op, const Tensor& x, const Tensor* weight, const Tensor* bias) {
     const Tensor absent;
-    const Tensor &gain = weight != nullptr ? *weight : absent, &shift = bias != nullptr ? *bias : absent;
-    Tensor y = uninitialised(x.shape(), x.dtype());
-    op.compute(y, x, gain, shift);
-    if (auto node = track(op.name, y, x, gain, shift)) {
-        op.x = x;
-        op.weight = gain;
-        node.rule([op](Backward& back, const Tensor& dy) {
-            Backward::recording() ? op.backward_in_ops(back, dy) : op.backward(back, dy);
-        });
-    }
-    return y;
+    return apply(std::move(op), x, weight != nullptr ? *weight : absent, bias != nullptr ? *bias : absent);
 }
 
 }  // namespace

@@ -1,12 +1,11 @@
 #include "ebb/mpi.hpp"
 
 #include <mpi.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <thread>
 
+#include "ebb/core/detail/parallel.hpp"
 #include "ebb/core/threads.hpp"
 
 namespace ebb {
@@ -33,10 +32,19 @@ void in_pieces(void* data, std::size_t count, std::size_t bytes, const Send& sen
 class MpiCommunicator final : public Communicator {
 public:
     explicit MpiCommunicator(bool start) : started_(start) {
-        int provided = 0;
-        if (start) check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided), "MPI_Init_thread");
-        // A communicator of its own keeps ebb's messages apart from the program's.
+        if (start) {
+            check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &thread_level_), "MPI_Init_thread");
+            if (thread_level_ < MPI_THREAD_SERIALIZED) {
+                MPI_Finalize();
+                detail::fail(
+                    "mpi_world: expected the thread level MPI_THREAD_SERIALIZED, and this MPI grants a lower one");
+            }
+            MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+        }
+        check(MPI_Query_thread(&thread_level_), "MPI_Query_thread");
+        // A communicator of its own keeps ebb's messages, and its way with errors, apart from the program's.
         check(MPI_Comm_dup(MPI_COMM_WORLD, &ranks_), "MPI_Comm_dup");
+        MPI_Comm_set_errhandler(ranks_, MPI_ERRORS_RETURN);
         MPI_Comm_rank(ranks_, &rank_);
         MPI_Comm_size(ranks_, &size_);
     }
@@ -52,17 +60,19 @@ public:
     int size() const override { return size_; }
 
     void gather(const void* mine, void* all, std::size_t bytes) override {
-        if (ended()) detail::fail("World: MPI_Finalize was called before the World had ended");
+        require_usable();
         const int count = static_cast<int>(bytes);
         check(MPI_Allgather(mine, count, MPI_BYTE, all, count, MPI_BYTE, ranks_), "MPI_Allgather");
     }
 
     void broadcast(void* data, std::size_t bytes) override {
+        require_usable();
         in_pieces(data, bytes, 1,
                   [&](void* piece, int count) { check(MPI_Bcast(piece, count, MPI_BYTE, 0, ranks_), "MPI_Bcast"); });
     }
 
     void sum(void* data, std::size_t elements, DType dtype) override {
+        require_usable();
         MPI_Datatype type = dtype == f32 ? MPI_FLOAT : MPI_DOUBLE;
         in_pieces(data, elements, detail::element_bytes(dtype), [&](void* piece, int count) {
             check(MPI_Allreduce(MPI_IN_PLACE, piece, count, type, MPI_SUM, ranks_), "MPI_Allreduce");
@@ -81,21 +91,33 @@ public:
         check(MPI_Comm_split_type(ranks_, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine), "MPI_Comm_split_type");
         int neighbours = 1;
         MPI_Comm_size(machine, &neighbours);
-#if defined(__linux__)
-        cpu_set_t cores{};
-        sched_getaffinity(0, sizeof cores, &cores);
-        const int own = CPU_COUNT(&cores);
-        check(MPI_Allreduce(MPI_IN_PLACE, &cores, sizeof cores, MPI_BYTE, MPI_BOR, machine), "MPI_Allreduce");
-        const int all = CPU_COUNT(&cores);
-#else
-        const int own = static_cast<int>(std::thread::hardware_concurrency()), all = own;
-#endif
+        const std::vector<int> cores = detail::allowed_cores();
+        std::vector<unsigned char> used(most_cores);
+        for (const int core : cores) used[core % most_cores] = 1;
+        check(MPI_Allreduce(MPI_IN_PLACE, used.data(), most_cores, MPI_BYTE, MPI_BOR, machine), "MPI_Allreduce");
         MPI_Comm_free(&machine);
+        const int own = static_cast<int>(cores.size()), all = static_cast<int>(std::count(used.begin(), used.end(), 1));
         const bool told = std::getenv("OMP_NUM_THREADS") != nullptr || thread_count() != own;
         if (!told) set_threads(std::max(1, std::min(own, all / neighbours)));
+        // OpenMP would pin the threads of every rank to the same first few cores.
+        if (own * neighbours > all) {
+            detail::run_in_parts(thread_count(), thread_count(), [&](Index, Index) { detail::run_on(cores); });
+        }
     }
 
 private:
+    static constexpr int most_cores = 4096;
+
+    void require_usable() const {
+        if (ended()) detail::fail("World: MPI_Finalize was called before the World had ended");
+        int is_main = 1;
+        if (thread_level_ < MPI_THREAD_SERIALIZED) MPI_Is_thread_main(&is_main);
+        if (is_main == 0)
+            detail::fail(
+                "World: expected MPI_THREAD_SERIALIZED for a call from another thread, and MPI was started with less");
+    }
+
+    int thread_level_ = MPI_THREAD_SINGLE;
     bool started_;
     MPI_Comm ranks_ = MPI_COMM_NULL;
     int rank_ = 0, size_ = 1;

@@ -167,7 +167,6 @@ void Optimiser::step_tree(TreeRef parameters, const Grads& gradients) {
 
 void Optimiser::step_cells(TreeRef parameters, std::span<Cell* const> cells, std::span<Cell* const> gradients) {
     // Whatever can throw comes first, and changes no value.
-    const FlushSubnormals flush;
     const char* const op = rule_->name();
     PoolVector<StepJob> jobs;
     PoolVector<Run> runs;
@@ -197,8 +196,8 @@ void Optimiser::step_cells(TreeRef parameters, std::span<Cell* const> cells, std
     }
 
     parallel_for(blocks, nanoseconds_a_block, [&](Index begin, Index end) {
-        std::optional<FlushSubnormals> flush_on_this_thread;
-        if (end - begin < blocks) flush_on_this_thread.emplace();
+        // Not around the loop: a thread that was started meanwhile would inherit the mode, and keep it.
+        const FlushSubnormals flush;
         for (const Run& run : runs) {
             const std::span<const StepJob> share(jobs.data() + run.first, run.count);
             rule_->update(run.settings, {share, begin * block, end * block, layout_.size()});

@@ -136,3 +136,20 @@ TEST_CASE("hyperparameters out of range are named") {
     REQUIRE(opt.lr() == 0.5);
     REQUIRE(opt.options().momentum == 0);
 }
+
+TEST_CASE("a zero or tiny gradient moves no weight far, however small eps is") {
+    const double eps = GENERATE(0.0, 1e-40), slope = GENERATE(0.0, 1e-25);
+    const auto after_steps = [&](auto opt) {
+        const Param weight{ones({3})};
+        for (int i = 0; i < 8; ++i) opt.step(weight, Param{full({3}, slope)});
+        return value(weight[0]);
+    };
+    for (const double weight :
+         {after_steps(Adam{1e-3, {.eps = eps}}), after_steps(AdamW{1e-3, {.eps = eps, .weight_decay = 0}}),
+          after_steps(AmsGrad{1e-3, {.eps = eps}}), after_steps(AdaMax{1e-3, {.eps = eps}}),
+          after_steps(NAdam{1e-3, {.eps = eps}}), after_steps(RAdam{1e-3, {.eps = eps}}),
+          after_steps(RmsProp{1e-3, {.eps = eps}}), after_steps(AdaGrad{1e-3, {.eps = eps}}),
+          after_steps(AdaDelta{1e-3, {.eps = eps}})}) {
+        CHECK_THAT(weight, WithinAbs(1, 1e-6));
+    }
+}

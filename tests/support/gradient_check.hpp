@@ -24,8 +24,8 @@ using Op = std::function<Tensor(const std::vector<Tensor>&)>;
 std::string gradient_fault(const Op& op, const std::vector<Shape>& shapes, const CheckOptions& options);
 
 /// Checks `f`, which takes one tensor for each shape and gives a tensor or a `Real`. For each mix of constant and
-/// tracked arguments, its f64 gradient and that gradient's own derivatives must match finite differences, and its f32
-/// value and gradient the f64 ones.
+/// tracked arguments, its f64 gradient, that gradient's own derivatives and its `jvp` must match finite differences,
+/// and its f32 value and gradient the f64 ones. The gradient must hold on both sides of every size threshold too.
 template <class F, std::size_t count>
 void check_op(F f, const Shape (&shapes)[count], const CheckOptions& options = {}) {
     const Op op = [&](const std::vector<Tensor>& x) {
@@ -42,7 +42,7 @@ void check_op(F f, const Shape (&shapes)[count], const CheckOptions& options = {
     CHECK(fault.empty());
 }
 
-/// The largest difference between two tensors of one shape, over the larger of 1 and the largest expected entry.
+/// The largest difference between two tensors of one shape, over the largest expected entry.
 /// It is infinite if the shapes differ, or only one side has a NaN.
 double relative_error(const Tensor& got, const Tensor& expected);
 

@@ -7,6 +7,7 @@
 
 #include "ebb/core/detail/functions.hpp"
 #include "ebb/core/detail/kernels/dispatch.hpp"
+#include "ebb/core/detail/parallel.hpp"
 #include "ebb/core/dtype.hpp"
 #include "ebb/core/shape.hpp"
 
@@ -53,7 +54,16 @@ inline const RowKernels& kernels_of(Function f, DType dtype) {
     return tuned<ElementwiseKernels>().rows[dtype == f64][static_cast<std::size_t>(f)];
 }
 
+/// The elements that fit the first-level cache several times over.
+inline constexpr Index tile_length = 512;
+
 /// The value kernel, on several threads where that pays.
-void map_arrays(Function f, DType dtype, Index count, void* y, const void* a, const void* b);
+inline void map_arrays(Function f, DType dtype, Index count, void* y, const void* a, const void* b) {
+    const ValueKernel kernel = kernels_of(f, dtype).value;
+    if (count <= tile_length) return kernel(count, y, a, b);
+    parallel_for(count, describe(f).nanoseconds, [=](Index begin, Index end) {
+        kernel(end - begin, advanced(y, dtype, begin), advanced(a, dtype, begin), advanced(b, dtype, begin));
+    });
+}
 
 }  // namespace ebb::detail

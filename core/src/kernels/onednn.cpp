@@ -2,11 +2,15 @@
 
 #include <omp.h>
 
+#include "ebb/core/detail/base/headroom.hpp"
 #include "ebb/core/detail/pool.hpp"
 #include "ebb/core/error.hpp"
 #include "ebb/core/threads.hpp"
 
 namespace ebb::detail::onednn {
+
+/// More than the code and the tables of its largest primitive here.
+constexpr std::size_t generated_code_bytes = 48 << 20;
 
 const dnnl::engine& engine() {
     // Never destroyed: threads' primitives may outlive the statics.
@@ -22,6 +26,7 @@ dnnl::primitive_attr attributes() {
 }
 
 Threads::Threads() : count_before_(omp_get_max_threads()), dynamic_before_(omp_get_dynamic()) {
+    require_headroom("oneDNN", generated_code_bytes + thread_count() * thread_headroom);
     omp_set_num_threads(thread_count());
     omp_set_dynamic(0);  // or OpenMP may start fewer, and their shares would be left out
 }

@@ -6,7 +6,7 @@
 #include <initializer_list>
 #include <utility>
 
-#include "recently_used.hpp"
+#include "base/recently_used.hpp"
 
 namespace ebb::detail::onednn {
 
@@ -16,7 +16,7 @@ const dnnl::engine& engine();
 dnnl::primitive_attr attributes();
 
 /// Makes oneDNN, on this thread, plan for and use `thread_count()` threads while it lives. A primitive is made and run
-/// under the same count, so that count belongs in a cache's key.
+/// under the same count, so that count belongs in a cache's key. Throws `OutOfMemory` near a limit on address space.
 class Threads {
 public:
     Threads();

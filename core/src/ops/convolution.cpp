@@ -1,73 +1,79 @@
 #include "kernels/convolution.hpp"
 
-#include "ebb/core/create.hpp"
-#include "ebb/core/detail/track.hpp"
-#include "ebb/core/detail/windows.hpp"
+#include <cstring>
+
 #include "ebb/core/reduce.hpp"
+#include "ops/windows.hpp"
 
 namespace ebb::detail {
 namespace {
 
-/// The array of `role`, from the other two in the order of `Role`.
-Tensor compute(const Convolution& sizes, Role role, const Shape& shape, const Tensor& a, const Tensor& b) {
-    if (sizes.batch == 0) return zeros(shape, a.dtype());
-    Tensor result = uninitialised(shape, a.dtype());
-    with_float_type(a.dtype(), [&]<class T>(T) {
-        T *first = const_cast<T*>(in<T>(a)), *second = const_cast<T*>(in<T>(b)), *to = out<T>(result);
-        const ConvolutionTask<T> task = role == Role::input    ? ConvolutionTask<T>{sizes, role, to, first, second}
-                                        : role == Role::weight ? ConvolutionTask<T>{sizes, role, first, to, second}
-                                                               : ConvolutionTask<T>{sizes, role, first, second, to};
-        if constexpr (std::is_same_v<T, float>) {
-            if (convolve_with_onednn(task)) return;
-        }
-        tuned<ConvolutionKernels<T>>().unfolded(task);
-    });
-    return result;
-}
+/// One of a convolution's three arrays from the other two: images and the weight, or for the weight the input and the
+/// output. The last input is a bias for the result's channels, which has no elements if it is absent.
+struct Convolve {
+    const char* name;
+    Convolution sizes;
+    Role role;
+    Tensor a = {}, b = {};
 
-void add_to_channels(Tensor& images, const Tensor& bias) {
-    with_float_type(images.dtype(), [&]<class T>(T) {
-        tuned<ConvolutionKernels<T>>().add_to_channels(in<T>(bias), split_at(images.shape(), 1, 2), out<T>(images));
-    });
-}
-
-/// A convolution or its transpose, which maps `images` through `w`.
-Tensor filtered(const Convolution& sizes, bool transposed, const Tensor& images, const Tensor& w, const Tensor* bias) {
-    Tensor result = transposed ? compute(sizes, Role::input, sizes.input_shape(), w, images)
-                               : compute(sizes, Role::output, sizes.output_shape(), images, w);
-    if (bias != nullptr) add_to_channels(result, *bias);
-    if (auto node = track(transposed ? "convolve_transposed" : "convolve", result, images, w,
-                          bias != nullptr ? *bias : Tensor{})) {
-        node.rule(
-            [sizes, transposed, kept = node.needs(1) ? images : Tensor{}, w](Backward& back, const Tensor& adjoint) {
-                if (back.needs(2)) back.add(2, sum(sum(adjoint, {2, 3}), 0));
-                if (back.needs(1))
-                    back.add(1, transposed ? correlate(sizes, adjoint, kept) : correlate(sizes, kept, adjoint));
-                if (back.needs(0)) back.add(0, filtered(sizes, !transposed, adjoint, w, nullptr));
-            });
+    void list(Attributes& attributes) const { list_window(sizes.window, attributes.add("groups", sizes.groups)); }
+    Shape shape(const Tensor&, const Tensor&, const Tensor&) const {
+        return role == Role::input    ? sizes.input_shape()
+               : role == Role::weight ? sizes.weight_shape()
+                                      : sizes.output_shape();
     }
-    return result;
+
+    void compute(Tensor& result, const Tensor& left, const Tensor& right, const Tensor& bias) const {
+        if (sizes.batch == 0) {
+            std::memset(out<void>(result), 0, byte_count(storage_of(result)));
+            return;
+        }
+        with_float_type(result.dtype(), [&]<class T>(T) {
+            T *first = const_cast<T*>(in<T>(left)), *second = const_cast<T*>(in<T>(right)), *to = out<T>(result);
+            const ConvolutionTask<T> task = role == Role::input    ? ConvolutionTask<T>{sizes, role, to, second, first}
+                                            : role == Role::weight ? ConvolutionTask<T>{sizes, role, first, to, second}
+                                                                   : ConvolutionTask<T>{sizes, role, first, second, to};
+            const auto& kernels = tuned<ConvolutionKernels<T>>();
+            bool done = false;
+            if constexpr (std::is_same_v<T, float>) done = convolve_with_onednn(task);
+            if (!done) kernels.unfolded(task);
+            if (bias.size() != 0) kernels.add_to_channels(in<T>(bias), split_at(result.shape(), 1, 2), to);
+        });
+    }
+
+    void save(Needs needs, const Tensor&, const Tensor& left, const Tensor& right, const Tensor&) {
+        if (needs(1)) a = left;
+        if (needs(0)) b = right;
+    }
+    void backward(Backward& back, const Tensor& adjoint) const {
+        if (role == Role::weight) {
+            if (back.needs(0)) back.add(0, convolve_transposed(sizes, b, adjoint));
+            if (back.needs(1)) back.add(1, convolve(sizes, a, adjoint));
+            return;
+        }
+        const bool transposed = role == Role::input;
+        if (back.needs(2)) back.add(2, sum(sum(adjoint, {2, 3}), 0));
+        if (back.needs(1)) back.add(1, transposed ? correlate(sizes, adjoint, a) : correlate(sizes, a, adjoint));
+        if (back.needs(0)) back.add(0, (transposed ? convolve : convolve_transposed)(sizes, adjoint, b, nullptr));
+    }
+};
+
+Tensor convolved(Convolve op, const Tensor& a, const Tensor& b, const Tensor* bias) {
+    return apply(std::move(op), a, b, bias != nullptr ? *bias : Tensor{});
 }
 
 }  // namespace
 
 Tensor convolve(const Convolution& sizes, const Tensor& x, const Tensor& w, const Tensor* bias) {
-    return filtered(sizes, false, x, w, bias);
+    return convolved({"convolve", sizes, Role::output}, x, w, bias);
 }
 
 Tensor convolve_transposed(const Convolution& sizes, const Tensor& y, const Tensor& w, const Tensor* bias) {
-    return filtered(sizes, true, y, w, bias);
+    return convolved({"convolve_transposed", sizes, Role::input}, y, w, bias);
 }
 
 Tensor correlate(const Convolution& sizes, const Tensor& x, const Tensor& y) {
-    Tensor w = compute(sizes, Role::weight, sizes.weight_shape(), x, y);
-    if (auto node = track("correlate", w, x, y)) {
-        node.rule([sizes, x, y](Backward& back, const Tensor& dw) {
-            if (back.needs(0)) back.add(0, convolve_transposed(sizes, y, dw));
-            if (back.needs(1)) back.add(1, convolve(sizes, x, dw));
-        });
-    }
-    return w;
+    return convolved({"correlate", sizes, Role::weight}, x, y, nullptr);
 }
 
 }  // namespace ebb::detail

@@ -2,11 +2,9 @@
 
 #include <numeric>
 
-#include "ebb/core/detail/pool.hpp"
-#include "ebb/core/detail/track.hpp"
+#include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/reduce.hpp"
 #include "kernels/copy.hpp"
-#include "storage.hpp"
 
 namespace ebb {
 
@@ -19,20 +17,43 @@ void require_constant(const char* op, const Real& x, DType dtype) {
     if (is_tracked(x)) fail("{}: a Real that is being differentiated needs f32 or f64, got {}", op, dtype);
 }
 
+/// Its input is the number.
+struct Fill {
+    static constexpr const char* name = "full";
+    const Shape* lengths;  ///< Valid only until the op has run.
+    DType dtype;
+
+    const Shape& shape(const Real&) const { return *lengths; }
+    void compute(Tensor& y, const Real& number) const {
+        const double given = value(number);
+        if (is_floating(dtype)) {
+            return with_float_type(dtype, [&]<class T>(T) { fill(out<T>(y), y.size(), static_cast<T>(given)); });
+        }
+        require_constant(name, number, dtype);
+        std::int64_t element = 0;
+        convert(f64, &given, 1, dtype, &element);
+        tuned<CopyKernels>().fill(dtype, &element, y.size(), out<void>(y));
+    }
+    void backward(Backward& back, const Tensor& dy) const { back.add(0, sum(dy)); }
+};
+
+struct StackReals {
+    static constexpr const char* name = "stack";
+    static constexpr DType dtype = f64;
+
+    Shape shape(Many<Real> elements) const { return {elements.all.size()}; }
+    void compute(Tensor& y, Many<Real> elements) const {
+        std::transform(elements.all.begin(), elements.all.end(), out<double>(y),
+                       [](const Real& x) { return value(x); });
+    }
+    void backward(Backward& back, const Tensor& dy) const {
+        for (Index i = 0; i < dy.size(); ++i) back.add(i, dy[i]);
+    }
+};
+
 }  // namespace
 
-Tensor full(const Shape& shape, const Real& fill, DType dtype) {
-    Tensor y = uninitialised(shape, dtype);
-    if (!is_floating(dtype)) {
-        require_constant("full", fill, dtype);
-        const Tensor converted = cast(full({}, fill, f64), dtype);
-        with_type(dtype, [&]<class T>(T) { detail::fill(out<T>(y), y.size(), *in<T>(converted)); });
-        return y;
-    }
-    with_float_type(dtype, [&]<class T>(T) { detail::fill(out<T>(y), y.size(), static_cast<T>(value(fill))); });
-    if (auto node = track("full", y, fill)) node.rule([](Backward& back, const Tensor& dy) { back.add(0, sum(dy)); });
-    return y;
-}
+Tensor full(const Shape& shape, const Real& fill, DType dtype) { return apply(Fill{&shape, dtype}, fill); }
 
 Tensor zeros(const Shape& shape, DType dtype) { return full(shape, 0, dtype); }
 Tensor ones(const Shape& shape, DType dtype) { return full(shape, 1, dtype); }
@@ -59,19 +80,10 @@ Tensor linspace(double first, double last, Index count, DType dtype) {
 }
 
 Tensor stack(std::span<const Real> elements, DType dtype) {
-    Tensor y = uninitialised({elements.size()}, f64);
-    PoolVector<Operand> operands(elements.size());
-    for (std::size_t i = 0; i < elements.size(); ++i) {
-        if (!is_floating(dtype)) require_constant("stack", elements[i], dtype);
-        out<double>(y)[i] = value(elements[i]);
-        operands[i] = operand(elements[i]);
+    if (!is_floating(dtype)) {
+        for (const Real& element : elements) require_constant("stack", element, dtype);
     }
-    if (auto node = track_all("stack", y, operands)) {
-        node.rule([](Backward& back, const Tensor& dy) {
-            for (Index i = 0; i < dy.size(); ++i) back.add(i, dy[i]);
-        });
-    }
-    return cast(y, dtype);
+    return cast(apply(StackReals{}, Many<Real>{elements}), dtype);
 }
 
 void detail::require_filled(std::size_t count, const Shape& shape) {
@@ -90,7 +102,7 @@ Tensor detail::from_list(std::initializer_list<ListEntry> values, const Shape& s
     }
     PoolVector<Real> reals;
     for (const ListEntry& entry : values) reals.push_back(entry.real);
-    return with_shape(stack(reals, dtype), shape);
+    return reshaped(stack(reals, dtype), shape);
 }
 
 }  // namespace ebb

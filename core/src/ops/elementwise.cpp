@@ -1,70 +1,133 @@
 #include "ops/elementwise.hpp"
 
-#include "compile/defer.hpp"
 #include "ebb/core/create.hpp"
-#include "ebb/core/detail/track.hpp"
+#include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/math.hpp"
-#include "kernels/elementwise.hpp"
 #include "kernels/masks.hpp"
-#include "ops/derivatives.hpp"
+#include "ops/reduction.hpp"
 #include "ops/tiles.hpp"
+#include "tape/slopes.hpp"
 
 namespace ebb {
 
-using namespace detail;
+/// The `one` of the rows, for a tensor: its dtype, and no axes.
+static Tensor one(const Tensor& x) { return ones({}, x.dtype()); }
 
+namespace detail {
 namespace {
 
-/// What the needed derivatives of a row read.
-struct Saved {
-    Saved(const FunctionInfo& info, const NewNode<Tensor>& node, const Tensor& left, const Tensor& right,
-          const Tensor& result) {
-        for (int k = 0; k < info.arity; ++k) {
-            if (!node.needs(k)) continue;
-            if (info.reads[k].a) a = left;
-            if (info.reads[k].b) b = right;
-            if (info.reads[k].y) y = result;
-        }
+/// A row of the table of functions, on one tensor or on two of one shape.
+struct Map {
+    const char* name;
+    Function function;
+    Tensor a = {}, b = {}, y = {};
+
+    [[gnu::always_inline]] void compute(Tensor& result, const Tensor& left, const Tensor& right) const {
+        map_arrays(function, result.dtype(), result.size(), out<void>(result), in<void>(left), in<void>(right));
     }
-    Tensor a, b, y;
+    [[gnu::always_inline]] void compute(Tensor& result, const Tensor& x) const { compute(result, x, x); }
+
+    [[gnu::always_inline]] void save(Needs needs, const Tensor& result, const Tensor& left, const Tensor& right) {
+        const FunctionInfo& info = describe(function);
+        const Reads first = needs(0) ? info.reads[0] : Reads{},
+                    second = info.arity == 2 && needs(1) ? info.reads[1] : Reads{};
+        if (first.a || second.a) a = left;
+        if (first.b || second.b) b = right;
+        if (first.y || second.y) y = result;
+    }
+    [[gnu::always_inline]] void save(Needs needs, const Tensor& result, const Tensor& x) { save(needs, result, x, x); }
+
+    void backward(Backward& back, Tensor& dy) const {
+        const FunctionInfo& info = describe(function);
+        const bool second = info.arity == 2 && back.needs(1);
+        if (second && back.needs(0)) {
+            if (info.constant[0] == 1) {
+                back.add(0, dy);
+            } else {
+                back.add(0, chain_through(function, 0, dy, a, b, y));
+            }
+        }
+        const int last = second ? 1 : 0;
+        if (info.constant[last] == 1) return back.add(last, std::move(dy));
+        if (back.needs(last)) back.add(last, chain_through(function, last, std::move(dy), a, b, y));
+    }
 };
 
-Tensor map_values(Function f, const Shape& shape, const Tensor& a, const Tensor* b) {
-    Tensor y = uninitialised(shape, a.dtype());
-    const ValueKernel kernel = kernels_of(f, y.dtype()).value;
-    if (y.size() <= tile_length && a.size() == y.size() && (b == nullptr || b->size() == y.size())) {
-        kernel(y.size(), out<void>(y), in<void>(a), in<void>(b != nullptr ? *b : a));
-        return y;
+/// The same on two tensors that broadcast.
+struct BroadcastMap : Map {
+    std::array<AxisSet, 2> repeated{};
+
+    Shape shape(const Tensor& left, const Tensor& right) const {
+        return broadcast_shapes(name, left.shape(), right.shape());
     }
-    for_each_tile(y, {&a, b}, describe(f).nanoseconds,
-                  [=](Index count, void* to, const Tiles& tiles) { kernel(count, to, tiles[0], tiles[1]); });
-    return y;
+
+    void compute(Tensor& result, const Tensor& left, const Tensor& right) const {
+        const ValueKernel kernel = kernels_of(function, result.dtype()).value;
+        for_each_tile(result, {&left, &right}, describe(function).nanoseconds,
+                      [=](Index count, void* to, const Tiles& tiles) { kernel(count, to, tiles[0], tiles[1]); });
+    }
+
+    void save(Needs needs, const Tensor& result, const Tensor& left, const Tensor& right) {
+        Map::save(needs, result, left, right);
+        repeated = {repeated_axes(left.shape(), result.shape()), repeated_axes(right.shape(), result.shape())};
+    }
+
+    void backward(Backward& back, Tensor& dy) const {
+        const auto send = [&](int k, Tensor adjoint) {
+            back.add(k, sum_repeats(chain_through(function, k, std::move(adjoint), a, b, y), repeated[k]));
+        };
+        if (back.needs(0)) send(0, back.needs(1) ? dy : std::move(dy));
+        if (back.needs(1)) send(1, std::move(dy));  // NOLINT(bugprone-use-after-move): only one of them moves
+    }
+};
+
+/// +, -, *, `maximum` or `minimum` of i64 tensors.
+struct IntegerMap {
+    const char* name;
+    Function f;
+
+    Shape shape(const Tensor& a, const Tensor& b) const { return broadcast_shapes(name, a.shape(), b.shape()); }
+    void compute(Tensor& y, const Tensor& a, const Tensor& b) const {
+        for_each_tile(y, {&a, &b}, 0.1, [this](Index count, void* to, const Tiles& tiles) {
+            tuned<MaskKernels>().map_integers(f, count, to, tiles[0], tiles[1]);
+        });
+    }
+};
+
+/// What is whole for whole numbers is computed in i64, also for masks and bytes.
+[[gnu::cold]] Tensor map_integers(Function f, const Tensor& x) {
+    if (f == Function::negative) return 0 - x;
+    if (f == Function::abs) return maximum(x, 0 - x);
+    if (f == Function::square) return x * x;
+    not_floating(describe(f).name, x.dtype());
 }
 
-Tensor map_integers(Function f, const Shape& shape, const Tensor& a, const Tensor& b) {
+[[gnu::cold]] Tensor map_other_dtypes(Function f, const Tensor& a, const Tensor& b) {
+    const DType dtype = common_dtype(describe(f).name, a, b);
+    if (is_floating(dtype)) return map(f, cast(a, dtype), cast(b, dtype));
     using enum Function;
-    if (a.dtype() != i64 || (f != add_2 && f != subtract_2 && f != multiply_2 && f != maximum_2 && f != minimum_2)) {
-        require_floating(describe(f).name, a);
+    if (f != add_2 && f != subtract_2 && f != multiply_2 && f != maximum_2 && f != minimum_2) {
+        not_floating(describe(f).name, dtype);
     }
-    Tensor y = uninitialised(shape, i64);
-    for_each_tile(y, {&a, &b}, 0.1, [=](Index count, void* to, const Tiles& tiles) {
-        tuned<MaskKernels>().map_integers(f, count, to, tiles[0], tiles[1]);
-    });
-    return y;
+    return apply(IntegerMap{describe(f).name, f}, cast(a, i64), cast(b, i64));
 }
 
-}  // namespace
+/// A number as an operand of arithmetic with `x`.
+Tensor operand_beside(Function f, const Real& number, const Tensor& x) {
+    return number_beside(describe(f).name, number, is_floating(x.dtype()) ? x.dtype() : i64);
+}
 
-Tensor detail::map_adjoints(Function f, int k, Tensor dy, const Tensor& a, const Tensor& b, const Tensor& y) {
+/// dy times the derivative of f in operand `k`, as a constant. It reuses `dy` if nobody else holds it.
+Tensor map_adjoints(Function f, int k, Tensor dy, const Tensor& a, const Tensor& b, const Tensor& y) {
     const Reads reads = describe(f).reads[k];
     const AdjointKernel kernel = kernels_of(f, dy.dtype()).adjoints[k];
     const TileOperands operands{&dy, reads.a ? &a : nullptr, reads.b ? &b : nullptr, reads.y ? &y : nullptr};
     const bool reuses = is_unique(dy);
-    Tensor fresh = reuses ? Tensor{} : uninitialised(dy.shape(), dy.dtype());
+    Tensor fresh = reuses ? Tensor{} : uninitialised_like(dy, dy.dtype());
     Tensor& dx = reuses ? dy : fresh;
-    const auto is_whole = [&](const Tensor* x) { return x == nullptr || x->size() == dx.size(); };
-    if (dx.size() <= tile_length && std::all_of(operands.begin(), operands.end(), is_whole)) {
-        kernel(dx.size(), {out<void>(dx), nullptr, in<void>(dy), in<void>(a), in<void>(b), in<void>(y)});
+    const Index size = dx.size();
+    if (size <= tile_length && (!reads.a || a.size() == size) && (!reads.b || b.size() == size)) {
+        kernel(size, {out<void>(dx), nullptr, in<void>(dy), in<void>(a), in<void>(b), in<void>(y)});
     } else {
         for_each_tile(dx, operands, describe(f).nanoseconds, [=](Index count, void* to, const Tiles& tiles) {
             kernel(count, {to, nullptr, tiles[0], tiles[1], tiles[2], tiles[3]});
@@ -74,55 +137,27 @@ Tensor detail::map_adjoints(Function f, int k, Tensor dy, const Tensor& a, const
     return std::move(dx);
 }
 
-Tensor detail::map(Function f, const Tensor& x) {
-    const FunctionInfo& info = describe(f);
-    require_floating(info.name, x);
-    if (should_defer(x.size())) return defer(f, x.shape(), x, nullptr);
-    Tensor y = map_values(f, x.shape(), x, nullptr);
-    if (auto node = track(info.name, y, x)) {
-        node.rule([f, saved = Saved(info, node, x, x, y)](Backward& back, Tensor& dy) {
-            if (back.needs(0)) back.add(0, chain_through(f, 0, std::move(dy), saved.a, saved.b, saved.y));
-        });
-    }
-    return y;
+}  // namespace
+
+Tensor map(Function f, const Tensor& x) {
+    return is_floating(x.dtype()) ? apply(Map{describe(f).name, f}, x) : map_integers(f, x);
 }
 
-Tensor detail::map(Function f, const Tensor& a, const Tensor& b) {
-    const FunctionInfo& info = describe(f);
-    if (a.dtype() != b.dtype()) {
-        const DType dtype = common_dtype(info.name, a, b);
-        return map(f, cast(a, dtype), cast(b, dtype));
-    }
-    const Shape shape = a.shape() == b.shape() ? a.shape() : broadcast_shapes(info.name, a.shape(), b.shape());
-    if (!is_floating(a.dtype())) return map_integers(f, shape, a, b);
-    // polygamma checks its order as it runs, and errors are never put off.
-    if (should_defer(element_count(shape)) && f != Function::polygamma_2) {
-        return defer(f, shape, a, &b);
-    }
-    Tensor y = map_values(f, shape, a, &b);
-    if (auto node = track(info.name, y, a, b)) {
-        node.rule([f, saved = Saved(info, node, a, b, y), shapes = std::array{a.shape(), b.shape()}](Backward& back,
-                                                                                                     Tensor& dy) {
-            const auto send = [&](int k, Tensor adjoint) {
-                back.add(k, sum_to(chain_through(f, k, std::move(adjoint), saved.a, saved.b, saved.y), shapes[k]));
-            };
-            if (back.needs(0)) send(0, back.needs(1) ? dy : std::move(dy));
-            if (back.needs(1)) send(1, std::move(dy));  // NOLINT(bugprone-use-after-move): only one of them moves
-        });
-    }
-    return y;
+Tensor map(Function f, const Tensor& a, const Tensor& b) {
+    if (a.dtype() != b.dtype() || !is_floating(a.dtype())) return map_other_dtypes(f, a, b);
+    if (a.shape() == b.shape()) return apply(Map{describe(f).name, f}, a, b);
+    return [&]() __attribute__((noinline)) { return apply(BroadcastMap{{describe(f).name, f}}, a, b); }
+    ();
 }
 
-Tensor detail::map(Function f, const Tensor& a, const Real& b) {
+Tensor map(Function f, const Tensor& a, const Real& b) {
     if (f == Function::pow_2 && b == 2 && !is_tracked(b)) return square(a);
-    return map(f, a, number_beside(describe(f).name, b, a));
+    return map(f, a, operand_beside(f, b, a));
 }
 
-Tensor detail::map(Function f, const Real& a, const Tensor& b) {
-    return map(f, number_beside(describe(f).name, a, b), b);
-}
+Tensor map(Function f, const Real& a, const Tensor& b) { return map(f, operand_beside(f, a, b), b); }
 
-Tensor& detail::assign_result(const char* op, Tensor& target, Tensor result) {
+Tensor& assign_result(const char* op, Tensor& target, Tensor result) {
     if (result.shape() != target.shape() || result.dtype() != target.dtype()) {
         fail("{}: expected a result of {}{}, got {}{}", op, target.dtype(), target.shape(), result.dtype(),
              result.shape());
@@ -130,23 +165,24 @@ Tensor& detail::assign_result(const char* op, Tensor& target, Tensor result) {
     return target = std::move(result);
 }
 
-Tensor detail::chain_through(Function f, int k, Tensor dy, const Tensor& a, const Tensor& b, const Tensor& y) {
+Tensor chain_through(Function f, int k, Tensor dy, const Tensor& a, const Tensor& b, const Tensor& y) {
     const std::optional<int> constant = describe(f).constant[k];
     if (constant == 1) return dy;
     if (!Backward::recording()) return map_adjoints(f, k, std::move(dy), a, b, y);
     return constant ? strong_product(dy, *constant) : strong_product(dy, derivative_of(f, k, a, b, y));
 }
 
-Tensor detail::number_beside(const char* op, const Real& x, const Tensor& other) {
-    if (!is_floating(other.dtype()) && x != trunc(x)) {
-        fail("{}: expected a whole number beside a tensor of {}, got {}; cast the tensor", op, other.dtype(), value(x));
+Tensor number_beside(const char* op, const Real& x, DType dtype) {
+    if (!is_floating(dtype) && x != trunc(x)) {
+        fail("{}: expected a whole number beside a tensor of {}, got {}; cast the tensor", op, dtype, value(x));
     }
-    return full({}, x, other.dtype());
+    return full({}, x, dtype);
 }
 
-DType detail::common_dtype(const char* op, const Tensor& a, const Tensor& b) {
+DType common_dtype(const char* op, const Tensor& a, const Tensor& b) {
     if (is_floating(a.dtype()) && is_floating(b.dtype())) require_same_dtype(op, a, b);
     return std::min(a.dtype(), b.dtype());  // DType lists them from the widest kind to the narrowest
 }
 
+}  // namespace detail
 }  // namespace ebb

@@ -3,13 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "ebb/core/detail/pool.hpp"
-#include "ebb/core/detail/track.hpp"
+#include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/indexing.hpp"
-#include "ebb/core/reduce.hpp"
 #include "kernels/copy.hpp"
 #include "ops/reduction.hpp"
-#include "storage.hpp"
 
 namespace ebb {
 
@@ -21,12 +18,6 @@ Shape axes_in_order(int rank) {
     Shape axes;
     for (int axis = 0; axis < rank; ++axis) axes.push_back(axis);
     return axes;
-}
-
-Tensor copy_of_view(const Strided& view, const Tensor& x, const Shape& shape) {
-    Tensor y = uninitialised(shape, x.dtype());
-    tuned<CopyKernels>().copy_view(x.dtype(), view, in<void>(x), y.size(), out<void>(y));
-    return y;
 }
 
 /// The shape of `parts` joined along `axis`.
@@ -44,20 +35,89 @@ Shape joined_shape(const char* op, std::span<const Tensor> parts, int axis) {
     return joined;
 }
 
+void copy_view(const Strided& view, const Tensor& x, Tensor& y) {
+    tuned<CopyKernels>().copy_view(x.dtype(), view, in<void>(x), y.size(), out<void>(y));
+}
+
+struct Reshape {
+    static constexpr const char* name = "reshape";
+};
+
+struct Permute {
+    static constexpr const char* name = "transpose";
+    Shape order;
+
+    void list(Attributes& attributes) const { attributes.add("order", order); }
+    Shape shape(const Tensor& x) const {
+        Shape result;
+        for (const Index axis : order) result.push_back(x.shape(axis));
+        return result;
+    }
+    void compute(Tensor& y, const Tensor& x) const { copy_view(Strided::permuted(x.shape(), order), x, y); }
+    void backward(Backward& back, const Tensor& dy) const {
+        Shape inverse = order;
+        for (int axis = 0; axis < order.rank(); ++axis) inverse[order[axis]] = axis;
+        back.add(0, reorder(dy, inverse));
+    }
+};
+
+struct Broadcast {
+    static constexpr const char* name = "broadcast_to";
+    const Shape* lengths;  ///< Valid only until the op has run.
+    AxisSet repeated = 0;
+
+    const Shape& shape(const Tensor&) const { return *lengths; }
+    void compute(Tensor& y, const Tensor& x) const { copy_view(Strided::broadcast(x.shape(), y.shape()), x, y); }
+    void save(Needs, const Tensor& y, const Tensor& x) { repeated = repeated_axes(x.shape(), y.shape()); }
+    void backward(Backward& back, Tensor& dy) const { back.add(0, sum_repeats(std::move(dy), repeated)); }
+};
+
+struct Concat {
+    static constexpr const char* name = "concat";
+    int axis;
+    DType dtype;
+    PoolVector<Index> edges{0};
+
+    void list(Attributes& attributes) const { attributes.add("axis", axis); }
+    Shape shape(Many<Tensor> parts) const { return joined_shape(name, parts.all, axis); }
+    void compute(Tensor& y, Many<Tensor> parts) {
+        const auto [outer, length, inner] = split_at(y.shape(), axis, axis + 1);
+        const Index step = inner * static_cast<Index>(element_bytes(dtype));
+        for (const Tensor& part : parts.all) {
+            const Index bytes = part.shape(axis) * step;
+            for (Index i = 0; i < outer && bytes != 0; ++i) {
+                std::memcpy(out<std::byte>(y) + (i * length + edges.back()) * step, in<std::byte>(part) + i * bytes,
+                            bytes);
+            }
+            edges.push_back(edges.back() + part.shape(axis));
+        }
+    }
+    void backward(Backward& back, const Tensor& dy) const {
+        for (std::size_t k = 0; k + 1 < edges.size(); ++k) {
+            if (back.needs(k)) back.add(k, slice(dy, axis, edges[k], edges[k + 1]));
+        }
+    }
+};
+
+struct Cast {
+    static constexpr const char* name = "cast";
+    DType from, dtype;
+
+    void compute(Tensor& y, const Tensor& x) const { convert(from, in<void>(x), x.size(), dtype, out<void>(y)); }
+    void backward(Backward& back, const Tensor& dy) const { back.add(0, cast(dy, from)); }
+};
+
 }  // namespace
 
-Tensor detail::reorder(const Tensor& x, const Shape& order) {
-    if (order == axes_in_order(x.rank())) return x;
-    Shape shape, inverse = order;
-    for (int axis = 0; axis < x.rank(); ++axis) {
-        shape.push_back(x.shape(order[axis]));
-        inverse[order[axis]] = axis;
-    }
-    Tensor y = copy_of_view(Strided::permuted(x.shape(), order), x, shape);
-    if (auto node = track("transpose", y, x)) {
-        node.rule([inverse](Backward& back, const Tensor& dy) { back.add(0, reorder(dy, inverse)); });
-    }
+Tensor detail::reshaped(Tensor x, const Shape& shape) {
+    if (!is_tracing() || x.shape() == shape) return with_shape(std::move(x), shape);
+    Tensor y = with_shape(x, shape);
+    show_to_observers(Reshape{}, false, y, x);
     return y;
+}
+
+Tensor detail::reorder(const Tensor& x, const Shape& order) {
+    return order == axes_in_order(x.rank()) ? x : apply(Permute{order}, x);
 }
 
 Tensor reshape(Tensor x, const Shape& shape) {
@@ -71,8 +131,7 @@ Tensor reshape(Tensor x, const Shape& shape) {
     if (element_count(resolved) != x.size()) {
         fail("reshape: expected a shape with the {} elements of {}, got {}", x.size(), x.shape(), shape);
     }
-    // An adjoint is a flat array too, so the id stays and nothing is recorded.
-    return with_shape(std::move(x), resolved);
+    return reshaped(std::move(x), resolved);
 }
 
 Tensor unsqueeze(Tensor x, Index axis) {
@@ -82,7 +141,7 @@ Tensor unsqueeze(Tensor x, Index axis) {
     Shape shape = sub_shape(x.shape(), 0, position);
     shape.push_back(1);
     for (int later = position; later < rank; ++later) shape.push_back(x.shape(later));
-    return with_shape(std::move(x), shape);
+    return reshaped(std::move(x), shape);
 }
 
 Tensor squeeze(Tensor x, Index axis) {
@@ -90,7 +149,7 @@ Tensor squeeze(Tensor x, Index axis) {
     if (x.shape(position) != 1) fail("squeeze: expected length 1 at axis {}, got shape {}", axis, x.shape());
     Shape shape = sub_shape(x.shape(), 0, position);
     for (int later = position + 1; later < x.rank(); ++later) shape.push_back(x.shape(later));
-    return with_shape(std::move(x), shape);
+    return reshaped(std::move(x), shape);
 }
 
 Tensor transpose(const Tensor& x) { return x.rank() < 2 ? x : transpose(x, -2, -1); }
@@ -115,61 +174,17 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
     if (broadcast_shapes("broadcast_to", x.shape(), shape) != shape) {
         fail("broadcast_to: expected a shape that broadcasts to {}, got {}", shape, x.shape());
     }
-    if (element_count(shape) == x.size()) return with_shape(x, shape);
-    Tensor y = copy_of_view(Strided::broadcast(x.shape(), shape), x, shape);
-    if (auto node = track("broadcast_to", y, x)) {
-        node.rule([from = x.shape()](Backward& back, Tensor& dy) { back.add(0, sum_to(std::move(dy), from)); });
-    }
-    return y;
+    return element_count(shape) == x.size() ? reshaped(x, shape) : apply(Broadcast{&shape}, x);
 }
 
 Tensor detail::sum_to(Tensor x, const Shape& shape) {
-    if (x.shape() == shape) return x;
-    // One run of adjacent axes at a time, which never needs a transpose.
-    const auto repeated = [&](int axis) {
-        const int own = axis - (x.rank() - shape.rank());
-        return own < 0 || shape[own] == 1;
-    };
-    for (int first = 0; first < x.rank(); ++first) {
-        int last = first;
-        while (last < x.rank() && repeated(last)) ++last;
-        const auto [outer, length, inner] = split_at(x.shape(), first, last);
-        if (length != 1) {
-            Shape kept = x.shape();
-            for (int axis = first; axis < last; ++axis) kept[axis] = 1;
-            x = with_shape(sum(with_shape(std::move(x), {outer, length, inner}), 1), kept);
-        }
-        first = last;
-    }
-    return with_shape(std::move(x), shape);
+    const AxisSet repeated = repeated_axes(shape, x.shape());
+    return reshaped(sum_repeats(std::move(x), repeated), shape);
 }
 
 Tensor concat(std::span<const Tensor> parts, Index axis) {
     if (parts.empty()) fail("concat: expected at least one tensor, got none");
-    const int along = resolve_axis("concat", axis, parts[0].shape());
-    Tensor y = uninitialised(joined_shape("concat", parts, along), parts[0].dtype());
-    const auto [outer, length, inner] = split_at(y.shape(), along, along + 1);
-    const Index step = inner * static_cast<Index>(element_bytes(y.dtype()));
-
-    PoolVector<Operand> operands;
-    PoolVector<Index> bounds{0};
-    for (const Tensor& part : parts) {
-        const Index bytes = part.shape(along) * step;
-        for (Index i = 0; i < outer && bytes != 0; ++i) {
-            std::memcpy(out<std::byte>(y) + (i * length + bounds.back()) * step, in<std::byte>(part) + i * bytes,
-                        bytes);
-        }
-        operands.push_back(operand(part));
-        bounds.push_back(bounds.back() + part.shape(along));
-    }
-    if (auto node = track_all("concat", y, operands)) {
-        node.rule([along, edges = std::move(bounds)](Backward& back, const Tensor& dy) {
-            for (std::size_t k = 0; k + 1 < edges.size(); ++k) {
-                if (back.needs(k)) back.add(k, slice(dy, along, edges[k], edges[k + 1]));
-            }
-        });
-    }
-    return y;
+    return apply(Concat{resolve_axis("concat", axis, parts[0].shape()), parts[0].dtype()}, Many<Tensor>{parts});
 }
 
 Tensor stack(std::span<const Tensor> parts, Index axis) {
@@ -185,15 +200,6 @@ Tensor stack(std::span<const Tensor> parts, Index axis) {
     return concat(layers, axis);
 }
 
-Tensor cast(const Tensor& x, DType dtype) {
-    if (x.dtype() == dtype) return x;
-    Tensor y = uninitialised(x.shape(), dtype);
-    convert(x.dtype(), in<void>(x), x.size(), dtype, out<void>(y));
-    if (!is_floating(dtype)) return y;
-    if (auto node = track("cast", y, x)) {
-        node.rule([from = x.dtype()](Backward& back, const Tensor& dy) { back.add(0, cast(dy, from)); });
-    }
-    return y;
-}
+Tensor cast(const Tensor& x, DType dtype) { return x.dtype() == dtype ? x : apply(Cast{x.dtype(), dtype}, x); }
 
 }  // namespace ebb

@@ -3,9 +3,10 @@
 #include <limits>
 
 #include "ebb/core/create.hpp"
-#include "ebb/core/detail/track.hpp"
+#include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/math.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/reduction.hpp"
 #include "ops/tiles.hpp"
 
 namespace ebb {
@@ -14,15 +15,50 @@ using namespace detail;
 
 namespace {
 
+struct Compare {
+    static constexpr DType dtype = boolean;
+    const char* name;
+    Comparison comparison;
+    bool swapped;
+
+    void list(Attributes& attributes) const {
+        attributes.add("comparison", static_cast<int>(comparison)).add("swapped", swapped);
+    }
+    Shape shape(const Tensor& a, const Tensor& b) const { return broadcast_shapes(name, a.shape(), b.shape()); }
+    void compute(Tensor& y, const Tensor& a, const Tensor& b) const {
+        for_each_tile(y, {&a, &b}, 0.1, [&](Index count, void* to, const Tiles& tiles) {
+            tuned<MaskKernels>().compare(comparison, a.dtype(), count, to, tiles[swapped], tiles[!swapped]);
+        });
+    }
+};
+
+/// Its inputs are the two sides, and then the mask.
+struct Where {
+    static constexpr const char* name = "where";
+    Tensor condition = {};
+    std::array<AxisSet, 2> repeated{};
+
+    Shape shape(const Tensor& a, const Tensor& b, const Tensor& mask) const {
+        return broadcast_shapes(name, mask.shape(), broadcast_shapes(name, a.shape(), b.shape()));
+    }
+    void compute(Tensor& y, const Tensor& a, const Tensor& b, const Tensor& mask) const {
+        for_each_tile(y, {&mask, &a, &b}, 0.1, [&](Index count, void* to, const Tiles& tiles) {
+            tuned<MaskKernels>().choose(a.dtype(), count, to, tiles[0], tiles[1], tiles[2]);
+        });
+    }
+    void save(Needs, const Tensor& y, const Tensor& a, const Tensor& b, const Tensor& mask) {
+        condition = mask;
+        repeated = {repeated_axes(a.shape(), y.shape()), repeated_axes(b.shape(), y.shape())};
+    }
+    void backward(Backward& back, const Tensor& dy) const {
+        if (back.needs(0)) back.add(0, sum_repeats(where(condition, dy, 0), repeated[0]));
+        if (back.needs(1)) back.add(1, sum_repeats(where(condition, 0, dy), repeated[1]));
+    }
+};
+
 Tensor compared(const char* op, Comparison comparison, const Tensor& a, const Tensor& b, bool swapped) {
     const DType dtype = common_dtype(op, a, b);
-    const Shape shape = broadcast_shapes(op, a.shape(), b.shape());
-    const Tensor left = cast(stop_gradient(a), dtype), right = cast(stop_gradient(b), dtype);
-    Tensor y = uninitialised(shape, boolean);
-    for_each_tile(y, {&left, &right}, 0.1, [=](Index count, void* to, const Tiles& tiles) {
-        tuned<MaskKernels>().compare(comparison, dtype, count, to, tiles[swapped], tiles[!swapped]);
-    });
-    return y;
+    return apply(Compare{op, comparison, swapped}, cast(stop_gradient(a), dtype), cast(stop_gradient(b), dtype));
 }
 
 /// Integers are compared with a number in f64, since it need not be whole.
@@ -67,25 +103,14 @@ Tensor isfinite(const Tensor& x) { return (x < infinity) & (x > -infinity); }
 Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
     const DType dtype = common_dtype("where", a, b);
     if (a.dtype() != b.dtype()) return where(condition, cast(a, dtype), cast(b, dtype));
-    const Shape shape = broadcast_shapes("where", condition.shape(), broadcast_shapes("where", a.shape(), b.shape()));
-    Tensor y = uninitialised(shape, dtype);
-    for_each_tile(y, {&as_mask("where", condition), &a, &b}, 0.1, [=](Index count, void* to, const Tiles& tiles) {
-        tuned<MaskKernels>().choose(dtype, count, to, tiles[0], tiles[1], tiles[2]);
-    });
-    if (auto node = track("where", y, a, b)) {
-        node.rule([condition, a_shape = a.shape(), b_shape = b.shape()](Backward& back, const Tensor& dy) {
-            if (back.needs(0)) back.add(0, sum_to(where(condition, dy, 0), a_shape));
-            if (back.needs(1)) back.add(1, sum_to(where(condition, 0, dy), b_shape));
-        });
-    }
-    return y;
+    return apply(Where{}, a, b, as_mask("where", condition));
 }
 
 Tensor where(const Tensor& condition, const Tensor& a, const Real& b) {
-    return where(condition, a, number_beside("where", b, a));
+    return where(condition, a, number_beside("where", b, a.dtype()));
 }
 Tensor where(const Tensor& condition, const Real& a, const Tensor& b) {
-    return where(condition, number_beside("where", a, b), b);
+    return where(condition, number_beside("where", a, b.dtype()), b);
 }
 Tensor where(const Tensor& condition, const Real& a, const Real& b) { return where(condition, full({}, a), b); }
 

@@ -1,10 +1,7 @@
-#include "ebb/core/matmul.hpp"
-
 #include "ebb/core/detail/parallel.hpp"
-#include "ebb/core/detail/track.hpp"
 #include "ebb/core/layout.hpp"
 #include "kernels/gemm.hpp"
-#include "storage.hpp"
+#include "ops/product.hpp"
 
 namespace ebb {
 
@@ -12,57 +9,77 @@ using namespace detail;
 
 namespace {
 
-/// The last two axes of `x`, at position `batch` of the others.
-template <class T>
-Matrix<T> matrix_of(const Tensor& x, Index batch, bool transposed) {
-    const Matrix<T> matrix{in<T>(x) + batch * x.shape(-2) * x.shape(-1), x.shape(-1), 1};
-    return transposed ? matrix.transposed() : matrix;
-}
-
 Shape leading_axes(const Tensor& x) { return sub_shape(x.shape(), 0, x.rank() - 2); }
 
-Shape with_matrix(Shape leading, Index rows, Index columns) {
-    leading.push_back(rows);
-    leading.push_back(columns);
-    return leading;
+/// The product in the shape that NumPy gives it. `b` has the leading axes of `a`, or none.
+struct MatMul : FlatProduct {
+    Shape shape(const Tensor& left, const Tensor& right) const {
+        Shape result = sub_shape(left.shape(), 0, left.rank() - 1);
+        if (transposed.a) result[-1] = m;
+        if (right.rank() > 1) result.push_back(n);
+        return result;
+    }
+};
+
+[[gnu::noinline]] Tensor flat_product(FlatProduct sizes, const Tensor& a, const Tensor& b) {
+    return apply(std::move(sizes), a, b);
 }
 
-/// `matmul` of operands with two axes or more.
-Tensor batched_product(const Tensor& a, const Tensor& b) {
-    const Index m = a.shape(-2), k = a.shape(-1), n = b.shape(-1);
-    if (b.rank() == 2) {  // the batch is just more rows
-        const Index rows = split_at(a.shape(), 0, a.rank() - 1).length;
-        return with_shape(product(with_shape(a, {rows, k}), b), with_matrix(leading_axes(a), m, n));
-    }
-    const Shape leading = broadcast_shapes("matmul (leading axes)", leading_axes(a), leading_axes(b));
-    return product(broadcast_to(a, with_matrix(leading, m, k)), broadcast_to(b, with_matrix(leading, k, n)));
+/// `x` with these leading axes.
+Tensor repeated_over(Shape leading, const Tensor& x) {
+    leading.push_back(x.shape(-2));
+    leading.push_back(x.shape(-1));
+    return broadcast_to(x, leading);
 }
 
 }  // namespace
 
+void FlatProduct::list(Attributes& attributes) const {
+    attributes.add("sizes", Shape{batch, m, n, k}).add("transposed_a", transposed.a).add("transposed_b", transposed.b);
+}
+
+void FlatProduct::compute(Tensor& y, const Tensor& left, const Tensor& right, const Tensor* bias) const {
+    with_float_type(y.dtype(), [&]<class T>(T) {
+        const auto matrix = [](const Tensor& x, Index rows, Index columns, bool by_columns) {
+            return by_columns ? Matrix<T>{in<T>(x), 1, rows} : Matrix<T>{in<T>(x), columns, 1};
+        };
+        const Product<T> first{m,
+                               n,
+                               k,
+                               matrix(left, m, k, transposed.a),
+                               matrix(right, k, n, transposed.b),
+                               out<T>(y),
+                               n,
+                               bias != nullptr ? in<T>(*bias) : nullptr};
+        if (batch == 1) return gemm(first);
+        parallel_for(y.size() == 0 ? 0 : batch, static_cast<double>(m * n * k) / 50 + 20, [&](Index begin, Index end) {
+            for (Index i = begin; i < end; ++i) {
+                Product<T> one = first;
+                one.a.data += i * m * k;
+                one.b.data += i * k * n;
+                one.c += i * m * n;
+                gemm(one);
+            }
+        });
+    });
+}
+
+void FlatProduct::backward(Backward& back, const Tensor& dy) const {
+    const Transposed t = transposed;
+    if (back.needs(1)) {
+        back.add(1, t.b ? flat_product({batch, n, k, m, {true, t.a}}, dy, a)
+                        : flat_product({batch, k, n, m, {!t.a, false}}, a, dy));
+    }
+    if (back.needs(0)) {
+        back.add(0, t.a ? flat_product({batch, k, m, n, {t.b, true}}, b, dy)
+                        : flat_product({batch, m, k, n, {false, !t.b}}, dy, b));
+    }
+}
+
 Tensor detail::product(const Tensor& a, const Tensor& b, Transposed transposed) {
     const Index m = a.shape(transposed.a ? -1 : -2), k = a.shape(transposed.a ? -2 : -1);
-    const Index n = b.shape(transposed.b ? -2 : -1);
-    Tensor y = uninitialised(with_matrix(leading_axes(a), m, n), a.dtype());
-    if (y.size() != 0) {
-        with_float_type(a.dtype(), [&]<class T>(T) {
-            in<T>(a), in<T>(b);  // anything deferred runs here, not on the workers
-            parallel_for(y.size() / (m * n), static_cast<double>(m * n * k) / 50 + 20, [&](Index begin, Index end) {
-                for (Index i = begin; i < end; ++i) {
-                    gemm(Product<T>{m, n, k, matrix_of<T>(a, i, transposed.a), matrix_of<T>(b, i, transposed.b),
-                                    out<T>(y) + i * m * n, n});
-                }
-            });
-        });
-    }
-    if (auto node = track("matmul", y, a, b)) {
-        node.rule([left = node.needs(1) ? a : Tensor{}, right = node.needs(0) ? b : Tensor{}, t = transposed](
-                      Backward& back, const Tensor& dy) {
-            if (back.needs(0)) back.add(0, t.a ? product(right, dy, {t.b, true}) : product(dy, right, {false, !t.b}));
-            if (back.needs(1)) back.add(1, t.b ? product(dy, left, {true, t.a}) : product(left, dy, {!t.a, false}));
-        });
-    }
-    return y;
+    const Index batch = split_at(a.shape(), 0, a.rank() - 2).length, n = b.shape(transposed.b ? -2 : -1);
+    return apply(MatMul{{batch, m, n, k, transposed}}, a, b);
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
@@ -71,9 +88,13 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
     if (a.rank() == 0 || b.rank() == 0 || a.shape(-1) != b.shape(b.rank() == 1 ? -1 : -2)) {
         fail("matmul: expected shapes [..., m, k] and [..., k, n], got {} and {}", a.shape(), b.shape());
     }
-    Tensor y = batched_product(a.rank() == 1 ? unsqueeze(a, 0) : a, b.rank() == 1 ? unsqueeze(b, 1) : b);
-    if (a.rank() == 1) y = squeeze(std::move(y), -2);
-    return b.rank() == 1 ? squeeze(std::move(y), -1) : y;
+    if (b.rank() <= 2) {  // the batch is just more rows
+        const Index rows = split_at(a.shape(), 0, a.rank() - 1).length;
+        return apply(MatMul{{1, rows, b.rank() == 1 ? 1 : b.shape(1), b.shape(0)}}, a, b);
+    }
+    if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), -2);
+    const Shape leading = broadcast_shapes("matmul (leading axes)", leading_axes(a), leading_axes(b));
+    return product(repeated_over(leading, a), repeated_over(leading, b));
 }
 
 }  // namespace ebb

@@ -3,16 +3,17 @@
 #include "ops/matrix.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "ebb/core/create.hpp"
-#include "ebb/core/detail/track.hpp"
+#include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/matmul.hpp"
 #include "ebb/core/reduce.hpp"
 
 namespace ebb {
 
-using detail::Backward;
+using detail::apply, detail::Attributes, detail::Backward;
 
 namespace detail {
 
@@ -51,48 +52,46 @@ void copy_spaced(const Tensor& from, Index from_step, Tensor& to, Index to_step,
     });
 }
 
-Tensor on_diagonal(const Tensor& x, Index rows, Index columns);
+/// The diagonal of a matrix [rows, columns]; or, `embedding`, that matrix from its diagonal.
+struct Diagonal {
+    static constexpr const char* name = "diag";
+    Index rows, columns;
+    bool embedding;
 
-Tensor diagonal_of(const Tensor& a) {
-    const Index rows = a.shape(0), columns = a.shape(1);
-    Tensor y = detail::uninitialised({std::min(rows, columns)}, a.dtype());
-    copy_spaced(a, columns + 1, y, 1, y.size());
-    if (auto node = detail::track("diag", y, a)) {
-        node.rule([rows, columns](Backward& back, const Tensor& dy) { back.add(0, on_diagonal(dy, rows, columns)); });
+    Shape shape(const Tensor&) const { return embedding ? Shape{rows, columns} : Shape{std::min(rows, columns)}; }
+    void compute(Tensor& y, const Tensor& x) const {
+        if (!embedding) return copy_spaced(x, columns + 1, y, 1, y.size());
+        std::memset(detail::out<void>(y), 0, detail::byte_count(detail::storage_of(y)));
+        copy_spaced(x, 1, y, columns + 1, x.size());
     }
-    return y;
-}
-
-Tensor on_diagonal(const Tensor& x, Index rows, Index columns) {
-    Tensor y = zeros({rows, columns}, x.dtype());
-    detail::writable_data(y);
-    copy_spaced(x, 1, y, columns + 1, x.size());
-    if (auto node = detail::track("diag", y, x)) {
-        node.rule([](Backward& back, const Tensor& dy) { back.add(0, diagonal_of(dy)); });
+    void backward(Backward& back, const Tensor& dy) const {
+        back.add(0, apply(Diagonal{rows, columns, !embedding}, dy));
     }
-    return y;
-}
+};
 
-Tensor triangle_of(const Tensor& a, Index diagonal, bool upper) {
-    const char* op = upper ? "triu" : "tril";
-    if (a.rank() < 2) detail::fail("{}: expected a matrix, got shape {}", op, a.shape());
-    const Index rows = a.shape(-2), columns = a.shape(-1);
-    const Index edge = std::clamp(diagonal, -rows, columns) + (upper ? 0 : 1);
-    Tensor y = detail::uninitialised(a.shape(), a.dtype());
-    detail::with_type(a.dtype(), [&]<class T>(T) {
-        const T* from = detail::in<T>(a);
-        T* to = detail::out<T>(y);
-        for (Index line = 0; line * columns < a.size(); ++line, from += columns, to += columns) {
+Tensor diagonal_of(const Tensor& a) { return apply(Diagonal{a.shape(0), a.shape(1), false}, a); }
+
+struct KeepTriangle {
+    const char* name;
+    Index diagonal;
+    bool upper;
+
+    void list(Attributes& attributes) const { attributes.add("diagonal", diagonal); }
+    void compute(Tensor& y, const Tensor& a) const {
+        if (a.rank() < 2) detail::fail("{}: expected a matrix, got shape {}", name, a.shape());
+        const Index rows = a.shape(-2), columns = a.shape(-1);
+        const Index edge = std::clamp(diagonal, -rows, columns) + (upper ? 0 : 1);
+        std::memset(detail::out<void>(y), 0, detail::byte_count(detail::storage_of(y)));
+        for (Index line = 0; line * columns < a.size(); ++line) {
             const Index cut = std::clamp<Index>(line % rows + edge, 0, columns);
-            const Index begin = upper ? cut : 0, end = upper ? columns : cut;
-            for (Index i = 0; i < columns; ++i) to[i] = i >= begin && i < end ? from[i] : T{};
+            const Index begin = line * columns + (upper ? cut : 0), count = upper ? columns - cut : cut;
+            std::memcpy(detail::advanced(detail::out<void>(y), a.dtype(), begin),
+                        detail::advanced(detail::in<void>(a), a.dtype(), begin),
+                        count * detail::element_bytes(a.dtype()));
         }
-    });
-    if (auto node = detail::track(op, y, a)) {
-        node.rule([=](Backward& back, const Tensor& dy) { back.add(0, triangle_of(dy, diagonal, upper)); });
     }
-    return y;
-}
+    void backward(Backward& back, const Tensor& dy) const { back.add(0, apply(*this, dy)); }
+};
 
 }  // namespace
 
@@ -108,7 +107,7 @@ Tensor outer(const Tensor& a, const Tensor& b) {
 }
 
 Tensor diag(const Tensor& x) {
-    if (x.rank() == 1) return on_diagonal(x, x.size(), x.size());
+    if (x.rank() == 1) return apply(Diagonal{x.size(), x.size(), true}, x);
     if (x.rank() != 2) detail::fail("diag: expected a vector or a matrix, got shape {}", x.shape());
     return diagonal_of(x);
 }
@@ -118,7 +117,7 @@ Real trace(const Tensor& a) {
     return sum(diagonal_of(a));
 }
 
-Tensor tril(const Tensor& a, Index diagonal) { return triangle_of(a, diagonal, false); }
-Tensor triu(const Tensor& a, Index diagonal) { return triangle_of(a, diagonal, true); }
+Tensor tril(const Tensor& a, Index diagonal) { return apply(KeepTriangle{"tril", diagonal, false}, a); }
+Tensor triu(const Tensor& a, Index diagonal) { return apply(KeepTriangle{"triu", diagonal, true}, a); }
 
 }  // namespace ebb

@@ -1,68 +1,78 @@
 #include "kernels/pooling.hpp"
 
-#include "ebb/core/detail/track.hpp"
-#include "ebb/core/detail/windows.hpp"
+#include <optional>
+
+#include "ops/windows.hpp"
 
 namespace ebb::detail {
 namespace {
 
-Pooling pooling_of(const Tensor& x, const Window& window) {
-    const Size2d input(x.shape(-2), x.shape(-1));
-    return {window, input, window.places(input), x.size() / input.area()};
-}
+/// A linear map from the planes of the input to those of the output, or its adjoint.
+struct Pool {
+    const char* name;
+    Pooling pooling;
+    bool adjoint = false;
 
-/// A tensor like `x` whose planes have the size `plane`.
-Tensor resized(const Tensor& x, Size2d plane) {
-    Shape shape = x.shape();
-    shape[-2] = plane.height;
-    shape[-1] = plane.width;
-    return uninitialised(shape, x.dtype());
-}
-
-/// The elements of `from` at the winners' positions, or the adjoint of that.
-Tensor by_winners(const Pooling& pooling, const Tensor& winners, bool adjoint, const Tensor& from) {
-    Tensor to = resized(from, adjoint ? pooling.input : pooling.output);
-    with_float_type(from.dtype(), [&]<class T>(T) {
-        const auto& kernels = tuned<PoolingKernels<T>>();
-        (adjoint ? kernels.place : kernels.pick)(pooling, in<T>(winners), in<T>(from), out<T>(to));
-    });
-    if (auto node = track("max_pool's adjoint", to, from)) {
-        node.rule([=](Backward& back, const Tensor& dy) { back.add(0, by_winners(pooling, winners, !adjoint, dy)); });
+    Pool(const char* op, const Tensor& x, const Window& window)
+        : name(op), pooling{window, {x.shape(-2), x.shape(-1)}, 0, 0} {
+        pooling.output = window.places(pooling.input);
+        pooling.planes = x.size() / pooling.input.area();
     }
-    return to;
+
+    void list(Attributes& attributes) const { list_window(pooling.window, attributes.add("adjoint", adjoint)); }
+    Shape shape(const Tensor& x) const {
+        const Size2d plane = adjoint ? pooling.input : pooling.output;
+        Shape result = x.shape();
+        result[-2] = plane.height;
+        result[-1] = plane.width;
+        return result;
+    }
+};
+
+template <class Op>
+Tensor adjoint_of(Op op, const Tensor& dy) {
+    op.adjoint = !op.adjoint;
+    return apply(std::move(op), dy);
 }
 
-Tensor by_means(const Pooling& pooling, bool adjoint, const Tensor& from) {
-    Tensor to = resized(from, adjoint ? pooling.input : pooling.output);
-    with_float_type(from.dtype(), [&]<class T>(T) {
-        const auto& kernels = tuned<PoolingKernels<T>>();
-        (adjoint ? kernels.share_out : kernels.average)(pooling, in<T>(from), out<T>(to));
-    });
-    if (auto node = track(adjoint ? "mean_pool's adjoint" : "mean_pool", to, from)) {
-        node.rule([=](Backward& back, const Tensor& dy) { back.add(0, by_means(pooling, !adjoint, dy)); });
+/// It finds its winners when it first runs on a tracked tensor. From then on it is linear.
+struct MaxPool : Pool {
+    using Pool::Pool;
+    std::optional<Tensor> winners;
+
+    void compute(Tensor& y, const Tensor& x) {
+        with_float_type(x.dtype(), [&]<class T>(T) {
+            const auto& kernels = tuned<PoolingKernels<T>>();
+            if (winners) return (adjoint ? kernels.place : kernels.pick)(pooling, in<T>(*winners), in<T>(x), out<T>(y));
+            if (is_tracked(x)) winners = uninitialised_like(y, y.dtype());
+            kernels.find_maxima(pooling, in<T>(x), out<T>(y), winners ? out<T>(*winners) : nullptr);
+        });
     }
-    return to;
-}
+    void backward(Backward& back, const Tensor& dy) const { back.add(0, adjoint_of(*this, dy)); }
+};
+
+struct MeanPool : Pool {
+    using Pool::Pool;
+
+    void compute(Tensor& y, const Tensor& x) const {
+        with_float_type(x.dtype(), [&]<class T>(T) {
+            const auto& kernels = tuned<PoolingKernels<T>>();
+            (adjoint ? kernels.share_out : kernels.average)(pooling, in<T>(x), out<T>(y));
+        });
+    }
+    void backward(Backward& back, const Tensor& dy) const { back.add(0, adjoint_of(*this, dy)); }
+};
 
 }  // namespace
 
 Tensor max_pool(const Tensor& x, const Window& window) {
-    const Pooling pooling = pooling_of(x, window);
     // A window may reach into padding as large as the image, and its positions must still fit a winner.
-    if (pooling.input.area() > Index{1} << 28)
+    if (x.shape(-2) * x.shape(-1) > Index{1} << 28) {
         fail("max_pool: expected at most 2^28 pixels, got the shape {}", x.shape());
-    Tensor y = resized(x, pooling.output);
-    const bool tracked = is_tracked(x);
-    Tensor winners = tracked ? resized(x, pooling.output) : Tensor{};
-    with_float_type(x.dtype(), [&]<class T>(T) {
-        tuned<PoolingKernels<T>>().find_maxima(pooling, in<T>(x), out<T>(y), tracked ? out<T>(winners) : nullptr);
-    });
-    if (auto node = track("max_pool", y, x)) {
-        node.rule([=](Backward& back, const Tensor& dy) { back.add(0, by_winners(pooling, winners, true, dy)); });
     }
-    return y;
+    return apply(MaxPool("max_pool", x, window), x);
 }
 
-Tensor mean_pool(const Tensor& x, const Window& window) { return by_means(pooling_of(x, window), false, x); }
+Tensor mean_pool(const Tensor& x, const Window& window) { return apply(MeanPool("mean_pool", x, window), x); }
 
 }  // namespace ebb::detail

@@ -1,11 +1,9 @@
 #include "kernels/softmax.hpp"
 
 #include "ebb/core/create.hpp"
-#include "ebb/core/detail/track.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/reduce.hpp"
 #include "ops/reduction.hpp"
-#include "storage.hpp"
 
 namespace ebb {
 
@@ -13,67 +11,85 @@ using namespace detail;
 
 namespace {
 
-AxisSplit lines_along(const char* op, const Tensor& x, Index axis) {
-    require_floating(op, x);
-    const int along = resolve_axis(op, axis, x.shape());
-    return split_at(x.shape(), along, along + 1);
-}
+struct Softmax : AxisRange {
+    const char* name = "softmax";
+    bool logarithmic = false;
+    /// A line without a finite largest element gives zeros, and not NaNs, as the slopes of `logsumexp` do.
+    bool as_slopes = false;
+    Tensor y = {};
 
-Tensor as_lines(const Tensor& x, AxisSplit split) { return with_shape(x, {split.outer, split.length, split.inner}); }
-
-Tensor normalised(const Tensor& x, AxisSplit split, bool logarithmic, const Tensor* weights = nullptr) {
-    Tensor y = uninitialised(x.shape(), x.dtype());
-    with_float_type(x.dtype(), [&]<class T>(T) {
-        const auto& kernels = tuned<SoftmaxKernels<T>>();
-        logarithmic ? kernels.log_softmax(in<T>(x), split, out<T>(y))
-                    : kernels.softmax(in<T>(x), split, weights != nullptr ? in<T>(*weights) : nullptr, out<T>(y));
-    });
-    if (auto node = track(logarithmic ? "log_softmax" : "softmax", y, x)) {
-        node.rule([=](Backward& back, const Tensor& adjoint) {
-            if (Backward::recording()) {
-                const Tensor p = as_lines(logarithmic ? exp(y) : y, split), dy = as_lines(adjoint, split);
-                const Tensor own = logarithmic ? dy : strong_product(dy, p);
-                return back.add(0, own - strong_product(p, sum(own, 1, {.keep_dims = true})));
-            }
-            Tensor dx = uninitialised(y.shape(), y.dtype());
-            with_float_type(y.dtype(), [&]<class T>(T) {
-                const auto& kernels = tuned<SoftmaxKernels<T>>();
-                (logarithmic ? kernels.log_softmax_adjoint : kernels.softmax_adjoint)(in<T>(y), in<T>(adjoint), split,
-                                                                                      out<T>(dx));
-            });
-            back.add(0, std::move(dx));
+    void compute(Tensor& result, const Tensor& x) const {
+        require_floating(name, x);
+        const AxisSplit lines = split(x);
+        with_float_type(x.dtype(), [&]<class T>(T) {
+            const auto& kernels = tuned<SoftmaxKernels<T>>();
+            if (logarithmic) return kernels.log_softmax(in<T>(x), lines, out<T>(result));
+            const PoolVector<T> units(as_slopes ? lines.outer * lines.inner : 0, 1);
+            kernels.softmax(in<T>(x), lines, units.empty() ? nullptr : units.data(), out<T>(result));
         });
     }
-    return y;
-}
+    void save(Needs, const Tensor& result, const Tensor&) { y = result; }
 
-Tensor logsumexp_of(const AxisReduction& reduction) {
-    const Tensor& x = reduction.input;
-    const AxisSplit split = reduction.split;
-    require_floating("logsumexp", x);
-    Tensor y = uninitialised(reduction.result_shape, x.dtype());
-    with_float_type(x.dtype(), [&]<class T>(T) { tuned<SoftmaxKernels<T>>().logsumexp(in<T>(x), split, out<T>(y)); });
-    if (auto node = track("logsumexp", y, x)) {
-        node.rule([=](Backward& back, const Tensor& dy) {
-            if (!Backward::recording()) return back.add(0, normalised(x, split, false, &dy));
-            const Tensor unit = ones(dy.shape(), dy.dtype()), p = as_lines(normalised(x, split, false, &unit), split);
-            back.add(0, strong_product(with_shape(dy, {split.outer, 1, split.inner}), p));
+    void backward(Backward& back, const Tensor& dy) const {
+        Tensor dx = is_unique(dy) ? stop_gradient(dy) : uninitialised_like(y, y.dtype());
+        with_float_type(y.dtype(), [&]<class T>(T) {
+            const auto& kernels = tuned<SoftmaxKernels<T>>();
+            (logarithmic ? kernels.log_softmax_adjoint : kernels.softmax_adjoint)(in<T>(y), in<T>(dy), split(y),
+                                                                                  out<T>(dx));
         });
+        back.add(0, std::move(dx));
     }
-    return y;
-}
+    void backward_in_ops(Backward& back, const Tensor& adjoint) const {
+        const Tensor p = as_lines(logarithmic ? exp(y) : y, split(y)), dy = as_lines(adjoint, split(y));
+        const Tensor own = logarithmic ? dy : strong_product(dy, p);
+        back.add(0, own - strong_product(p, sum(own, 1, {.keep_dims = true})));
+    }
+};
+
+struct LogSumExp : AxisRange {
+    static constexpr const char* name = "logsumexp";
+    AxisSplit lines = {};
+    Tensor x = {};
+
+    Shape shape(const Tensor& input) const {
+        require_floating(name, input);
+        return reduced(input);
+    }
+    void compute(Tensor& y, const Tensor& input) {
+        lines = split(input);
+        with_float_type(y.dtype(),
+                        [&]<class T>(T) { tuned<SoftmaxKernels<T>>().logsumexp(in<T>(input), lines, out<T>(y)); });
+    }
+    // Not the result, which at a large magnitude has rounded away what the slopes depend on.
+    void save(Needs, const Tensor&, const Tensor& input) { x = input; }
+
+    void backward(Backward& back, const Tensor& dy) const {
+        Tensor dx = uninitialised_like(x, x.dtype());
+        with_float_type(
+            x.dtype(), [&]<class T>(T) { tuned<SoftmaxKernels<T>>().softmax(in<T>(x), lines, in<T>(dy), out<T>(dx)); });
+        back.add(0, std::move(dx));
+    }
+    void backward_in_ops(Backward& back, const Tensor& dy) const {
+        const Tensor slopes = apply(Softmax{{first, last}, "softmax", false, true}, x);
+        back.add(0, strong_product(beside_lines(dy, lines), as_lines(slopes, lines)));
+    }
+};
+
+Tensor logsumexp_along(const Tensor& x, AxisRange axes) { return apply(LogSumExp{axes}, x); }
 
 }  // namespace
 
-Real logsumexp(const Tensor& x) { return logsumexp_of(AxisReduction(x))(); }
+Real logsumexp(const Tensor& x) { return logsumexp_along(x, all_axes(x))(); }
 Tensor logsumexp(const Tensor& x, const Axes& axes, ReduceOptions options) {
-    return logsumexp_of({"logsumexp", x, axes, options.keep_dims});
+    return reduce_over("logsumexp", x, axes, options.keep_dims, &logsumexp_along);
 }
 
 Tensor softmax(const Tensor& x) { return softmax(x, -1); }
-Tensor softmax(const Tensor& x, Index axis) { return normalised(x, lines_along("softmax", x, axis), false); }
+Tensor softmax(const Tensor& x, Index axis) { return apply(Softmax{one_axis("softmax", x, axis)}, x); }
 
 Tensor log_softmax(const Tensor& x) { return log_softmax(x, -1); }
-Tensor log_softmax(const Tensor& x, Index axis) { return normalised(x, lines_along("log_softmax", x, axis), true); }
+Tensor log_softmax(const Tensor& x, Index axis) {
+    return apply(Softmax{one_axis("log_softmax", x, axis), "log_softmax", true}, x);
+}
 
 }  // namespace ebb

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "ebb/core/create.hpp"
+#include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/detail/pool.hpp"
-#include "ebb/core/detail/track.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/matmul.hpp"
 #include "kernels/factorise.hpp"
@@ -60,25 +60,35 @@ void require_nonzero_diagonal(const char* op, const Tensor& a) {
     }
 }
 
-Tensor substitute(const Tensor& a, const Tensor& b, TriangularOptions options) {
-    const Index n = a.shape(-1), columns = columns_in(b, a);
-    Tensor x = uninitialised(b.shape(), f64);
-    for (Index which = 0, at = 0; at < b.size(); ++which, at += n * columns) {
-        const Triangle triangle{in<double>(a) + which * n * n, n, options.upper, options.transposed};
-        tuned<TriangularKernels>().solve(triangle, in<double>(b) + at, out<double>(x) + at, columns);
+/// Its inputs are the right-hand side and the triangle.
+struct SolveTriangular {
+    static constexpr const char* name = "solve_triangular";
+    TriangularOptions options;
+    Tensor a = {}, x = {};
+
+    void list(Attributes& attributes) const {
+        attributes.add("upper", options.upper).add("transposed", options.transposed);
     }
-    if (auto node = track("solve_triangular", x, a, b)) {
-        node.rule([a, x = node.needs(0) ? x : Tensor{}, options](Backward& back, const Tensor& dx) {
-            Tensor db = substitute(a, dx, {.upper = options.upper, .transposed = !options.transposed});
-            if (back.needs(0)) {
-                const Tensor da = matrix_adjoint(a, x, db, options.transposed);
-                back.add(0, options.upper ? triu(da) : tril(da));
-            }
-            back.add(1, std::move(db));
-        });
+    void compute(Tensor& solution, const Tensor& b, const Tensor& matrix) const {
+        const Index n = matrix.shape(-1), columns = columns_in(b, matrix);
+        for (Index which = 0, at = 0; at < b.size(); ++which, at += n * columns) {
+            const Triangle triangle{in<double>(matrix) + which * n * n, n, options.upper, options.transposed};
+            tuned<TriangularKernels>().solve(triangle, in<double>(b) + at, out<double>(solution) + at, columns);
+        }
     }
-    return x;
-}
+    void save(Needs needs, const Tensor& solution, const Tensor&, const Tensor& matrix) {
+        a = matrix;
+        if (needs(1)) x = solution;
+    }
+    void backward(Backward& back, const Tensor& dx) const {
+        Tensor db = apply(SolveTriangular{{.upper = options.upper, .transposed = !options.transposed}}, dx, a);
+        if (back.needs(1)) {
+            const Tensor da = matrix_adjoint(a, x, db, options.transposed);
+            back.add(1, options.upper ? triu(da) : tril(da));
+        }
+        back.add(0, std::move(db));
+    }
+};
 
 /// An f64 matrix, or a batch, with its LU factors. Only the matrix is ever tracked.
 struct Factorised {
@@ -124,49 +134,72 @@ Tensor substitute_twice(const Factorised& lu, const Tensor& b, bool transposed) 
     return x;
 }
 
-Tensor solve_factorised(const Factorised& lu, const Tensor& b, bool transposed) {
-    Tensor x = substitute_twice(lu, b, transposed);
-    if (auto node = track("solve", x, lu.matrix, b)) {
-        node.rule([lu, x, transposed](Backward& back, const Tensor& dx) {
-            Tensor db = solve_factorised(lu, dx, !transposed);
-            if (back.needs(0)) back.add(0, matrix_adjoint(lu.matrix, x, db, transposed));
-            back.add(1, std::move(db));
-        });
+// The ops below have the matrix of `lu` as their first input.
+
+struct Solve {
+    static constexpr const char* name = "solve";
+    Factorised lu;
+    bool transposed;
+    Tensor x = {};
+
+    void list(Attributes& attributes) const { attributes.add("transposed", transposed); }
+    Tensor result(const Tensor&, const Tensor& b) const { return substitute_twice(lu, b, transposed); }
+    void save(Needs, const Tensor& solution, const Tensor&, const Tensor&) { x = solution; }
+    void backward(Backward& back, const Tensor& dx) const {
+        Tensor db = apply(Solve{lu, !transposed}, lu.matrix, dx);
+        if (back.needs(0)) back.add(0, matrix_adjoint(lu.matrix, x, db, transposed));
+        back.add(1, std::move(db));
     }
-    return x;
+};
+
+struct Invert {
+    static constexpr const char* name = "inverse";
+    const Factorised* lu;  ///< Valid only until the op has run.
+    Tensor y = {};
+
+    Tensor result(const Tensor& a) const {
+        return substitute_twice(*lu, broadcast_to(eye(a.shape(-1), f64), a.shape()), false);
+    }
+    void save(Needs, const Tensor& inverse, const Tensor&) { y = inverse; }
+    void backward(Backward& back, const Tensor& dy) const {
+        back.add(0, -product(product(y, dy, {.a = true}), y, {.b = true}));
+    }
+};
+
+Tensor invert_factorised(const Factorised& lu) { return apply(Invert{&lu}, lu.matrix); }
+
+/// The pivots of matrix `which`, combined by `step` from `start`.
+double fold_pivots(const Factorised& lu, Index which, double start, double (*step)(double, double)) {
+    const Index n = lu.matrix.shape(-1);
+    for (Index i = 0; i < n; ++i) start = step(start, in<double>(lu.factors)[(which * n + i) * n + i]);
+    return start;
 }
 
-Tensor invert_factorised(const Factorised& lu) {
-    Tensor y = substitute_twice(lu, broadcast_to(eye(lu.matrix.shape(-1), f64), lu.matrix.shape()), false);
-    if (auto node = track("inverse", y, lu.matrix)) {
-        node.rule([y](Backward& back, const Tensor& dy) {
-            back.add(0, -product(product(y, dy, {.a = true}), y, {.b = true}));
-        });
+struct LogAbsDeterminant {
+    const char* name;
+    Factorised lu;
+
+    Shape shape(const Tensor& a) const { return batch_shape(a); }
+    void compute(Tensor& y, const Tensor&) const {
+        for (Index which = 0; which < y.size(); ++which) {
+            out<double>(y)[which] =
+                fold_pivots(lu, which, 0, [](double total, double pivot) { return total + std::log(std::abs(pivot)); });
+        }
     }
-    return y;
-}
+    void backward(Backward& back, const Tensor& dy) const {
+        back.add(0, unsqueeze(unsqueeze(dy, dy.rank()), dy.rank()) * transpose(invert_factorised(lu)));
+    }
+};
 
 SignedLogdet signed_logdet(const char* op, const Tensor& a) {
-    const auto [count, n] = square_matrices(op, a);
+    square_matrices(op, a);
     const Factorised lu = factorise(op, cast(a, f64));
-    Tensor signs = uninitialised(batch_shape(a), f64), log_abs = uninitialised(batch_shape(a), f64);
-    for (Index which = 0; which < count; ++which) {
-        double direction = in<double>(lu.permutation_sign)[which], total = 0;
-        for (Index i = 0; i < n; ++i) {
-            const double pivot = in<double>(lu.factors)[(which * n + i) * n + i];
-            direction *= sign(pivot);
-            total += std::log(std::abs(pivot));
-        }
-        out<double>(signs)[which] = direction;
-        out<double>(log_abs)[which] = total;
+    Tensor signs = uninitialised(batch_shape(a), f64);
+    for (Index which = 0; which < signs.size(); ++which) {
+        out<double>(signs)[which] = fold_pivots(lu, which, in<double>(lu.permutation_sign)[which],
+                                                [](double direction, double pivot) { return direction * sign(pivot); });
     }
-    if (auto node = track(op, log_abs, lu.matrix)) {
-        node.rule([lu](Backward& back, const Tensor& dy) {
-            const Tensor weight = unsqueeze(unsqueeze(dy, dy.rank()), dy.rank());
-            back.add(0, weight * transpose(invert_factorised(lu)));
-        });
-    }
-    return {signs, log_abs};
+    return {signs, apply(LogAbsDeterminant{op, lu}, lu.matrix)};
 }
 
 }  // namespace
@@ -174,13 +207,13 @@ SignedLogdet signed_logdet(const char* op, const Tensor& a) {
 Tensor solve_triangular(const Tensor& a, const Tensor& b, TriangularOptions options) {
     return solve_system("solve_triangular", a, b, [options](const Tensor& matrix, const Tensor& right) {
         require_nonzero_diagonal("solve_triangular", matrix);
-        return substitute(matrix, right, options);
+        return apply(SolveTriangular{options}, right, matrix);
     });
 }
 
 Tensor solve(const Tensor& a, const Tensor& b) {
     return solve_system("solve", a, b, [](const Tensor& matrix, const Tensor& right) {
-        return solve_factorised(factorise("solve", matrix), right, false);
+        return apply(Solve{factorise("solve", matrix), false}, matrix, right);
     });
 }
 

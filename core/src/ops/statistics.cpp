@@ -1,14 +1,13 @@
-// Reductions made of other ops, which gives them their derivatives of every order.
+// Reductions made of other ops.
 
 #include <limits>
 
 #include "ebb/core/create.hpp"
-#include "ebb/core/detail/track.hpp"
+#include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/indexing.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/reduce.hpp"
 #include "ops/reduction.hpp"
-#include "storage.hpp"
 
 namespace ebb {
 
@@ -18,12 +17,13 @@ namespace {
 
 constexpr ReduceOptions keep{.keep_dims = true};
 
-/// Runs `reduce` on the input as [outer, length, inner], for a result of outer times inner elements.
+/// Makes `reduce`, which takes [outer, length, inner] and gives outer times inner elements, a reduction of any range.
 template <class Reduce>
-Tensor along_middle(const char* op, const AxisReduction& reduction, Reduce reduce) {
-    require_floating(op, reduction.input);
-    const auto [outer, length, inner] = reduction.split;
-    return with_shape(reduce(with_shape(reduction.input, {outer, length, inner})), reduction.result_shape);
+auto along_middle(const char* op, Reduce reduce) {
+    return [=](const Tensor& x, AxisRange range) {
+        require_floating(op, x);
+        return reshaped(reduce(as_lines(x, range.split(x))), range.reduced(x));
+    };
 }
 
 /// Multiplies halves together. Nothing is divided, so zeros need no special case.
@@ -37,51 +37,77 @@ Tensor product_of(Tensor x) {
     return x;
 }
 
-/// The largest element as a constant, or `otherwise` where that is not finite.
-Tensor finite_max(const Tensor& x, Index axis, double otherwise) {
-    if (x.shape(axis) == 0) return sum(stop_gradient(x), axis, keep) + otherwise;
-    Tensor largest = max(stop_gradient(x), axis, keep);
-    with_float_type(x.dtype(), [&]<class T>(T) {
-        for (T& element : largest.mutable_data<T>())
-            element = std::isfinite(element) ? element : static_cast<T>(otherwise);
-    });
-    return largest;
-}
-
-Tensor norm_of(const Tensor& x) {
+/// The norm of each line, as [outer, 1, inner], in ops.
+Tensor norm_in_ops(const Tensor& x) {
     // Squares may overflow or lose their low bits; only then is the scaling worth its passes.
-    const bool narrow = x.dtype() == f32;
-    Tensor squares;
     if (!nan_check_on.load(std::memory_order_relaxed)) {
-        squares = sum(square(x), 1);
-        if (all_true((squares > (narrow ? 1e-25 : 1e-280)) & isfinite(squares))) return sqrt(squares);
+        const Tensor squares = sum(square(x), 1, keep);
+        if (all_true((squares > (x.dtype() == f32 ? 1e-25 : 1e-280)) & isfinite(squares))) return sqrt(squares);
     }
-    const Tensor largest = finite_max(abs(stop_gradient(x)), 1, 1), scale = where(largest == 0, 1, largest);
+    if (x.shape(1) == 0) return sum(x, 1, keep);
+    const Tensor largest = max(abs(x), 1, keep), scale = where(isfinite(largest) & (largest != 0), largest, 1);
     return sqrt(sum(square(x / scale), 1, keep)) * scale;
 }
 
-Tensor variance_of(const AxisReduction& reduction, double correction) {
-    const double freedom = std::max(0.0, static_cast<double>(reduction.split.length) - correction);
-    return along_middle("variance", reduction,
-                        [&](const Tensor& x) { return sum(square(x - mean(x, 1, keep)), 1) / freedom; });
+/// Zeros whose slope in `x` is NaN where `mask` holds, and else zero.
+struct Kink {
+    static constexpr const char* name = "norm";
+    Tensor mask;
+
+    Tensor result(const Tensor& x) const { return zeros_like(x); }
+    void backward(Backward& back, const Tensor& dy) const {
+        const Tensor not_a_number = full({}, std::numeric_limits<double>::quiet_NaN(), dy.dtype());
+        back.add(0, strong_product(dy, where(mask, not_a_number, 0)));
+    }
+};
+
+struct Norm {
+    static constexpr const char* name = "norm";
+    Tensor x = {}, y = {};
+
+    Tensor result(const Tensor& lines) const { return norm_in_ops(stop_gradient(lines)); }
+    void save(Needs, const Tensor& norms, const Tensor& lines) {
+        x = lines;
+        y = norms;
+    }
+
+    /// At the origin the slope is taken to be zero.
+    Tensor slopes(const Tensor& dy) const { return strong_product(dy, x / where(y == 0, 1, y)); }
+    void backward(Backward& back, const Tensor& dy) const { back.add(0, slopes(dy)); }
+
+    /// That zero would pass for a second derivative of zero, even of `square(norm(x))`. Only a line that is masked out
+    /// by a constant has one.
+    void backward_in_ops(Backward& back, const Tensor& dy) const {
+        const Tensor at_origin = is_tracked(dy) ? y == 0 : (y == 0) & (dy != 0);
+        back.add(0, is_tracked(x) && any_true(at_origin) ? slopes(dy) + apply(Kink{at_origin}, x) : slopes(dy));
+    }
+};
+
+Tensor norm_of(const Tensor& x) { return apply(Norm{}, x); }
+
+auto variance_with(double correction) {
+    return along_middle("variance", [=](const Tensor& x) {
+        const double freedom = std::max(0.0, static_cast<double>(x.shape(1)) - correction);
+        return sum(square(x - mean(x, 1, keep)), 1) / freedom;
+    });
 }
 
 }  // namespace
 
-Real prod(const Tensor& x) { return along_middle("prod", AxisReduction(x), product_of)(); }
+Real prod(const Tensor& x) { return along_middle("prod", product_of)(x, all_axes(x))(); }
 Tensor prod(const Tensor& x, const Axes& axes, ReduceOptions options) {
-    return along_middle("prod", {"prod", x, axes, options.keep_dims}, product_of);
+    return reduce_over("prod", x, axes, options.keep_dims, along_middle("prod", product_of));
 }
 
-Real norm(const Tensor& x) { return along_middle("norm", AxisReduction(x), norm_of)(); }
+Real norm(const Tensor& x) { return along_middle("norm", norm_of)(x, all_axes(x))(); }
 Tensor norm(const Tensor& x, const Axes& axes, ReduceOptions options) {
-    return along_middle("norm", {"norm", x, axes, options.keep_dims}, norm_of);
+    return reduce_over("norm", x, axes, options.keep_dims, along_middle("norm", norm_of));
 }
 
 Real variance(const Tensor& x) { return variance(x, VarianceOptions{}); }
-Real variance(const Tensor& x, VarianceOptions options) { return variance_of(AxisReduction(x), options.correction)(); }
+Real variance(const Tensor& x, VarianceOptions options) { return variance_with(options.correction)(x, all_axes(x))(); }
 Tensor detail::variance_over(const Tensor& x, const Axes& axes, VarianceOptions options) {
-    return variance_of({"variance", x, axes, options.keep_dims}, options.correction);
+    return reduce_over("variance", x, axes, options.keep_dims, variance_with(options.correction));
 }
 
 }  // namespace ebb

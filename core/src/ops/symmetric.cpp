@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "ebb/core/create.hpp"
-#include "ebb/core/detail/track.hpp"
+#include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/matmul.hpp"
 #include "ebb/core/reduce.hpp"
@@ -52,7 +52,8 @@ Tensor eigenvector_adjoint(const Eigensystem& system, const Tensor& adjoint, dou
     return symmetric_part(from_eigenbasis(system.vectors, where(coincide, 0, rotation)));
 }
 
-Eigensystem decompose(const Tensor& a, double resolution) {
+/// Of an f64 matrix, or a batch, as constants.
+Eigensystem decompose(const Tensor& a) {
     const auto [count, n] = square_matrices("eigh", a);
     Eigensystem system{uninitialised(sub_shape(a.shape(), 0, a.rank() - 1), f64), uninitialised(a.shape(), f64)};
     for (Index which = 0; which < count; ++which) {
@@ -62,61 +63,93 @@ Eigensystem decompose(const Tensor& a, double resolution) {
             bad_matrix("eigh", a, which, "has eigenvalues that did not converge");
         }
     }
-    // Two nodes, so that a loss on the eigenvalues alone never meets the gaps between them. Each rule saves both
-    // outputs, and so is given only when both have their ids.
-    auto of_values = track("eigh", system.values, a);
-    auto of_vectors = track("eigh", system.vectors, a);
-    if (of_values) {
-        of_values.rule([vectors = system.vectors](Backward& back, const Tensor& dy) {
-            back.add(0, symmetric_part(product(vectors * as_rows(dy), vectors, {.b = true})));
-        });
-        of_vectors.rule([system, resolution](Backward& back, const Tensor& dy) {
-            if (dy.size() > 0) back.add(0, eigenvector_adjoint(system, dy, resolution));
-        });
-    }
     return system;
+}
+
+/// The values or the vectors of a matrix whose system is known. They are two ops, so that a loss on the values alone
+/// never meets the gaps between them.
+struct EigenPart {
+    static constexpr const char* name = "eigh";
+    Eigensystem known;
+    double resolution;
+    bool vectors;
+    Tensor a = {};
+
+    void list(Attributes& attributes) const { attributes.add("vectors", vectors); }
+    Tensor result(const Tensor&) const { return vectors ? known.vectors : known.values; }
+    void save(Needs, const Tensor&, const Tensor& matrix) { a = matrix; }
+    void backward(Backward& back, const Tensor& dy) const {
+        const Eigensystem system = both(known, resolution, a);
+        if (!vectors) {
+            back.add(0, symmetric_part(product(system.vectors * as_rows(dy), system.vectors, {.b = true})));
+        } else if (dy.size() > 0) {
+            back.add(0, eigenvector_adjoint(system, dy, resolution));
+        }
+    }
+
+    static Eigensystem both(const Eigensystem& system, double gap, const Tensor& matrix) {
+        return {apply(EigenPart{system, gap, false}, matrix), apply(EigenPart{system, gap, true}, matrix)};
+    }
+};
+
+struct Cholesky {
+    static constexpr const char* name = "cholesky";
+    Tensor factor = {};
+
+    void compute(Tensor& y, const Tensor& a) const {
+        const auto [count, n] = square_matrices(name, a);
+        for (Index which = 0; which < count; ++which) {
+            const Index done =
+                tuned<TriangularKernels>().cholesky(in<double>(a) + which * n * n, out<double>(y) + which * n * n, n);
+            if (done == n) continue;
+            bad_matrix(name, a, which,
+                       is_finite_matrix(a, which)
+                           ? fmt::format("is not positive definite: the pivot of row {} fails", done)
+                           : "is not positive definite: it holds a NaN or an infinity");
+        }
+    }
+    void save(Needs, const Tensor& y, const Tensor&) { factor = y; }
+    void backward(Backward& back, const Tensor& dy) const { back.add(0, cholesky_adjoint(factor, dy)); }
+};
+
+struct InverseFromCholesky {
+    static constexpr const char* name = "inverse_from_cholesky";
+    Tensor factor = {}, y = {};
+
+    void compute(Tensor& inverse, const Tensor& lower) const {
+        const auto [count, n] = square_matrices(name, lower);
+        for (Index at = 0; at < count * n * n; at += n * n) {
+            tuned<TriangularKernels>().inverse_from_cholesky(in<double>(lower) + at, out<double>(inverse) + at, n);
+        }
+    }
+    void save(Needs, const Tensor& inverse, const Tensor& lower) {
+        factor = lower;
+        y = inverse;
+    }
+    void backward(Backward& back, const Tensor& dy) const {
+        back.add(0, tril(product(product(y, -2 * symmetric_part(dy)), product(y, tril(factor)))));
+    }
+};
+
+/// Applies an op on f64 matrices to either dtype.
+template <class Op>
+Tensor in_double(const Tensor& a) {
+    square_matrices(Op::name, a);
+    return cast(apply(Op{}, cast(a, f64)), a.dtype());
 }
 
 }  // namespace
 
-Tensor cholesky(const Tensor& a) {
-    const auto [count, n] = square_matrices("cholesky", a);
-    if (a.dtype() == f32) return cast(cholesky(cast(a, f64)), f32);
-    Tensor factor = uninitialised(a.shape(), f64);
-    for (Index which = 0; which < count; ++which) {
-        const Index done =
-            tuned<TriangularKernels>().cholesky(in<double>(a) + which * n * n, out<double>(factor) + which * n * n, n);
-        if (done == n) continue;
-        bad_matrix("cholesky", a, which,
-                   is_finite_matrix(a, which) ? fmt::format("is not positive definite: the pivot of row {} fails", done)
-                                              : "is not positive definite: it holds a NaN or an infinity");
-    }
-    if (auto node = track("cholesky", factor, a)) {
-        node.rule([factor](Backward& back, const Tensor& dy) { back.add(0, cholesky_adjoint(factor, dy)); });
-    }
-    return factor;
-}
+Tensor cholesky(const Tensor& a) { return in_double<Cholesky>(a); }
 
-Tensor detail::inverse_from_cholesky(const Tensor& factor) {
-    const auto [count, n] = square_matrices("inverse_from_cholesky", factor);
-    if (factor.dtype() == f32) return cast(inverse_from_cholesky(cast(factor, f64)), f32);
-    Tensor y = uninitialised(factor.shape(), f64);
-    for (Index at = 0; at < count * n * n; at += n * n) {
-        tuned<TriangularKernels>().inverse_from_cholesky(in<double>(factor) + at, out<double>(y) + at, n);
-    }
-    if (auto node = track("inverse_from_cholesky", y, factor)) {
-        node.rule([factor, y](Backward& back, const Tensor& dy) {
-            back.add(0, tril(product(product(y, -2 * symmetric_part(dy)), product(y, tril(factor)))));
-        });
-    }
-    return y;
-}
+Tensor detail::inverse_from_cholesky(const Tensor& factor) { return in_double<InverseFromCholesky>(factor); }
 
 Eigensystem eigh(const Tensor& a) {
     const auto n = static_cast<double>(square_matrices("eigh", a).n);
     const double solver_error = 8 * n * std::numeric_limits<double>::epsilon();
     const double input_error = a.dtype() == f32 ? std::numeric_limits<float>::epsilon() : 0;
-    const auto [values, vectors] = decompose(cast(a, f64), solver_error + input_error);
+    const Tensor wide = cast(a, f64);
+    const auto [values, vectors] = EigenPart::both(decompose(wide), solver_error + input_error, wide);
     return {cast(values, a.dtype()), cast(vectors, a.dtype())};
 }
 

@@ -4,11 +4,9 @@
 
 #include "ebb/core/detail/function_ref.hpp"
 #include "ebb/core/tensor.hpp"
+#include "kernels/elementwise.hpp"
 
 namespace ebb::detail {
-
-/// The elements that fit the first-level cache several times over.
-inline constexpr Index tile_length = 512;
 
 inline constexpr std::size_t most_tile_operands = 4;
 using TileOperands = std::array<const Tensor*, most_tile_operands>;

@@ -2,14 +2,13 @@
 
 #include <algorithm>
 
-#include "compile/defer.hpp"
 #include "ebb/core/detail/inputs.hpp"
 #include "ebb/core/log.hpp"
 #include "tape/sweep.hpp"
 
 namespace ebb::detail {
 
-Call::Call(const char* name, Sweeps sweeps) : name_(name), outer_(recorder.call), before_(recorder) {
+Call::Call(const char* name) : name_(name), outer_(recorder.call), before_(recorder) {
     if (outer_ != nullptr) {
         tape_ = outer_->tape_;
         begin_ = tape_->mark();
@@ -20,16 +19,12 @@ Call::Call(const char* name, Sweeps sweeps) : name_(name), outer_(recorder.call)
     // The NaN check takes the nested path too, where each scalar step is a node with a name.
     const bool curved = outer_ != nullptr || nan_check_on.load(std::memory_order_relaxed);
     recorder.curved = curved ? curved_bit : 0;
-    // A fused rule cannot be differentiated again, and uses up what it saved.
-    recorder.least_deferred = curved || sweeps == Sweeps::many ? never_deferred
-                              : before_.plans != nullptr       ? least_deferred_when_compiled
-                                                               : least_deferred_otherwise;
+    recorder.least_deferred = never_deferred;
     recorder.call = this;
 }
 
 Call::~Call() {
     end_recording();
-    if (before_.plans != nullptr) count_call(*before_.plans, planner_.get());
     for (const auto& [cell, slot] : cells_) cell->release(Cell::holder);
 }
 
@@ -50,8 +45,9 @@ void Call::end_recording() noexcept {
 
 Real Call::watch(const Real& x) {
     Real input = value(x);
-    if (auto node = track("input", input, x)) {
-        node.rule([](Backward& back, const Real& dy) { back.add(0, dy); });
+    check_health("input", input, std::array{Value(x)});
+    if (is_tracked(x)) {
+        record("input", input, std::array{operand(x)}, HandOn{});
         first_op_ = tape_->mark().entry;
         return input;
     }
@@ -188,9 +184,9 @@ bool Call::depends_on_outer(const Operand& result) const {
             }
         }
         if (node == nullptr || node->output == 0) continue;
-        if (std::none_of(node->operands.begin(), node->operands.end(), depends)) continue;
+        if (std::none_of(node->operands().begin(), node->operands().end(), depends)) continue;
         if (node->kind == Node::Kind::elements) {
-            taint(true, node->output, tape_->variable(node->operands[0].slot).size);
+            taint(true, node->output, tape_->variable(node->operands()[0].slot).size);
         } else if (node->kind == Node::Kind::scalar || node->output >= begin_.variable) {
             taint(node->kind == Node::Kind::scalar, node->output);
         }

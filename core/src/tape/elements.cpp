@@ -3,9 +3,8 @@
 // The first read gives a tensor a block of scalar slots, after which reads record nothing; making the tensor cost as
 // much as that block does. A tensor changed in place keeps its id and so its adjoint, which the sweep changes back.
 
-#include "ebb/core/create.hpp"
 #include "ebb/core/detail/base/thresholds.hpp"
-#include "storage.hpp"
+#include "kernels/copy.hpp"
 #include "tape/attempt.hpp"
 #include "tape/tape.hpp"
 
@@ -23,7 +22,7 @@ ScalarRecord element_record(Slot variable, Index offset, bool writes = false, Op
 Slot prepare_update(Tensor& x, bool source_tracked) {
     const Slot slot = slot_of(id_of(x));
     if (!is_unique(x)) {
-        Tensor copy = copy_of(x);
+        Tensor copy = duplicate(x);
         set_id(copy, id_of(x));
         if (slot != 0) renew_id(copy);
         x = std::move(copy);
@@ -61,9 +60,9 @@ Id link_element(Id tensor, Index offset) {
         return push_record(element_record(slot, offset)) | recorder.curved;
     }
     const Operand whole{slot, false, 1};
-    Node* node = recorder.tape->add_node("index", Node::Kind::elements, {&whole, 1});
-    node->output = recorder.tape->add_slots(variable.size);
-    variable.elements = recorder.base + node->output;
+    Node& node = recorder.tape->add_node("index", Node::Kind::elements, {&whole, 1});
+    node.output = recorder.tape->add_slots(variable.size);
+    variable.elements = recorder.base + node.output;
     return (variable.elements + offset) | recorder.curved;
 }
 
@@ -76,9 +75,10 @@ Attempt<Id> link_element_slowly(Id tensor, Index offset) noexcept {
 void write_element(Tensor& x, Index offset, const Real& element) {
     const Operand source = operand(element);
     if (!is_floating(x.dtype())) {
-        const Tensor converted = full({}, element, x.dtype());  // checks that it fits
+        if (source.slot != 0) fail("index: a Real that is being differentiated needs f32 or f64, got {}", x.dtype());
+        const double number = value(element);
         prepare_update(x, false);
-        with_type(x.dtype(), [&]<class T>(T) { out<T>(x)[offset] = *in<T>(converted); });
+        convert(f64, &number, 1, x.dtype(), advanced(out<void>(x), x.dtype(), offset));
         return;
     }
     if (const Slot variable = prepare_update(x, source.slot != 0); variable != 0)
@@ -86,13 +86,13 @@ void write_element(Tensor& x, Index offset, const Real& element) {
     with_float_type(x.dtype(), [&]<class T>(T) { out<T>(x)[offset] = static_cast<T>(value(element)); });
 }
 
-NewNode<Tensor> track_update(const char* name, Tensor& x, const Tensor& source) {
+Node* append_update(const char* name, Tensor& x, const Tensor& source, std::size_t kept_bytes) {
     const Operand from = operand(source);
     const Slot variable = prepare_update(x, from.slot != 0);
-    if (variable == 0) return NewNode<Tensor>(nullptr);
-    Node* node = recorder.tape->add_node(name, Node::Kind::update, {&from, 1});
-    node->output = variable;
-    return NewNode<Tensor>(node);
+    if (variable == 0) return nullptr;
+    Node& node = recorder.tape->add_node(name, Node::Kind::update, {&from, 1}, kept_bytes);
+    node.output = variable;
+    return &node;
 }
 
 }  // namespace ebb::detail

@@ -19,7 +19,7 @@ public:
     Interceptor(const Interceptor&) = delete;
     Interceptor& operator=(const Interceptor&) = delete;
 
-    virtual Tensor read(const Cell& cell) { return outer_ != nullptr ? outer_->read(cell) : cell.tensor; }
+    virtual Tensor read(const Cell& cell) { return outer_ != nullptr ? outer_->read(cell) : cell.snapshot(); }
 
     /// Returns whether it took the write, which then leaves the cell alone.
     virtual bool write(Cell& cell, const Tensor& tensor) { return outer_ != nullptr && outer_->write(cell, tensor); }

@@ -2,12 +2,9 @@
 
 #include <algorithm>
 
-#include "ebb/core/create.hpp"
-#include "ebb/core/math.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/elementwise.hpp"
 #include "kernels/records.hpp"
-#include "storage.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -15,12 +12,34 @@ namespace {
 using detail::is_reached;
 bool is_reached(const Real& adjoint) { return link_of(adjoint).id != 0 || is_reached(value(adjoint)); }
 
+/// The rule of a sum of two adjoints.
+struct ToBoth {
+    void backward(Backward& back, Tensor& dy) const {
+        back.add(0, dy);
+        back.add(1, std::move(dy));
+    }
+};
+
+/// The rule of a tensor that is made of its scalar operands.
+struct ToElements {
+    void backward(Backward& back, const Tensor& dy) const {
+        for (Index i = 0; i < dy.size(); ++i) back.add(i, read_element(dy, i));
+    }
+};
+
+/// `sum` may be either operand.
+void add_arrays(Tensor& sum, const Tensor& a, const Tensor& b) {
+    map_arrays(Function::add_2, sum.dtype(), sum.size(), out<void>(sum), in<void>(a), in<void>(b));
+}
+
+Tensor untouched_zeros(const Shape& shape, Index size, DType dtype) { return adopt(new_zeros(shape, size, dtype)); }
+
 }  // namespace
 
-bool Backward::needs(std::size_t k) const { return sweep_.needs(node_.operands[k]); }
-void Backward::add(std::size_t k, Tensor contribution) { sweep_.add(node_.operands[k], std::move(contribution)); }
-void Backward::add(std::size_t k, const Real& contribution) { sweep_.add(node_.operands[k], contribution); }
-Tensor& Backward::total(std::size_t k) { return sweep_.total(node_.operands[k].slot); }
+void Backward::add(std::size_t k, Tensor&& contribution) { sweep_.add_tensor(operands_[k], std::move(contribution)); }
+void Backward::add(std::size_t k, const Tensor& contribution) { sweep_.add_tensor(operands_[k], contribution); }
+void Backward::add(std::size_t k, const Real& contribution) { sweep_.add(operands_[k], contribution); }
+Tensor& Backward::total(std::size_t k) { return sweep_.total(operands_[k].slot); }
 
 Sweep::Sweep(const Call& call)
     : call_(call),
@@ -55,7 +74,9 @@ void Sweep::add(const Operand& target, const Real& contribution) {
     total = is_reached(total) ? total + term : linked(value(term) + 0.0, link_of(term));
 }
 
-void Sweep::add(const Operand& target, Tensor contribution) {
+/// It takes over a contribution that is the first, or adds into whichever of the two nobody else holds.
+template <class Given>
+[[gnu::always_inline]] inline void Sweep::add_tensor(const Operand& target, Given&& contribution) {
     if (!needs(target)) return;
     const Variable& variable = tape_.variable(target.scalar ? 0 : target.slot);
     if (target.scalar || contribution.size() != variable.size || contribution.dtype() != variable.dtype) {
@@ -64,22 +85,34 @@ void Sweep::add(const Operand& target, Tensor contribution) {
     }
     std::optional<Tensor>& total = tensor(target.slot);
     if (!total) {
-        total = std::move(contribution);
+        total.emplace(std::forward<Given>(contribution));
         return;
     }
-    if (!is_unique(*total)) std::swap(*total, contribution);
-    if (is_unique(*total) && !Backward::recording()) {
-        map_arrays(Function::add_2, variable.dtype, variable.size, out<void>(*total), in<void>(*total),
-                   in<void>(contribution));
-    } else {
-        *total = *total + with_shape(std::move(contribution), total->shape());
+    if (!Backward::recording()) {
+        if (is_unique(*total)) return add_arrays(*total, *total, contribution);
+        if constexpr (!std::is_lvalue_reference_v<Given>) {
+            if (is_unique(contribution)) {
+                add_arrays(contribution, *total, contribution);
+                *total = std::forward<Given>(contribution);
+                return;
+            }
+        }
     }
+    Tensor sum = uninitialised_like(*total, variable.dtype);
+    add_arrays(sum, *total, contribution);
+    record("add", sum, std::array{operand(*total), operand(contribution)}, ToBoth{});
+    *total = std::move(sum);
 }
+
+void Sweep::add(const Operand& target, Tensor contribution) { add_tensor(target, std::move(contribution)); }
 
 Tensor& Sweep::total(Slot variable) {
     std::optional<Tensor>& sum = tensor(variable);
-    if (!sum) sum = zeros(tape_.variable(variable).shape, tape_.variable(variable).dtype);
-    return *sum;
+    if (sum) return *sum;
+    const Variable& like = tape_.variable(variable);
+    Tensor& zeros = sum.emplace(adopt(new_storage(like.shape, like.size, like.dtype)));
+    with_float_type(like.dtype, [&]<class T>(T) { fill(out<T>(zeros), zeros.size(), T{0}); });
+    return zeros;
 }
 
 Adjoints Sweep::run(bool last) && {
@@ -138,39 +171,53 @@ void Sweep::run_node(const Node& node) {
     if (node.run == nullptr) return;
     if (node.kind == Node::Kind::scalar) {
         Real dy = scalar(node.output);
-        if (is_reached(dy)) run_rule(node, &dy, checks_health_ ? health(dy) : Health::finite);
+        if (is_reached(dy)) run_rule(node, dy);
         return;
     }
     std::optional<Tensor>& dy = tensor(node.output);
     if (!dy) return;
     const Shape& shape = tape_.variable(node.output).shape;
     if (node.kind == Node::Kind::tensor && dy->shape() != shape) dy = with_shape(std::move(*dy), shape);
-    run_rule(node, &*dy, checks_health_ && node.kind == Node::Kind::tensor ? health(*dy) : Health::finite);
+    run_rule(node, *dy);
     if (node.kind == Node::Kind::tensor) dy.reset();
 }
 
-void Sweep::run_rule(const Node& node, void* adjoint, Health adjoint_health) {
-    Backward back(*this, node);
-    node.run(node.closure, back, adjoint);
-    if (!checks_health_) return;
-    for (const Operand& target : node.operands) {
+template <class Adjoint>
+[[gnu::always_inline]] inline void Sweep::run_rule(const Node& node, Adjoint& adjoint) {
+    const Health given = checks_health_ && node.kind != Node::Kind::update ? health(adjoint) : Health::finite;
+    Backward back(*this, node, begin_.scalar, begin_.variable);
+    node.run(node.kept(), back, &adjoint);
+    if (checks_health_) check_adjoints(node, given);
+}
+
+void Sweep::check_adjoints(const Node& node, Health given) {
+    for (const Operand& target : node.operands()) {
         if (!needs(target) || (!target.scalar && !tensor(target.slot))) continue;
         const Health after = target.scalar ? health(scalar(target.slot)) : health(*tensor(target.slot));
-        if (after > adjoint_health) {
+        if (after > given) {
             fail("{}: made {} in the backward pass", node.name, after == Health::nan ? "a NaN" : "an infinity");
         }
     }
 }
 
 void Sweep::collect_elements(const Node& node) {
-    const Operand& target = node.operands[0];
+    const Operand& target = node.operands()[0];
     if (!needs(target)) return;
     const Variable variable = tape_.variable(target.slot);
     const auto reached = [](const auto& adjoint) { return is_reached(adjoint); };
     if (!plain()) {
         const std::span<const Real> block(adjoints_.tracked_.data() + (node.output - begin_.scalar), variable.size);
-        if (std::any_of(block.begin(), block.end(), reached)) add(target, stack(block, variable.dtype) + 0);
-        return;
+        if (std::none_of(block.begin(), block.end(), reached)) return;
+        Tensor collected = uninitialised(variable.shape, variable.dtype);
+        PoolVector<Operand> operands;
+        with_float_type(variable.dtype, [&]<class T>(T) {
+            for (const Real& adjoint : block) {
+                out<T>(collected)[operands.size()] = static_cast<T>(value(adjoint) + 0.0);
+                operands.push_back(operand(adjoint));
+            }
+        });
+        record("index", collected, operands, ToElements{});
+        return add(target, std::move(collected));
     }
     const std::span<const double> block(adjoints_.plain_.get() + node.output, variable.size);
     if (!std::any_of(block.begin(), block.end(), reached)) return;
@@ -192,14 +239,16 @@ Real Adjoints::of_scalar(Slot input) const {
 Tensor Adjoints::of_tensor(Slot input) const {
     const Variable& variable = call_->tape_->variable(input);
     const std::optional<Tensor>& adjoint = tensors_[input - call_->begin_.variable];
-    return adjoint ? with_shape(*adjoint, variable.shape) : shared_zeros(variable.shape, variable.dtype);
+    return adjoint ? with_shape(*adjoint, variable.shape)
+                   : untouched_zeros(variable.shape, variable.size, variable.dtype);
 }
 
 void Adjoints::fill(const Cell& watched, Cell& fresh) const {
     const Slot* slot = call_->cells_.find(&watched);
     if (slot == nullptr) fail("{}: the tree was given another Param while it was being differentiated", call_->name_);
     fresh.unused = *slot == 0 || !tensors_[*slot - call_->begin_.variable];
-    fresh.tensor = *slot == 0 ? shared_zeros(watched.tensor.shape(), watched.tensor.dtype()) : of_tensor(*slot);
+    fresh.tensor = *slot == 0 ? untouched_zeros(watched.tensor.shape(), watched.tensor.size(), watched.tensor.dtype())
+                              : of_tensor(*slot);
 }
 
 }  // namespace ebb::detail

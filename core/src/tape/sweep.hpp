@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tape/nan_check.hpp"
 #include "tape/tape.hpp"
 
 namespace ebb::detail {
@@ -10,9 +11,12 @@ public:
     explicit Sweep(const Call& call);
 
     bool needs(const Operand& target) const { return target.slot >= (target.scalar ? begin_.scalar : begin_.variable); }
+    template <class Given>
+    void add_tensor(const Operand& target, Given&& contribution);
     void add(const Operand& target, Tensor contribution);
     void add(const Operand& target, const Real& contribution);
     Tensor& total(Slot variable);
+    const Tape& tape() const { return tape_; }
 
     /// With `last`, frees what each rule saved as soon as it has run.
     Adjoints run(bool last) &&;
@@ -22,7 +26,9 @@ private:
     void run_tracked_records(const Tape::Entry& entry);
     void run_element(const ElementRecord& record, const Real& read_adjoint);
     void run_node(const Node& node);
-    void run_rule(const Node& node, void* adjoint, Health adjoint_health);
+    template <class Adjoint>
+    void run_rule(const Node& node, Adjoint& adjoint);
+    void check_adjoints(const Node& node, Health given);
     void collect_elements(const Node& node);
 
     bool plain() const { return adjoints_.plain_ != nullptr; }

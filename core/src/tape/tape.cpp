@@ -42,7 +42,7 @@ std::span<std::byte> Blocks::add(std::size_t bytes) {
 Tape::Tape() {
     entries_.reserve(32);
     variables_.reserve(32);
-    variables_.emplace_back();  // slot 0, the constants'
+    variables_.emplace_back(f32, 0, Shape{});  // slot 0, the constants'
     lane_ = &open_lane();
     base_ = lane_->next;
     recorder = {.base = base_, .next_id = base_ + 1, .variables = variables_.data(), .tape = this};
@@ -58,7 +58,7 @@ void Tape::stop_recording() noexcept { close_lane(*lane_, std::max<Id>(next_slot
 
 void Tape::close_run(Node* node) {
     const auto count = static_cast<Slot>(recorder.next - run_);
-    if (count != 0 || node != nullptr) entries_.emplace_back() = {run_, next_slot() - count, count, node};
+    if (count != 0 || node != nullptr) entries_.emplace_back(run_, next_slot() - count, count, node);
     run_ = recorder.next;
 }
 
@@ -67,30 +67,27 @@ Mark Tape::mark() {
     return {entries_.size(), next_slot(), static_cast<Slot>(variables_.size())};
 }
 
-void* Tape::allocate(std::size_t bytes) {
-    bytes = (bytes + alignof(double) - 1) & -alignof(double);
-    if (bytes > room_.size()) room_ = node_blocks_.add(bytes);
-    return std::exchange(room_, room_.subspan(bytes)).data();
-}
-
-Node* Tape::add_node(const char* name, Node::Kind kind, std::span<const Operand> operands) {
-    void* place = allocate(sizeof(Node) + operands.size_bytes());
-    auto* kept = reinterpret_cast<Operand*>(static_cast<Node*>(place) + 1);
-    // Field by field: the caller has just stored them that way, and a wider load would stall.
-    for (std::size_t k = 0; k < operands.size(); ++k) {
-        ::new (kept + k) Operand{operands[k].slot, operands[k].scalar, operands[k].scale};
+Node& Tape::add_node(const char* name, Node::Kind kind, std::span<const Operand> operands, std::size_t kept_bytes) {
+    const std::size_t bytes =
+        sizeof(Node) + operands.size_bytes() + ((kept_bytes + alignof(Node) - 1) & -alignof(Node));
+    if (bytes > room_.size()) [[unlikely]] {
+        room_ = node_blocks_.add(bytes);
     }
-    auto* node = ::new (place) Node{.name = name, .kind = kind, .operands = {kept, operands.size()}};
+    void* place = std::exchange(room_, room_.subspan(bytes)).data();
+    auto* node = ::new (place) Node{.name = name, .operand_count = operands.size(), .kind = kind};
+    auto* copy = reinterpret_cast<Operand*>(node + 1);
+    // Field by field: the caller has just stored them that way, and a wider load would stall.
+    for (const Operand& given : operands) {
+        ::new (copy++) Operand{given.slot, given.scalar, given.scale};
+        if (!given.scalar) ++variables_[given.slot].readers;
+    }
     close_run(node);
-    return node;
+    return *node;
 }
 
 Slot Tape::add_variable(const Tensor& like) {
     if (variables_.size() + 1 >= slot_limit) fail("gradient: one call can track at most {} tensors", slot_limit);
-    Variable& variable = variables_.emplace_back();  // filled in place: copying a temporary would wait on its stores
-    variable.dtype = like.dtype();
-    variable.size = like.size();
-    variable.shape = like.shape();
+    variables_.emplace_back(like.dtype(), like.size(), like.shape());
     recorder.variables = variables_.data();
     return static_cast<Slot>(variables_.size() - 1);
 }
@@ -120,28 +117,21 @@ Attempt<ScalarRecord*> start_record_chunk() noexcept {
 void stash_error() noexcept { stashed_error = std::current_exception(); }
 void rethrow_stashed_error() { std::rethrow_exception(std::exchange(stashed_error, nullptr)); }
 
-void* allocate_closure(std::size_t bytes) { return recorder.tape->allocate(bytes); }
-
-Node* append_node(const char* name, Tensor& output, std::span<const Operand> operands) {
+Node& append_node(const char* name, Tensor& output, std::span<const Operand> operands, std::size_t kept_bytes) {
     const Slot slot = recorder.tape->add_variable(output);
-    Node* node = recorder.tape->add_node(name, Node::Kind::tensor, operands);
-    node->output = slot;
+    Node& node = recorder.tape->add_node(name, Node::Kind::tensor, operands, kept_bytes);
+    node.output = slot;
     set_id(output, recorder.base + slot);
     return node;
 }
 
-Node* append_node(const char* name, Real& output, std::span<const Operand> operands) {
-    Node* node = recorder.tape->add_node(name, Node::Kind::scalar, operands);
-    node->output = recorder.tape->add_slots(1);
-    output = linked(value(output), {1, (recorder.base + node->output) | recorder.curved});
+Node& append_node(const char* name, Real& output, std::span<const Operand> operands, std::size_t kept_bytes) {
+    Node& node = recorder.tape->add_node(name, Node::Kind::scalar, operands, kept_bytes);
+    node.output = recorder.tape->add_slots(1);
+    output = linked(value(output), {1, (recorder.base + node.output) | recorder.curved});
     return node;
 }
 
-void renew_id(Tensor& x) {
-    const Operand old = operand(x);
-    NewNode<Tensor>(append_node("copy", x, {&old, 1})).rule([](Backward& back, Tensor& dy) {
-        back.add(0, std::move(dy));
-    });
-}
+void renew_id(Tensor& x) { record("copy", x, std::array{operand(x)}, HandOn{}); }
 
 }  // namespace ebb::detail

@@ -51,6 +51,9 @@ class Tape {
 public:
     /// A run of scalar records with consecutive slots, and the node that follows it, if any.
     struct Entry {
+        Entry(const ScalarRecord* run, Slot first, Slot length, Node* next)
+            : records(run), first_slot(first), count(length), node(next) {}
+
         const ScalarRecord* records;
         Slot first_slot, count;
         Node* node;
@@ -68,12 +71,11 @@ public:
     /// The current end, after closing the run of records.
     Mark mark();
 
-    Node* add_node(const char* name, Node::Kind kind, std::span<const Operand> operands);
+    Node& add_node(const char* name, Node::Kind kind, std::span<const Operand> operands, std::size_t kept_bytes = 0);
     Slot add_variable(const Tensor& like);
     /// `count` scalar slots that no record fills. The run must be closed: by `mark`, or by a node.
     Slot add_slots(Index count);
     void start_record_chunk();
-    void* allocate(std::size_t bytes);
 
     /// The last record, if nothing has come after it.
     ScalarRecord* last_record() const { return recorder.next == run_ ? nullptr : recorder.next - 1; }
@@ -81,6 +83,7 @@ public:
     Id base() const { return base_; }
     const Entry& entry(std::size_t position) const { return entries_[position]; }
     const Variable& variable(Slot slot) const { return variables_[slot]; }
+    Slot next_variable() const { return static_cast<Slot>(variables_.size()); }
 
 private:
     void close_run(Node* node);
@@ -96,7 +99,7 @@ private:
 
 /// Frees what the node's rule saved.
 inline void drop_rule(Node& node) {
-    if (node.destroy != nullptr) std::exchange(node.destroy, nullptr)(node.closure);
+    if (node.destroy != nullptr) std::exchange(node.destroy, nullptr)(node.kept());
     node.run = nullptr;
 }
 

@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include "ebb/core/detail/fusion/fusion.hpp"
+#include "ebb/core/detail/ops/apply.hpp"
 #include "transforms/sandbox.hpp"
 
 namespace ebb::detail {
@@ -76,17 +78,24 @@ private:
     double projection_ = 0, squares_ = 0;
 };
 
-/// The rule of a checkpoint. Its operands are the cells, and then the tensors and `Real`s among the arguments.
+/// A checkpoint that has run once. Its inputs are the cells, and then the tensors and `Real`s among the arguments.
+template <class Y>
 struct Recomputation {
-    template <class Y>
-    void operator()(Backward& back, const Y& dy) const {
+    static constexpr const char* name = "checkpoint";
+
+    Y result(Many<Value>) { return std::move(first_result); }
+    void save(Needs, const Y& y, Many<Value>) { fingerprint = Fingerprint(y); }
+
+    void backward(Backward& back, const Y& dy) const {
         PoolVector<Operand> inputs;
         std::optional<Call> call;
-        const Call::Sweeps sweeps = Backward::recording() ? Call::Sweeps::many : Call::Sweeps::one;
+        const bool recorded = Backward::recording();
         {
             // Even under `jvp` the run gets a tape of its own, so that only the sweep below is recorded.
             const Pause pause;
-            call.emplace("checkpoint", sweeps);
+            call.emplace(name);
+            std::optional<Fusion> fusion;
+            if (!recorded) fusion.emplace();
             const auto input = [&]<class X>(const X& x) {
                 X given = back.needs(inputs.size()) ? call->watch(stop_gradient(x)) : stop_gradient(x);
                 inputs.push_back(operand(given));
@@ -120,46 +129,44 @@ struct Recomputation {
     std::unique_ptr<const Recomputable> work;
     Rng rng;
     CellValues cells;
-    Fingerprint fingerprint;
+    Y first_result;
+    Fingerprint fingerprint = {};
 };
 
 }  // namespace
 
 TensorOrReal run_checkpointed(std::unique_ptr<const Recomputable> work) {
-    Recomputation rule{std::move(work), default_rng(), {}, {}};
+    const Rng rng = default_rng();
     CellValues touched;
     PoolVector<TensorOrReal> arguments;
-    const auto operand_of = [](const TensorOrReal& x) {
-        return std::visit([](const auto& held) { return operand(held); }, x);
+    const auto value_of = [](const TensorOrReal& x) {
+        return std::visit([](const auto& held) { return Value(held); }, x);
     };
 
     TensorOrReal result = [&, base = recorder.base] {
         const Pause pause;
         FirstRun first_run(touched, base);
-        TensorOrReal y = rule.work->run([&](const TensorOrReal& x) { return as_constant(arguments.emplace_back(x)); });
-        operand_of(y);  // a captured value that is returned as it is has met no op
+        TensorOrReal y = work->run([&](const TensorOrReal& x) { return as_constant(arguments.emplace_back(x)); });
+        operand(value_of(y));  // a captured value that is returned as it is has met no op
         return y;
     }();
     if (const Tensor* y = std::get_if<Tensor>(&result); y != nullptr && !is_floating(y->dtype())) return result;
 
-    PoolVector<Operand> operands;
+    CellValues cells;
     for (const auto& [cell, tensor] : touched) {
         if (cell->users.load(std::memory_order_relaxed) == Cell::holder) continue;  // the function's own, and gone
         Tensor read = tensor;
         if (const Id id = recorder.call->id_of(*cell); id != 0) set_id(read, id);
-        operands.push_back(operand(read));
-        rule.cells.set(*cell, std::move(read));
+        cells.set(*cell, std::move(read));
     }
-    for (const TensorOrReal& argument : arguments) operands.push_back(operand_of(argument));
+    PoolVector<Value> inputs;
+    for (const auto& entry : cells) inputs.emplace_back(entry.value);
+    for (const TensorOrReal& argument : arguments) inputs.push_back(value_of(argument));
 
-    const auto record = [&](auto& y) {
-        if (auto node = track_all("checkpoint", y, operands)) {
-            rule.fingerprint = Fingerprint(y);
-            node.rule(std::move(rule));
-        }
+    const auto record = [&]<class Y>(Y& y) -> TensorOrReal {
+        return apply(Recomputation<Y>{std::move(work), rng, std::move(cells), std::move(y)}, Many<Value>{inputs});
     };
-    std::visit(record, result);
-    return result;
+    return std::visit(record, result);
 }
 
 }  // namespace ebb::detail

@@ -1,7 +1,7 @@
 #include "ebb/core/elementwise.hpp"
 
+#include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/detail/pool.hpp"
-#include "ebb/core/detail/track.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/math.hpp"
 #include "kernels/copy.hpp"
@@ -57,49 +57,52 @@ Tensor run_on_reals(const ScalarFunction& f, PoolVector<Tensor> operands, const 
     return reshape(stack(results, operands[0].dtype()), shape);
 }
 
-/// The derivative of the result in one operand, in the result's shape, and the shape of that operand.
-struct Slope {
-    Tensor partials;
-    Shape shape;
+/// A user's function of elements of one dtype. It keeps its slopes in the tracked inputs, in the result's shape.
+struct MapScalars {
+    static constexpr const char* name = op_name;
+    const ScalarFunction* f;  ///< Valid only until the op has run.
+    DType dtype;
+    PoolVector<Tensor> outputs = {};
+    PoolVector<Shape> shapes = {};
+
+    Shape shape(Many<Tensor> inputs) const {
+        Shape common;
+        for (const Tensor& x : inputs.all) common = broadcast_shapes(name, common, x.shape());
+        return common;
+    }
+    void compute(Tensor& y, Many<Tensor> inputs) {
+        const bool tracked =
+            std::any_of(inputs.all.begin(), inputs.all.end(), [](const Tensor& x) { return is_tracked(x); });
+        outputs.assign(1, y);
+        while (tracked && outputs.size() <= inputs.all.size()) outputs.push_back(uninitialised_like(y, dtype));
+        with_float_type(dtype, [&]<class T>(T) {
+            run_tiles<T>(tracked ? f->values_and_partials : f->values, inputs.all, outputs);
+        });
+        outputs[0] = {};
+    }
+    Tensor formula(Many<Tensor> inputs) const {
+        return run_on_reals(*f, {inputs.all.begin(), inputs.all.end()}, shape(inputs));
+    }
+    void save(Needs needs, const Tensor&, Many<Tensor> inputs) {
+        for (std::size_t k = 0; k < inputs.all.size(); ++k) {
+            shapes.push_back(inputs.all[k].shape());
+            if (!needs(k)) outputs[1 + k] = {};
+        }
+    }
+    void backward(Backward& back, const Tensor& dy) const {
+        for (std::size_t k = 0; k < shapes.size(); ++k) {
+            if (back.needs(k)) back.add(k, sum_to(strong_product(dy, outputs[1 + k]), shapes[k]));
+        }
+    }
 };
 
 }  // namespace
 
 Tensor map_scalar_function(const ScalarFunction& f, std::span<const Tensor> given) {
     const DType dtype = floating_dtype(given);
-    Shape shape;
-    PoolVector<Tensor> operands;
-    PoolVector<Operand> targets;
-    for (const Tensor& x : given) {
-        shape = broadcast_shapes(op_name, shape, x.shape());
-        targets.push_back(operand(operands.emplace_back(cast(x, dtype))));
-    }
-    const bool tracked = std::any_of(targets.begin(), targets.end(), [](const Operand& x) { return x.slot != 0; });
-    if (tracked && is_nested() && element_count(shape) > 0) return run_on_reals(f, std::move(operands), shape);
-
-    PoolVector<Tensor> outputs(tracked ? 1 + operands.size() : 1);
-    for (Tensor& output : outputs) output = uninitialised(shape, dtype);
-    with_float_type(dtype,
-                    [&]<class T>(T) { run_tiles<T>(tracked ? f.values_and_partials : f.values, operands, outputs); });
-
-    Tensor y = std::move(outputs[0]);
-    if (nan_check_on.load(std::memory_order_relaxed) && !recorder.paused) {
-        Health worst = Health::finite;
-        for (const Tensor& x : operands) worst = std::max(worst, health(x));
-        check_health(op_name, health(y), {worst});
-    }
-    if (auto node = track_all(op_name, y, targets)) {
-        PoolVector<Slope> slopes(operands.size());
-        for (std::size_t k = 0; k < slopes.size(); ++k) {
-            if (node.needs(k)) slopes[k] = {std::move(outputs[1 + k]), operands[k].shape()};
-        }
-        node.rule([slopes = std::move(slopes)](Backward& back, const Tensor& dy) {
-            for (std::size_t k = 0; k < slopes.size(); ++k) {
-                if (back.needs(k)) back.add(k, sum_to(strong_product(dy, slopes[k].partials), slopes[k].shape));
-            }
-        });
-    }
-    return y;
+    PoolVector<Tensor> inputs;
+    for (const Tensor& x : given) inputs.push_back(cast(x, dtype));
+    return apply(MapScalars{&f, dtype}, Many<Tensor>{inputs});
 }
 
 }  // namespace ebb::detail

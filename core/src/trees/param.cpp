@@ -9,34 +9,14 @@ namespace ebb {
 
 using namespace detail;
 
-constinit thread_local Interceptor* detail::interceptor = nullptr;
-
-void Cell::destroy() noexcept { delete this; }
-
-void Cell::require_writable(const char* op) const {
-    if (users.load(std::memory_order_acquire) >= call) {
-        fail("{}: cannot write a parameter of shape {} while it is being differentiated", op, tensor.shape());
-    }
-}
-
-Tensor detail::read_cell(const Cell& cell) {
-    Tensor x = interceptor != nullptr ? interceptor->read(cell) : cell.tensor;
-    if (recorder.call != nullptr) {
-        if (const Id id = recorder.call->id_of(cell); id != 0) set_id(x, id);
-    }
-    return x;
-}
-
 void CellHandle::assign(const char* kind, Tensor tensor) {
-    if (tensor.shape() != shape() || tensor.dtype() != dtype()) {
-        fail("{0}: expected a tensor of {1}{2}, got {3}{4}; assign a new {0} to replace the cell", kind, dtype(),
-             shape(), tensor.dtype(), tensor.shape());
+    if (const Tensor old = cell_->snapshot(); tensor.shape() != old.shape() || tensor.dtype() != old.dtype()) {
+        fail("{0}: expected a tensor of {1}{2}, got {3}{4}; assign a new {0} to replace the cell", kind, old.dtype(),
+             old.shape(), tensor.dtype(), tensor.shape());
     }
     if (interceptor != nullptr && interceptor->write(*cell_, tensor)) return;
     cell_->require_writable(kind);
-    data_of(storage_of(tensor));  // threads share cells, so nothing in one may be deferred
-    cell_->tensor = std::move(tensor);
-    cell_->unused = false;
+    cell_->replace(std::move(tensor));
 }
 
 Param::Param(Tensor initial) : CellHandle(std::move(initial)) { require_floating("Param", cell_of(*this).tensor); }

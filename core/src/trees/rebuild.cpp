@@ -20,7 +20,10 @@ public:
         });
     }
     void state(State& state) override {
-        replace(state, [&](const Cell& old, Cell& fresh) { fresh.tensor = mapped(old.tensor); });
+        replace(state, [&](const Cell& old, Cell& fresh) {
+            fresh.is_state = true;
+            fresh.tensor = mapped(old.snapshot());
+        });
     }
     void mode(Mode& mode) override { state(mode); }
     void constant(Tensor& tensor) override { tensor = mapped(tensor); }

@@ -8,6 +8,33 @@
 namespace ebb::detail {
 namespace {
 
+/// Log-densities whose slopes in the tracked inputs are known, element by element.
+struct Pointwise {
+    struct Slope {
+        Tensor partials;
+        Shape shape;
+        DType dtype;
+        bool scalar;
+    };
+
+    const char* name;
+    Tensor densities = {};
+    PoolVector<Slope> slopes = {};
+
+    Tensor result(Many<Value>) { return std::move(densities); }
+    void backward(Backward& back, const Tensor& dy) const {
+        for (std::size_t k = 0; k < slopes.size(); ++k) {
+            if (!back.needs(k)) continue;
+            const Tensor share = strong_product(dy, slopes[k].partials);
+            if (slopes[k].scalar) {
+                back.add(k, sum(share));
+            } else {
+                back.add(k, cast(sum_to(share, slopes[k].shape), slopes[k].dtype));
+            }
+        }
+    }
+};
+
 /// The value and the parameters of one call, broadcast against each other.
 class Operands {
 public:
@@ -61,39 +88,19 @@ public:
     }
 
     Tensor pointwise() {
-        struct Saved {
-            Tensor partial;
-            Shape shape;
-            DType dtype;
-            bool scalar;
-        };
         Batch batch = lay_out();
-        Tensor result;
-        batch.pointwise = allocate(result);
-        PoolVector<Saved> saved;
-        PoolVector<Operand> operands;
+        Pointwise op{family_.name};
+        batch.pointwise = allocate(op.densities);
+        PoolVector<Value> inputs;
         for (std::size_t k = 0; k < count(); ++k) {
-            if (!tracked_[k]) continue;
+            if (k == 0 && family_.discrete) continue;
             const Tensor* given = tensor(k);
-            saved.push_back({{}, given ? given->shape() : Shape{}, given ? given->dtype() : f64, given == nullptr});
-            operands.push_back(given ? operand(*given) : operand(number(k)));
-            batch.partials[k] = allocate(saved.back().partial);
+            inputs.push_back(given ? Value(*given) : Value(number(k)));
+            op.slopes.push_back({{}, given ? given->shape() : Shape{}, given ? given->dtype() : f64, given == nullptr});
+            if (tracked_[k]) batch.partials[k] = allocate(op.slopes.back().partials);
         }
         family_.kernel(batch);
-        if (auto node = track_all(family_.name, result, operands)) {
-            node.rule([saved = std::move(saved)](Backward& back, const Tensor& dy) {
-                for (std::size_t k = 0; k < saved.size(); ++k) {
-                    if (!back.needs(k)) continue;
-                    const Tensor share = strong_product(dy, saved[k].partial);
-                    if (saved[k].scalar) {
-                        back.add(k, sum(share));
-                    } else {
-                        back.add(k, cast(sum_to(share, saved[k].shape), saved[k].dtype));
-                    }
-                }
-            });
-        }
-        return result;
+        return apply(std::move(op), Many<Value>{inputs});
     }
 
     const Shape& shape() const { return shape_; }

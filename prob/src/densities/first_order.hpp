@@ -1,44 +1,47 @@
 #pragma once
 
-#include "ebb/core/detail/track.hpp"
+#include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/prob/detail/family.hpp"
 
 namespace ebb::detail {
 
 inline bool is_tracked(const Argument& x) { return x.is_tensor() ? is_tracked(x.tensor()) : is_tracked(x.number()); }
 
-/// Puts a log-density on the tape as one node, from partials that are already known. They are constants, so this is
-/// right only while `is_nested()` is false, or for a function that is linear in its operands.
+/// A log-density as one op, from partials that are already known. They are constants, so this is right only while
+/// `is_nested()` is false, or for a function that is linear in its operands.
 class FirstOrder {
 public:
-    /// Each adds an operand, and calls `partial()` only if that is tracked. A tensor's partial is f64, in the shape to
-    /// which the operand was broadcast.
+    /// Each adds an operand, which must outlive this, and calls `partial()` only if that is tracked. A tensor's partial
+    /// is f64, in the shape to which the operand was broadcast.
     void operand(const Tensor& x, const auto& partial) {
-        if (note(x)) partials_.tensors[count_++] = fitted(partial(), x);
+        if (is_tracked(x)) op_.tensors[op_.count] = fitted(partial(), x);
+        inputs_[op_.count++] = x;
     }
     void operand(const Real& x, const auto& partial) {
-        if (note(x)) partials_.numbers[count_++] = partial();
+        if (is_tracked(x)) op_.numbers[op_.count] = partial();
+        op_.is_number[op_.count] = true;
+        inputs_[op_.count++] = x;
     }
 
     Real result(const char* name, double log_density) &&;
 
 private:
-    struct Partials {
+    struct Linearised {
+        const char* name = nullptr;
+        double log_density = 0;
+        std::size_t count = 0;
         PerOperand<Tensor> tensors;
         PerOperand<double> numbers{};
+        PerOperand<bool> is_number{};
+
+        Real result(Many<Value>) const { return log_density; }
+        void backward(Backward& back, const Real& dy) const;
     };
 
-    bool note(const auto& x) {
-        if (nan_check_on.load(std::memory_order_relaxed)) worst_ = std::max(worst_, health(x));
-        operands_[count_] = detail::operand(x);
-        return operands_[count_].slot != 0;
-    }
     static Tensor fitted(Tensor partial, const Tensor& x);
 
-    std::size_t count_ = 0;
-    PerOperand<Operand> operands_;
-    Partials partials_;
-    Health worst_ = Health::finite;
+    Linearised op_;
+    PerOperand<Value> inputs_;
 };
 
 }  // namespace ebb::detail

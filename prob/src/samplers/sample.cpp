@@ -117,6 +117,7 @@ private:
     void work(KernelMaker make_kernel) {
         const detail::SerialScope serial;
         guarded([&] {
+            detail::run_on(cores_);
             for (int chain = 0; !failed_ && (chain = next_chain_++) < options_.chains;) run_chain(chain, make_kernel);
         });
         const std::lock_guard lock(mutex_);
@@ -172,6 +173,7 @@ private:
     std::atomic<Index> iterations_ = 0, divergences_ = 0;
     std::atomic<bool> failed_ = false;
     std::exception_ptr error_;
+    const std::vector<int> cores_ = detail::allowed_cores();
     std::mutex mutex_;
     std::condition_variable finished_;
     std::size_t finished_workers_ = 0;

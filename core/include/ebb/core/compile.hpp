@@ -1,41 +1,21 @@
 #pragma once
 
-#include <iosfwd>
 #include <memory>
-#include <string>
-#include <vector>
 
+#include "ebb/core/detail/fusion/plan.hpp"
 #include "ebb/core/gradient.hpp"
 
 namespace ebb {
 
-/// What a compiled function has planned so far. It prints through fmt and streams.
-struct Plan {
-    std::vector<std::string> groups;  ///< Each cached group of fused ops, as text.
-    std::size_t bytes = 0;            ///< The working space that the largest of them takes on each thread.
-    std::size_t hits = 0;             ///< Calls that found all their groups in the cache.
-    std::size_t rebuilds = 0;         ///< Calls that had to plan one.
-};
-
-std::string to_string(const Plan& plan);
-std::ostream& operator<<(std::ostream& stream, const Plan& plan);
-
 namespace detail {
-
-class PlanCache;
-std::shared_ptr<PlanCache> make_plan_cache();
-Plan report(PlanCache& cache);
 
 /// While it lives, the next gradient call on this thread fuses more, and keeps its plans in `cache`.
 class UsePlans {
 public:
-    explicit UsePlans(PlanCache& cache) : before_(std::exchange(recorder.plans, &cache)) {}
+    explicit UsePlans(const std::shared_ptr<PlanCache>& cache) { compiled_plans = &cache; }
     UsePlans(const UsePlans&) = delete;
     UsePlans& operator=(const UsePlans&) = delete;
-    ~UsePlans() { recorder.plans = before_; }
-
-private:
-    PlanCache* before_;
+    ~UsePlans() { compiled_plans = nullptr; }
 };
 
 }  // namespace detail
@@ -46,10 +26,10 @@ class Compiled {
 public:
     explicit Compiled(F f) : f_(std::move(f)) {}
 
-    /// What `value_and_gradient(f, arguments...)` gives, to rounding.
+    /// What `value_and_gradient(f, arguments...)` gives, bit for bit.
     template <class... Arguments>
     auto operator()(const Arguments&... arguments) const {
-        const detail::UsePlans plans(*cache_);
+        const detail::UsePlans plans(cache_);
         return value_and_gradient(f_, arguments...);
     }
 
@@ -69,6 +49,3 @@ Compiled<F> compile(F f) {
 }
 
 }  // namespace ebb
-
-template <>
-struct fmt::formatter<ebb::Plan> : ebb::detail::StringFormatter<ebb::Plan> {};

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "ebb/core/detail/inputs.hpp"
+#include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/math.hpp"
 
 namespace ebb {
@@ -35,10 +36,15 @@ inline Tensor unlinked(const Tensor& x) { return stop_gradient(x); }
 /// 1, as a function of `operands` that throws when it is differentiated.
 template <class... Operands>
 Real tripwire(const char* name, const Operands&... operands) {
-    Real one = 1;
-    track(name, one, operands...).no_higher_rule();
-    return one;
+    return detail::apply(Tripwire{name}, operands...);
 }
+
+/// Its first input, tracked if any input is.
+struct Tie : HandOn {
+    const char* name;
+
+    auto result(const auto& first, const auto&...) const { return stop_gradient(first); }
+};
 
 template <class T>
 auto as_tuple(T adjoints) {
@@ -54,8 +60,7 @@ struct NamedRule {
     template <class Y, class... Xs>
     void operator()(Backward& back, const Y& dy, const Y& y, const Xs&... xs) const {
         // The rule is given an adjoint that is tracked if anything is. So a result that is not has left the tape.
-        Y seed = dy;
-        if (auto node = track(name, seed, dy, xs...)) node.rule([](Backward& outer, const Y& d) { outer.add(0, d); });
+        const Y seed = detail::apply(Tie{{}, name}, dy, xs...);
 
         if constexpr (std::is_invocable_v<const Rule&, const Y&, const Y&, const Xs&...>) {
             const Real guard = options.first_order_only ? tripwire(name, xs...) : 1;
@@ -95,6 +100,26 @@ struct NamedRule {
     CustomRuleOptions options;
 };
 
+template <class F, class Rule, class... Xs>
+struct CustomOp {
+    using Y = RealOrTensor<decltype(std::declval<const F&>()(unlinked(std::declval<const Xs&>())...))>;
+
+    const char* name;
+    const F* f;  ///< Valid only until the op has run.
+    std::shared_ptr<const NamedRule<Rule>> rule;
+    std::tuple<Y, Xs...> saved = {};
+
+    Y result(const Xs&... xs) const {
+        Y y = (*f)(unlinked(xs)...);
+        if (is_tracked(y)) captured_by_custom_function(name);
+        return y;
+    }
+    void save(Needs, const Y& y, const Xs&... xs) { saved = {y, xs...}; }
+    void backward(Backward& back, const Y& dy) const {
+        std::apply([&](const auto&... kept) { (*rule)(back, dy, kept...); }, saved);
+    }
+};
+
 }  // namespace detail
 
 /// The function `f`, differentiated by `rule` instead of by its steps:
@@ -112,20 +137,9 @@ auto custom_rule(std::string_view name, F f, Rule rule, CustomRuleOptions option
     using Named = detail::NamedRule<Rule>;
     std::shared_ptr<const Named> named = std::allocate_shared<Named>(
         detail::PoolAllocator<Named>{}, Named{detail::intern(name), std::move(rule), options});
-    const auto call = [](const F& function, const std::shared_ptr<const Named>& kept, const auto&... xs) {
-        using Y = detail::RealOrTensor<decltype(function(detail::unlinked(xs)...))>;
-        Y y = function(detail::unlinked(xs)...);
-        if (detail::is_tracked(y)) detail::captured_by_custom_function(kept->name);
-        if constexpr (std::is_same_v<Y, Tensor>) {
-            if (!detail::is_floating(y.dtype())) return y;
-        }
-        if (auto node = detail::track(kept->name, y, xs...)) {
-            node.rule([kept, y, xs...](detail::Backward& back, const Y& dy) { (*kept)(back, dy, y, xs...); });
-        }
-        return y;
-    };
-    return [call, f = std::move(f), named = std::move(named)]<class... Arguments>(const Arguments&... arguments) {
-        return call(f, named, detail::RealOrTensor<Arguments>(arguments)...);
+    return [f = std::move(f), named = std::move(named)]<class... Arguments>(const Arguments&... arguments) {
+        using Op = detail::CustomOp<F, Rule, detail::RealOrTensor<Arguments>...>;
+        return detail::apply(Op{named->name, &f, named}, detail::RealOrTensor<Arguments>(arguments)...);
     };
 }
 

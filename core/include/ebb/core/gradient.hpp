@@ -14,6 +14,7 @@
 
 #include <memory>
 
+#include "ebb/core/detail/fusion/fusion.hpp"
 #include "ebb/core/detail/inputs.hpp"
 
 namespace ebb {
@@ -27,7 +28,8 @@ struct ValueAndGradient {
 /// The gradient of `f`, which returns a `Real` or a tensor with one element.
 template <class F, class... Arguments>
 auto gradient(F&& f, const Arguments&... arguments) {
-    detail::Call call("gradient", detail::Call::Sweeps::one);
+    detail::Call call("gradient");
+    detail::Fusion fusion;
     const detail::Inputs<Arguments...> inputs(call, arguments...);
     call.finish(detail::as_loss(inputs.run(f)));
     return inputs.gradients(call, call.gradient());
@@ -37,7 +39,8 @@ auto gradient(F&& f, const Arguments&... arguments) {
 /// The terms are not differentiated: a `Real` comes back as a double, and a tensor as a constant.
 template <class F, class... Arguments>
 auto value_and_gradient(F&& f, const Arguments&... arguments) {
-    detail::Call call("value_and_gradient", detail::Call::Sweeps::one);
+    detail::Call call("value_and_gradient");
+    detail::Fusion fusion;
     const detail::Inputs<Arguments...> inputs(call, arguments...);
     using Gradient = decltype(inputs.gradients(call, call.gradient()));
     if constexpr (detail::HasTerms<decltype(inputs.run(f))>) {

@@ -17,6 +17,10 @@ Tensor row(const Tensor& x, Index i);
 Tensor gather(const Tensor& x, const Tensor& indices, Index axis = 0);
 Tensor gather(const Tensor& x, const std::vector<Index>& indices, Index axis = 0);
 
+/// PyTorch's `gather`: for each of `indices`, the element of `x` at its own place, but at that index along `axis`.
+/// The result has the shape of `indices`. Throws unless they have the rank of `x`, and are no longer off `axis`.
+Tensor take_along(const Tensor& x, const Tensor& indices, Index axis);
+
 /// Overwrite what `slice` and `row` would read with `values`, which broadcast to that shape.
 void set_slice(Tensor& x, Index axis, Index begin, Index end, const Tensor& values);
 void set_slice(Tensor& x, Index axis, Index begin, Index end, const Real& fill);

@@ -48,8 +48,5 @@ namespace detail {
 /// The adjoint of broadcasting: sums `x` down to `shape`.
 Tensor sum_to(Tensor x, const Shape& shape);
 
-/// The only element of `x`, still differentiable. Throws, naming `op`, for any other size.
-Real only_element(const char* op, const Tensor& x);
-
 }  // namespace detail
 }  // namespace ebb

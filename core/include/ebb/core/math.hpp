@@ -2,7 +2,7 @@
 
 // Elementwise ops on tensors. Operands broadcast as in NumPy, and throw an error with both shapes where they cannot.
 // f32 and f64 do not mix. A number, a `Real`, a mask or an integer tensor takes the other operand's floating dtype.
-// i64 tensors alone have +, -, *, `maximum` and `minimum`; for anything else, cast them.
+// Without one, masks and integers have +, -, *, `abs`, `square`, `maximum` and `minimum`, in i64. For more, cast them.
 
 #include "ebb/core/tensor.hpp"
 
@@ -34,8 +34,9 @@ Tensor& assign_result(const char* op, Tensor& target, Tensor result);
     inline Tensor& operator op##=(Tensor& a, const Real& b) { return detail::assign_result(#op "=", a, a op b); }
 
 // abs, sqrt, cbrt, exp, exp2, expm1, log, log2, log10, log1p, sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh,
-// acosh, atanh, erf, erfc, lgamma, tgamma, digamma, floor, ceil, round, trunc, negative, square, sign, and the
-// activations sigmoid, softplus, relu, leaky_relu, elu, selu, gelu, silu and mish.
+// acosh, atanh, erf, erfc, lgamma, tgamma, digamma, floor, ceil, trunc, round (halves away from zero),
+// round_even, negative, square, sign, and the activations sigmoid, softplus, relu, leaky_relu, elu, selu, gelu, silu
+// and mish.
 EBB_UNARY_FUNCTIONS(EBB_TENSOR_UNARY)
 
 // pow, atan2, hypot, fmod, copysign, maximum, minimum, leaky_relu(x, slope), elu(x, alpha), polygamma(order, x), and

@@ -30,7 +30,14 @@ struct Cell : Pooled {
     /// Throws, naming `op`, while any thread differentiates the cell.
     void require_writable(const char* op) const;
 
+    /// Layers write a `State` while other threads read it, so there the tensor is copied and replaced under a lock.
+    Tensor snapshot() const { return is_state ? locked_snapshot() : tensor; }
+    Tensor locked_snapshot() const;
+    void replace(Tensor next);
+
     std::atomic<std::uint64_t> users{holder};
+    bool is_state = false;
+    mutable std::atomic_flag locked;
     Tensor tensor;
     bool frozen = false;
     bool unused = false;  ///< In a gradient tree: the loss did not use this parameter.
@@ -130,11 +137,12 @@ public:
     bool unused() const { return cell_of(*this).unused; }
 };
 
-/// A shared cell that is saved and cast but never trained, such as a running mean.
+/// A shared cell that is saved and cast but never trained, such as a running mean. Threads may read and write it at
+/// once.
 class State : public detail::CellHandle {
 public:
-    State() : CellHandle(Tensor{}) {}
-    explicit State(Tensor initial) : CellHandle(std::move(initial)) {}
+    State() : State(Tensor{}) {}
+    explicit State(Tensor initial) : CellHandle(std::move(initial)) { cell_of(*this).is_state = true; }
     State(const State&) = default;
     State& operator=(const State&) = default;
 
@@ -143,6 +151,13 @@ public:
         assign("State", std::move(tensor));
         return *this;
     }
+
+    // Through a snapshot, since another thread may be writing.
+    Shape shape() const { return cell_of(*this).snapshot().shape(); }
+    Index shape(Index axis) const { return shape()[axis]; }
+    int rank() const { return shape().rank(); }
+    Index size() const { return cell_of(*this).snapshot().size(); }
+    DType dtype() const { return cell_of(*this).snapshot().dtype(); }
 };
 
 /// The `State` that `train_mode` and `eval_mode` switch. It starts in train mode.

@@ -138,7 +138,18 @@ inline void set_id(Tensor& x, Id id) { x.id_ = id; }
 inline bool is_tracked(const Tensor& x) { return slot_of(id_of(x)) != 0; }
 
 /// A tensor for a kernel to fill.
-Tensor uninitialised(const Shape& shape, DType dtype);
+inline Tensor uninitialised(const Shape& shape, DType dtype) {
+    return adopt(new_storage(shape, element_count(shape), dtype));
+}
+inline Tensor uninitialised_like(const Tensor& x, DType dtype) {
+    return adopt(new_storage(x.shape(), x.size(), dtype));
+}
+
+/// A constant with elements of its own.
+Tensor duplicate(const Tensor& x);
+
+/// `x`, and its id, in a shape of the same size. It is no op: a tracer does not see it.
+Tensor with_shape(Tensor x, const Shape& shape);
 
 /// Unchecked access for kernels. `out` is for a tensor that nobody else holds.
 template <class T>
@@ -151,11 +162,21 @@ T* out(Tensor& x) {
 }
 
 /// Whether no other tensor sees the elements of `x`, so that they may be overwritten.
-bool is_unique(const Tensor& x);
+inline bool is_unique(const Tensor& x) { return is_unique(storage_of(x)); }
+
+/// The only element of `x`, still differentiable. Throws, naming `op`, for any other size.
+Real only_element(const char* op, const Tensor& x);
+
+[[noreturn, gnu::cold]] void not_floating(const char* op, DType dtype);
+[[noreturn, gnu::cold]] void mixed_dtypes(const char* op, DType a, DType b);
 
 /// Throws, naming `op`, unless `x` is f32 or f64, and unless `a` and `b` have one dtype.
-void require_floating(const char* op, const Tensor& x);
-void require_same_dtype(const char* op, const Tensor& a, const Tensor& b);
+inline void require_floating(const char* op, const Tensor& x) {
+    if (!is_floating(x.dtype())) not_floating(op, x.dtype());
+}
+inline void require_same_dtype(const char* op, const Tensor& a, const Tensor& b) {
+    if (a.dtype() != b.dtype()) mixed_dtypes(op, a.dtype(), b.dtype());
+}
 
 [[noreturn]] void bad_indices(const Shape& shape, std::span<const Index> indices);
 
@@ -182,11 +203,12 @@ template <std::size_t rank>
 
 [[gnu::always_inline]] inline Real read_element(const Tensor& x, Index offset) {
     Storage& storage = storage_of(x);
+    const void* data = storage.data.load(std::memory_order_acquire);
     double element = 0;
-    if (storage.data != nullptr && storage.dtype == f64) [[likely]] {
-        element = static_cast<const double*>(storage.data)[offset];
-    } else if (storage.data != nullptr && storage.dtype == f32) {
-        element = static_cast<const float*>(storage.data)[offset];
+    if (data != nullptr && storage.dtype == f64) [[likely]] {
+        element = static_cast<const double*>(data)[offset];
+    } else if (data != nullptr && storage.dtype == f32) {
+        element = static_cast<const float*>(data)[offset];
     } else {
         element = read_value_slowly(storage, offset).get();
     }

@@ -8,8 +8,6 @@
 
 namespace ebb::detail {
 
-class Planner;
-
 /// A position on a tape.
 struct Mark {
     std::size_t entry = 0;
@@ -49,10 +47,8 @@ private:
 /// tape; calls inside it record onto the same one, and so are differentiated with everything else.
 class Call : public Pooled {
 public:
-    enum class Sweeps { many, one };
-
-    /// `name` is the public function, for errors. A call that will be swept once may fuse its large elementwise ops.
-    explicit Call(const char* name, Sweeps sweeps = Sweeps::many);
+    /// `name` is the public function, for errors.
+    explicit Call(const char* name);
     Call(const Call&) = delete;
     Call& operator=(const Call&) = delete;
     ~Call();
@@ -84,16 +80,9 @@ public:
     /// Whether `variable` was made before this call began.
     bool predates(Slot variable) const { return variable < begin_.variable; }
 
-    /// What keeps track of the ops that this call has put off.
-    Planner& planner();
-
 private:
     friend class Adjoints;
     friend class Sweep;
-
-    struct EndPlanner {
-        void operator()(Planner* planner) const noexcept;
-    };
 
     void bind(Cell& cell);
     void end_recording() noexcept;
@@ -107,8 +96,7 @@ private:
     Call* outer_;
     Recorder before_;
     bool recording_ = true;
-    bool entangled_ = false;                        ///< The output depends on an enclosing call.
-    std::unique_ptr<Planner, EndPlanner> planner_;  ///< Outlives the tape, whose rules refer to it.
+    bool entangled_ = false;  ///< The output depends on an enclosing call.
     std::shared_ptr<Tape> tape_;
     Mark begin_, end_;
     std::size_t first_op_ = 0;  ///< The entry after those that link the inputs to an enclosing call.

@@ -25,6 +25,7 @@ concept Plain = std::floating_point<T> || requires {
 #define EBB_FROM_STD(name, ...) using std::name;
 EBB_CMATH_FUNCTIONS(EBB_FROM_STD)
 EBB_CMATH_BINARY_FUNCTIONS(EBB_FROM_STD)
+using std::rint;
 
 // The rows and the helpers below use one another. These are the rows that a helper, or an earlier row, needs.
 template <Plain T>
@@ -69,6 +70,11 @@ T strong_quotient(const T& a, const T& b) {
 template <class T>
 T logistic(const T& x, const T& e) {
     return where(x < 0, e, 1) / (1 + e);
+}
+
+template <class T>
+T selu_value(const T& x) {
+    return where(x <= 0, selu_floor * expm1(x), selu_gain * x);
 }
 
 template <class T>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "ebb/core/detail/base/thresholds.hpp"
 #include "ebb/core/detail/function_ref.hpp"
 #include "ebb/core/shape.hpp"
@@ -23,6 +25,12 @@ void parallel_for(Index count, double nanoseconds_each, const Body& body) {
         body(Index{0}, count);
     }
 }
+
+/// The cores that this thread could use. `OMP_PROC_BIND` pins it to one of them, and the threads that it starts too.
+std::vector<int> allowed_cores();
+
+/// Lets this thread run on any of `cores`.
+void run_on(const std::vector<int>& cores);
 
 /// Keeps this thread's kernels serial while it lives: for threads that already run side by side.
 class SerialScope {

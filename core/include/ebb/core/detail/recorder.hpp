@@ -20,17 +20,20 @@ inline constexpr Id curved_bit = Id{1} << 63;
 
 /// What the tape knows of a tracked tensor.
 struct Variable {
+    Variable(DType type, Index count, const Shape& lengths) : dtype(type), size(count), shape(lengths) {}
+
     Id elements = 0;       ///< The first of a block of scalar ids, one for each element, once one has been read.
     bool written = false;  ///< Changed in place, so a block would go stale: each read is recorded instead.
-    DType dtype = f32;
-    Index size = 0;
+    DType dtype;
+    std::uint32_t readers = 0;  ///< How often it has been the operand of a node.
+    Index size;
     Shape shape;
 };
 
 inline constexpr Index never_deferred = PTRDIFF_MAX;
 
 class Call;
-class PlanCache;
+class Fuser;
 class Tape;
 
 /// This thread's write position on the tape of its outermost gradient call.
@@ -42,9 +45,9 @@ struct Recorder {
     Variable* variables = nullptr;
     Id curved = 0;  ///< `curved_bit` under a nested gradient.
     Tape* tape = nullptr;
-    Call* call = nullptr;                   ///< The innermost call.
-    PlanCache* plans = nullptr;             ///< Set by `compile`, for the call that it is about to make.
-    Index least_deferred = never_deferred;  ///< Elementwise ops on this many elements are put off, to be fused.
+    Call* call = nullptr;  ///< The innermost call.
+    Fuser* fuser = nullptr;
+    Index least_deferred = never_deferred;  ///< Elementwise ops on this many elements are left to it.
     bool paused = false;
 };
 

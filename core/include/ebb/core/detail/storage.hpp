@@ -3,12 +3,22 @@
 #include <atomic>
 #include <cstddef>
 
+#include "ebb/core/detail/pool.hpp"
 #include "ebb/core/dtype.hpp"
 #include "ebb/core/shape.hpp"
 
 namespace ebb::detail {
 
-struct Deferred;
+struct Storage;
+
+/// What computes the elements of a storage that has none yet.
+class Pending : public Pooled {
+public:
+    virtual ~Pending() = default;
+
+    /// Gives `storage` its elements, unless another thread just has.
+    virtual void compute(Storage& storage) = 0;
+};
 
 /// The shared, reference-counted body of a tensor: always contiguous and row-major.
 struct Storage {
@@ -17,9 +27,9 @@ struct Storage {
     bool read_only = false;  ///< The elements belong to nobody, and must be copied before a write.
     bool has_inline_elements = false;
     Index size = 0;
-    void* data = nullptr;          ///< Null while `compile` defers the op that computes it.
-    Storage* owner = nullptr;      ///< Whose elements these are, after a reshape.
-    Deferred* deferred = nullptr;  ///< How to compute `data`.
+    std::atomic<void*> data{nullptr};  ///< Null while the elements are pending. It is set once.
+    Storage* owner = nullptr;          ///< Whose elements these are, after a reshape.
+    Pending* pending = nullptr;        ///< Owned, and kept to the end, so that any thread may follow it.
     Shape shape;
 };
 
@@ -27,10 +37,6 @@ struct Storage {
 extern constinit Storage empty_storage;
 
 void destroy(Storage* storage) noexcept;
-void destroy(Deferred* deferred) noexcept;
-
-/// Runs the deferred op that fills `storage`.
-[[gnu::cold]] void materialise(Storage& storage);
 
 inline Storage* retain(Storage* storage) noexcept {
     if (storage != &empty_storage) storage->references.fetch_add(1, std::memory_order_relaxed);
@@ -46,11 +52,39 @@ inline void release(Storage* storage) noexcept {
     }
 }
 
+[[gnu::cold]] void* compute_pending(Storage& storage);
+
+inline bool is_pending(const Storage& storage) { return storage.data.load(std::memory_order_acquire) == nullptr; }
+
 inline void* data_of(Storage& storage) {
-    if (storage.data == nullptr) [[unlikely]] {
-        materialise(storage);
+    void* data = storage.data.load(std::memory_order_acquire);
+    if (data == nullptr) [[unlikely]] {
+        return compute_pending(storage);
     }
-    return storage.data;
+    return data;
 }
+
+inline std::size_t byte_count(const Storage& storage) {
+    return static_cast<std::size_t>(storage.size) * element_bytes(storage.dtype);
+}
+
+/// Whether nothing else sees the elements, so that they may be overwritten.
+inline bool is_unique(const Storage& storage) {
+    const auto alone = [](const Storage& one) {
+        return one.references.load(std::memory_order_acquire) == 1 && !one.read_only;
+    };
+    return alone(storage) && (storage.owner == nullptr || alone(*storage.owner));
+}
+
+// Each of these has one reference, which is the caller's. `size` is that of `shape`.
+
+/// Elements for a kernel to fill.
+Storage* new_storage(const Shape& shape, Index size, DType dtype);
+/// No elements: the caller gives it a `Pending`.
+Storage* new_header(const Shape& shape, Index size, DType dtype);
+/// Zeros that cost nothing until they are written to.
+Storage* new_zeros(const Shape& shape, Index size, DType dtype);
+/// The elements of `storage` in another shape.
+Storage* new_view(Storage& storage, const Shape& shape);
 
 }  // namespace ebb::detail

@@ -1,19 +1,6 @@
 #pragma once
 
-// How an op joins the tape. It checks its arguments, runs its kernel, and then gives its rule:
-//
-//     Tensor y = kernel(a, b);
-//     if (auto node = track("name", y, a, b)) {
-//         node.rule([a, b](Backward& back, const Tensor& dy) {
-//             if (back.needs(0)) back.add(0, dy * b);
-//             if (back.needs(1)) back.add(1, dy * a);
-//         });
-//     }
-//     return y;
-//
-// A rule written with ops is differentiable in turn: under an outer gradient those ops are recorded, and otherwise
-// they just run. A rule with a kernel of its own takes that path when `back.recording()`, or marks what its kernel made
-// with `track(name, dx, dy, a, b).no_higher_rule()`.
+// The nodes of the tape, and what their rules see of the sweep. Ops reach them through `apply`.
 
 #include <array>
 #include <atomic>
@@ -34,10 +21,27 @@ struct Operand {
     double scale = 0;
 };
 
+/// A tensor or a `Real` that someone else holds.
+struct Value {
+    Value() = default;
+    Value(const Tensor& x) : tensor(&x) {}
+    Value(const Real& x) : real(&x) {}
+
+    const Tensor* tensor = nullptr;
+    const Real* real = nullptr;
+};
+
 inline Operand operand(const Tensor& x) { return {slot_of(id_of(x)), false, 1}; }
 inline Operand operand(const Real& x) { return {slot_of(link_of(x).id), true, link_of(x).scale}; }
+inline Operand operand(Value x) { return x.tensor != nullptr ? operand(*x.tensor) : operand(*x.real); }
 
-/// An op on the tape.
+[[gnu::always_inline]] inline bool any_tracked(std::span<const Operand> operands) {
+    Slot any = 0;
+    for (const Operand& one : operands) any |= one.slot;
+    return any != 0;
+}
+
+/// A step on the tape. Its operands follow it in memory, and then what its rule keeps.
 struct Node {
     enum class Kind : unsigned char {
         tensor,    ///< Its output is a new tensor.
@@ -46,25 +50,34 @@ struct Node {
         elements,  ///< It gave the elements of its operand a block of scalar slots, from `output` on.
     };
 
-    const char* name = nullptr;
-    Kind kind = Kind::tensor;
+    std::span<const Operand> operands() const { return {reinterpret_cast<const Operand*>(this + 1), operand_count}; }
+    void* kept() const { return const_cast<Operand*>(operands().data() + operand_count); }
+
+    const char* name = nullptr;  ///< It must live for ever.
+    void (*run)(void* kept, Backward& back, void* adjoint) = nullptr;
+    void (*destroy)(void* kept) = nullptr;
+    std::size_t operand_count = 0;
     Slot output = 0;
-    std::span<const Operand> operands;
-    void* closure = nullptr;
-    void (*run)(void* closure, Backward& back, void* adjoint) = nullptr;
-    void (*destroy)(void* closure) = nullptr;
+    Kind kind = Kind::tensor;
 };
 
-/// What a rule sees of the backward sweep. Operands are numbered as they were given to `track`.
+/// What a rule sees of the backward sweep. Operands are numbered as the op's inputs were.
 class Backward {
 public:
-    Backward(Sweep& sweep, const Node& node) : sweep_(sweep), node_(node) {}
+    Backward(Sweep& sweep, const Node& node, Slot first_scalar, Slot first_variable)
+        : sweep_(sweep),
+          operands_(node.operands().data()),
+          first_scalar_(first_scalar),
+          first_variable_(first_variable) {}
 
     /// Whether anyone wants the adjoint of operand `k`.
-    bool needs(std::size_t k) const;
+    bool needs(std::size_t k) const {
+        return operands_[k].slot >= (operands_[k].scalar ? first_scalar_ : first_variable_);
+    }
 
     /// Adds to the adjoint of operand `k`, if it is needed. A tensor has the operand's size and dtype, in any shape.
-    void add(std::size_t k, Tensor contribution);
+    void add(std::size_t k, Tensor&& contribution);
+    void add(std::size_t k, const Tensor& contribution);
     void add(std::size_t k, const Real& contribution);
 
     /// The adjoint so far of the needed tensor operand `k`, zeros at first, in some shape of the right size: for a
@@ -78,112 +91,60 @@ public:
 
 private:
     Sweep& sweep_;
-    const Node& node_;
+    const Operand* operands_;
+    Slot first_scalar_, first_variable_;
 };
 
-void* allocate_closure(std::size_t bytes);
+/// Appends a node with room for `kept_bytes`, and gives `output` its id.
+Node& append_node(const char* name, Tensor& output, std::span<const Operand> operands, std::size_t kept_bytes);
+Node& append_node(const char* name, Real& output, std::span<const Operand> operands, std::size_t kept_bytes);
 
-/// A node that waits for its rule; false if no operand was tracked. `Adjoint` is the type of its output.
-template <class Adjoint>
-class NewNode {
-public:
-    explicit NewNode(Node* node) : node_(node) {}
+/// Readies `x` to be changed in place from `source`: afterwards nobody else sees its elements. Gives a node if either
+/// is tracked. Its rule gets the adjoint of `x` after the change, in some shape of the right size, and must leave in
+/// it the adjoint from before.
+Node* append_update(const char* name, Tensor& x, const Tensor& source, std::size_t kept_bytes);
 
-    explicit operator bool() const { return node_ != nullptr; }
-
-    /// Whether operand `k` is tracked, so that the rule saves only what it will use.
-    bool needs(std::size_t k) const { return node_->operands[k].slot != 0; }
-
-    /// `rule(Backward&, Adjoint& dy)` may move from `dy`, which has the output's shape. It may run many times, and on
-    /// several threads at once, so it must not change what it captured.
-    template <class Rule>
-    void rule(Rule rule) {
-        static_assert(alignof(Rule) <= alignof(double));
-        node_->closure = ::new (allocate_closure(sizeof(Rule))) Rule(std::move(rule));
-        node_->run = [](void* closure, Backward& back, void* adjoint) {
-            (*static_cast<const Rule*>(closure))(back, *static_cast<Adjoint*>(adjoint));
-        };
-        if constexpr (!std::is_trivially_destructible_v<Rule>) {
-            node_->destroy = [](void* closure) { static_cast<Rule*>(closure)->~Rule(); };
+/// Moves `rule` into the node's room. `rule.backward(Backward&, Adjoint& dy)` may move from `dy`, which has the
+/// output's shape. It may run many times, and on several threads at once, so it is const. If there is a
+/// `backward_in_ops`, that runs in its place while the sweep is itself recorded.
+template <class Adjoint, class Rule>
+[[gnu::always_inline]] inline Rule& give_rule(Node& node, Rule& rule) {
+    static_assert(alignof(Rule) <= alignof(double));
+    Rule& kept = *::new (node.kept()) Rule(std::move(rule));
+    node.run = [](void* self, Backward& back, void* adjoint) {
+        const Rule& own = *static_cast<const Rule*>(self);
+        Adjoint& dy = *static_cast<Adjoint*>(adjoint);
+        if constexpr (requires { own.backward_in_ops(back, dy); }) {
+            if (Backward::recording()) return own.backward_in_ops(back, dy);
         }
+        own.backward(back, dy);
+    };
+    if constexpr (!std::is_trivially_destructible_v<Rule>) {
+        node.destroy = [](void* self) { static_cast<Rule*>(self)->~Rule(); };
     }
+    return kept;
+}
 
-    /// Makes a sweep that reaches the node throw, and name it. Does nothing if no operand was tracked.
-    void no_higher_rule() {
-        if (node_ == nullptr) return;
-        rule([name = node_->name](Backward&, Adjoint&) {
-            fail("{}: this op has no rule for a derivative of its derivative", name);
-        });
-    }
+/// Records that `output` was computed from `operands`, if one of them is tracked. For the tape's own steps.
+template <class Output, class Rule>
+void record(const char* name, Output& output, std::span<const Operand> operands, Rule rule) {
+    if (any_tracked(operands)) give_rule<Output>(append_node(name, output, operands, sizeof(Rule)), rule);
+}
 
-private:
-    Node* node_;
+/// The rule of a step whose output is its first operand, for all that a derivative can tell.
+struct HandOn {
+    void backward(Backward& back, auto& dy) const { back.add(0, std::move(dy)); }
 };
 
-/// Appends a node and gives `output` its id. `name` must live for ever.
-Node* append_node(const char* name, Tensor& output, std::span<const Operand> operands);
-Node* append_node(const char* name, Real& output, std::span<const Operand> operands);
-
+/// Counts the NaN check, if it is on, and the tracers of all threads: an op looks at nothing else unless there is one.
+extern std::atomic<int> observers;
 extern std::atomic<bool> nan_check_on;
 
-enum class Health : unsigned char { finite, infinite, nan };
-Health health(const Tensor& x);
-Health health(const Real& x);
-
-/// Throws if `op` made its output worse than its operands were.
-void check_health(const char* op, Health output, std::initializer_list<Health> operands);
-
-/// For an op with any number of operands.
-template <class Output>
-NewNode<Output> track_all(const char* name, Output& output, std::span<const Operand> operands) {
-    for (const Operand& one : operands) {
-        if (one.slot != 0) return NewNode<Output>(append_node(name, output, operands));
-    }
-    return NewNode<Output>(nullptr);
-}
-
-/// Records that `output`, a new f32 or f64 tensor or a `Real`, was computed from `operands`: tensors and `Real`s.
-template <class Output, class... Operands>
-NewNode<Output> track(const char* name, Output& output, const Operands&... operands) {
-    if (nan_check_on.load(std::memory_order_relaxed) && !recorder.paused) [[unlikely]] {
-        check_health(name, health(output), {health(operands)...});
-    }
-    const std::array<Operand, sizeof...(Operands)> all{operand(operands)...};
-    return track_all(name, output, all);
-}
-
-/// Readies `x` to be changed in place from `source`: afterwards nobody else sees its elements. The rule gets the
-/// adjoint of `x` after the change, in some shape of the right size, and must leave in it the adjoint from before.
-NewNode<Tensor> track_update(const char* name, Tensor& x, const Tensor& source);
+/// If the NaN check is on, throws where `op` made its output worse than its inputs were.
+void check_health(const char* op, Value output, std::span<const Value> inputs);
 
 /// Whether a gradient is being taken inside another, so that a fused op with first derivatives only should give way to
 /// its formula in ordinary ops.
 inline bool is_nested() { return recorder.curved != 0; }
-
-/// A `Real` and the derivative of some result in it.
-struct Partial {
-    Real operand;
-    double derivative;
-};
-
-[[gnu::cold]] Attempt<Link> linearised_slowly(const char* name, double result,
-                                              std::span<const Partial> partials) noexcept;
-
-/// A result with known first derivatives, as cheap as scalar arithmetic. Its second derivatives throw, naming it.
-template <std::size_t count>
-[[gnu::always_inline]] inline Real linearised(const char* name, double result, const Partial (&partials)[count]) {
-    Link total;
-#pragma GCC unroll 8
-    for (const Partial& partial : partials) {
-        const Link link = link_of(partial.operand);
-        if (link.id == 0) continue;
-        if (!is_flat(link.id)) [[unlikely]] {
-            // A copy, so that the original need never be in memory.
-            return linked(result, linearised_slowly(name, result, std::to_array(partials)).get());
-        }
-        total = total.id == 0 ? scaled(link, partial.derivative) : joined(total, scaled(link, partial.derivative));
-    }
-    return linked(result, total);
-}
 
 }  // namespace ebb::detail

@@ -44,14 +44,15 @@
     ROW(negative,   none, -1, -x)                                                                                     \
     ROW(square,     x, 2 * x, x * x)                                                                                  \
     ROW(sign,       none, 0, where(x > 0, one(x), where(x < 0, -one(x), x)))                                          \
+    ROW(round_even, none, 0, rint(x))                                                                                 \
     ROW(lgamma,     x, digamma(x), log_gamma(x))                                                                      \
     ROW(digamma,    x, polygamma(one(x), x), polygamma(0 * one(x), x))                                                \
     ROW(sigmoid,    y, y * (1 - y), logistic(x, exp(-abs(x))))                                                        \
     ROW(softplus,   y, -expm1(-y), relu(x) + log1p(exp(-abs(x))))                                                     \
     ROW(relu,       y, where(y <= 0, 0, one(y)), where(x <= 0, 0, x))                                                 \
     ROW(leaky_relu, y, where(y <= 0, 0.01, one(y)), where(x <= 0, 0.01 * x, x))                                       \
-    ROW(elu,        y, where(y <= 0, y + 1, 1), where(x <= 0, expm1(x), x))                                           \
-    ROW(selu,       y, where(y <= 0, y + selu_floor, selu_gain), where(x <= 0, selu_floor * expm1(x), selu_gain * x)) \
+    ROW(elu,        x, where(x <= 0, exp(x), 1), where(x <= 0, expm1(x), x))                                          \
+    ROW(selu,       x, where(x <= 0, selu_floor * exp(x), selu_gain), selu_value(x))                                  \
     ROW(gelu,       x, gelu_slope(x), strong_product(x, normal_cdf(x)))                                               \
     ROW(silu,       x, sigmoid(x) + strong_product(x, sigmoid(x) * sigmoid(-x)), strong_product(x, sigmoid(x)))       \
     ROW(mish,       x, mish_slope(x, mish_gate(x)), strong_product(x, mish_gate(x)))

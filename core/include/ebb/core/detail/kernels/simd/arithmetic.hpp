@@ -153,11 +153,17 @@ EBB_INLINE Vec<T> zero_beats_nan(Vec<T> a, Vec<T> b) {
     return product;
 }
 
+/// Halves go to the even neighbour.
+template <class T>
+Vec<T> rint(Vec<T> x) {
+    constexpr T all_whole = by_type<T>(0x1p23, 0x1p52);
+    return where(abs(x) < all_whole, copysign((abs(x) + all_whole) - all_whole, x), x);
+}
+
 template <class T>
 Vec<T> trunc(Vec<T> x) {
-    constexpr T all_whole = by_type<T>(0x1p23, 0x1p52);
-    const Vec<T> size = abs(x), nearest = (size + all_whole) - all_whole;
-    return where(size < all_whole, copysign(where(nearest > size, nearest - 1, nearest), x), x);
+    const Vec<T> size = abs(x), nearest = rint(size);
+    return copysign(where(nearest > size, nearest - 1, nearest), x);
 }
 
 template <class T>

@@ -4,6 +4,8 @@
 #include <limits>
 #include <ostream>
 
+#include "ebb/core/dtype.hpp"
+
 namespace ebb {
 
 using detail::fail;
@@ -11,6 +13,11 @@ using detail::fail;
 void Shape::too_many_axes() { fail("shape: expected at most {} axes, got more", max_rank); }
 
 void Shape::no_such_axis(Index axis) const { fail("shape: {} has no axis {}", *this, axis); }
+
+std::string to_string(DType dtype) {
+    constexpr std::array names{"f32", "f64", "i64", "u8", "boolean"};
+    return names.at(static_cast<std::size_t>(dtype));
+}
 
 std::string to_string(const Shape& shape) {
     std::string text = "[";
@@ -48,17 +55,17 @@ int resolve_axis(const char* op, Index axis, const Shape& shape) {
 Shape broadcast_shapes(const char* op, const Shape& a, const Shape& b) {
     Shape result = a.rank() >= b.rank() ? a : b;
     for (int axis = -std::min(a.rank(), b.rank()); axis < 0; ++axis) {
-        if (a[axis] != b[axis] && a[axis] != 1 && b[axis] != 1) {
+        const Index left = a.end()[axis], right = b.end()[axis];
+        if (left != right && left != 1 && right != 1)
             fail("{}: expected shapes that broadcast, got {} and {}", op, a, b);
-        }
-        result[axis] = a[axis] == 1 ? b[axis] : a[axis];
+        result[axis] = left == 1 ? right : left;
     }
     return result;
 }
 
 Shape sub_shape(const Shape& shape, int first, int last) {
     Shape part;
-    for (int axis = first; axis < last; ++axis) part.push_back(shape[axis]);
+    for (int axis = first; axis < last; ++axis) part.push_back(shape.begin()[axis]);
     return part;
 }
 

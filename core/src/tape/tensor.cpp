@@ -1,24 +1,16 @@
 #include "ebb/core/tensor.hpp"
 
-#include "ebb/core/layout.hpp"
-#include "storage.hpp"
+#include <cstring>
+
 #include "tape/attempt.hpp"
 
 namespace ebb {
 
 using namespace detail;
 
-std::string to_string(DType dtype) {
-    constexpr std::array names{"f32", "f64", "i64", "u8", "boolean"};
-    return names.at(static_cast<std::size_t>(dtype));
-}
-
 double value(const Tensor& x) { return value(only_element("value", stop_gradient(x))); }
 
-Tensor stop_gradient(const Tensor& x) {
-    data_of(storage_of(x));  // a deferred op would still lead the gradient to its operands
-    return adopt(retain(&storage_of(x)));
-}
+Tensor stop_gradient(const Tensor& x) { return adopt(retain(&storage_of(x))); }
 
 namespace detail {
 
@@ -36,7 +28,7 @@ void* writable_data(Tensor& x) {
     if (is_tracked(x)) {
         fail("mutable_data: expected a constant, got a tensor that is being differentiated; assign to its elements");
     }
-    if (!is_unique(x)) x = copy_of(x);
+    if (!is_unique(x)) x = duplicate(x);
     return out<void>(x);
 }
 
@@ -52,12 +44,26 @@ void require_element_type(const Storage& storage, DType asked) {
     if (storage.dtype != asked) fail("data: asked for {} elements of a tensor of {}", asked, storage.dtype);
 }
 
-void require_floating(const char* op, const Tensor& x) {
-    if (!is_floating(x.dtype())) fail("{}: expected f32 or f64, got {}; cast it first", op, x.dtype());
+void not_floating(const char* op, DType dtype) { fail("{}: expected f32 or f64, got {}; cast it first", op, dtype); }
+
+void mixed_dtypes(const char* op, DType a, DType b) {
+    fail("{}: expected one dtype, got {} and {}; cast one", op, a, b);
 }
 
-void require_same_dtype(const char* op, const Tensor& a, const Tensor& b) {
-    if (a.dtype() != b.dtype()) fail("{}: expected one dtype, got {} and {}; cast one", op, a.dtype(), b.dtype());
+Tensor duplicate(const Tensor& x) {
+    Tensor copy = uninitialised_like(x, x.dtype());
+    std::memcpy(out<void>(copy), in<void>(x), byte_count(storage_of(x)));
+    return copy;
+}
+
+Tensor with_shape(Tensor x, const Shape& shape) {
+    Storage& storage = storage_of(x);
+    if (storage.shape == shape) return x;
+    if (&storage == &empty_storage || storage.references.load(std::memory_order_acquire) != 1 || is_pending(storage)) {
+        return adopt(new_view(storage, shape), id_of(x));
+    }
+    storage.shape = shape;
+    return x;
 }
 
 }  // namespace detail

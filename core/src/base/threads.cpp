@@ -2,12 +2,15 @@
 
 #include <omp.h>
 #include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <thread>
 #include <utility>
 
+#include "ebb/core/detail/base/headroom.hpp"
 #include "ebb/core/detail/parallel.hpp"
 
 namespace ebb {
@@ -30,12 +33,11 @@ void set_threads(int count) {
 }
 
 int thread_count() {
-    static const int default_count = omp_get_max_threads();
     if (serial || forked.load(std::memory_order_relaxed) || omp_in_parallel() != 0) return 1;
     const int chosen = chosen_count.load(std::memory_order_relaxed);
     // oneDNN leaves out the share of any thread that it planned for and OpenMP does not start.
     const int allowed = omp_get_max_active_levels() == 0 ? 1 : omp_get_thread_limit();
-    return std::min(chosen != 0 ? chosen : default_count, allowed);
+    return std::min(chosen != 0 ? chosen : omp_get_max_threads(), allowed);
 }
 
 namespace detail {
@@ -45,16 +47,49 @@ constinit Thresholds thresholds;
 SerialScope::SerialScope() : was_serial_(std::exchange(serial, true)) {}
 SerialScope::~SerialScope() { serial = was_serial_; }
 
+std::vector<int> allowed_cores() {
+    std::vector<int> cores;
+    for (int place = 0; place < omp_get_num_places(); ++place) {
+        const std::size_t before = cores.size();
+        cores.resize(before + omp_get_place_num_procs(place));
+        omp_get_place_proc_ids(place, cores.data() + before);
+    }
+#if defined(__linux__)
+    if (cpu_set_t own{}; cores.empty() && sched_getaffinity(0, sizeof own, &own) == 0) {
+        for (int core = 0; core < CPU_SETSIZE; ++core) {
+            if (CPU_ISSET(core, &own)) cores.push_back(core);
+        }
+    }
+#endif
+    for (const bool known = !cores.empty(); !known && cores.size() < std::thread::hardware_concurrency();) {
+        cores.push_back(static_cast<int>(cores.size()));
+    }
+    return cores;
+}
+
+void run_on([[maybe_unused]] const std::vector<int>& cores) {
+#if defined(__linux__)
+    cpu_set_t set{};
+    for (const int core : cores) CPU_SET(core, &set);
+    sched_setaffinity(0, sizeof set, &set);  // if it is refused, the thread stays where it is
+#endif
+}
+
 int threads_for(double nanoseconds) {
     if (nanoseconds < 2 * thresholds.thread_nanoseconds) return 1;
     return static_cast<int>(std::min<double>(nanoseconds / thresholds.thread_nanoseconds, thread_count()));
 }
 
 void run_in_parts(int parts, Index count, FunctionRef<void(Index, Index)> body) {
+    const int team = thread_count();
+    if (thread_local int started = 1; team > started) {
+        require_headroom("OpenMP", (team - started) * thread_headroom);
+        started = team;
+    }
     std::exception_ptr error;
     std::atomic_flag failed;
     // The whole team always starts, since OpenMP ends and remakes threads whenever the team's size changes.
-#pragma omp parallel num_threads(thread_count())
+#pragma omp parallel num_threads(team)
     {
         const Index used = std::min(parts, omp_get_num_threads()), part = omp_get_thread_num();
         const Index begin = count * part / used, end = count * (part + 1) / used;

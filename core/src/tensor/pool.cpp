@@ -11,7 +11,9 @@
 #include <bit>
 #include <cstdint>
 #include <mutex>
+#include <span>
 
+#include "ebb/core/detail/base/headroom.hpp"
 #include "ebb/core/error.hpp"
 #include "ebb/core/memory.hpp"
 
@@ -41,6 +43,9 @@ constexpr SizeClass size_class(std::size_t bytes) {
 
 constexpr std::size_t largest_block = std::size_t{1} << 46;
 constexpr std::size_t largest_small_block = 32 << 10, thread_budget = 2 << 20, huge_page = 2 << 20;
+
+/// Under a limit the pool is the first to run out, so that the small allocations of the library and its host succeed.
+constexpr std::size_t left_for_others = 4 << 20;
 
 struct FreeBlock {
     FreeBlock* next;
@@ -97,6 +102,9 @@ constinit struct Shared {
     FreeLists<largest_block> lists;
     ThreadCache* threads = nullptr;
     std::size_t reserved = 0, peak = 0, limit = 0, allocations = 0;
+    std::size_t highest_use = 0;       ///< Like `peak`, but never reset.
+    std::size_t allowance = 32 << 20;  ///< What may be cached beyond half of that.
+    std::array<bool, size_class(largest_block).index + 1> trimmed{};
 } shared_pool;
 
 [[maybe_unused]] const int fork_guard =
@@ -111,13 +119,32 @@ void share_own_cache() {
     cache.lists.drain([](void* block, SizeClass size) { shared_pool.lists.push(block, size); });
 }
 
+void give_back(void* block, SizeClass size) {
+    ASAN_UNPOISON_MEMORY_REGION(block, size.bytes);
+    ::operator delete (block, std::align_val_t{pool_alignment});
+    shared_pool.reserved -= size.bytes;
+}
+
 void release_cached() {
     share_own_cache();
-    shared_pool.lists.drain([](void* block, SizeClass size) {
-        ASAN_UNPOISON_MEMORY_REGION(block, size.bytes);
-        ::operator delete (block, std::align_val_t{pool_alignment});
-        shared_pool.reserved -= size.bytes;
-    });
+    shared_pool.lists.drain(give_back);
+}
+
+/// Makes room for a block of a class that has none, so that a tensor that keeps growing does not leave a trail of all
+/// its sizes. A class that is missed after it was trimmed is in use after all, and earns the pool a larger allowance.
+void trim_for(SizeClass wanted) {
+    if (std::exchange(shared_pool.trimmed[wanted.index], false)) shared_pool.allowance += 2 * wanted.bytes;
+    const std::size_t in_use = shared_pool.reserved - shared_pool.lists.bytes() + wanted.bytes;
+    shared_pool.highest_use = std::max(shared_pool.highest_use, in_use);
+    const std::size_t most = shared_pool.highest_use + shared_pool.highest_use / 2 + shared_pool.allowance;
+    for (FreeBlock* const& head :
+         std::span(shared_pool.lists.heads).subspan(size_class(largest_small_block).index + 1)) {
+        while (head != nullptr && shared_pool.reserved + wanted.bytes > most) {
+            const SizeClass size = size_class(head->bytes);
+            give_back(shared_pool.lists.pop(size), size);
+            shared_pool.trimmed[size.index] = true;
+        }
+    }
 }
 
 /// Lists the thread's cache for as long as the thread lives.
@@ -144,6 +171,7 @@ void enrol_thread() {
 
 void* ask_system(std::size_t bytes) {
     if (shared_pool.limit != 0 && shared_pool.reserved + bytes > shared_pool.limit) return nullptr;
+    if (!has_headroom(bytes + left_for_others)) return nullptr;
     void* block = ::operator new (bytes, std::align_val_t{pool_alignment}, std::nothrow);
     if (block == nullptr) return nullptr;
     shared_pool.reserved += bytes;
@@ -165,7 +193,10 @@ void* ask_system(std::size_t bytes) {
     if (bytes <= largest_block) {
         const SizeClass size = size_class(bytes);
         block = shared_pool.lists.pop(size);
-        if (block == nullptr) block = ask_system(size.bytes);
+        if (block == nullptr) {
+            if (size.bytes > largest_small_block) trim_for(size);
+            block = ask_system(size.bytes);
+        }
         if (block == nullptr) {
             release_cached();
             block = ask_system(size.bytes);
@@ -189,7 +220,7 @@ void* ask_system(std::size_t bytes) {
 
 }  // namespace
 
-void* pool_allocate(std::size_t bytes) {
+[[gnu::flatten]] void* pool_allocate(std::size_t bytes) {
     void* block = bytes <= largest_small_block ? cache.lists.pop(size_class(bytes)) : nullptr;
     if (block == nullptr) block = allocate_shared(bytes);
     ASAN_POISON_MEMORY_REGION(block, size_class(bytes).bytes);
@@ -197,7 +228,7 @@ void* pool_allocate(std::size_t bytes) {
     return block;
 }
 
-void pool_free(void* block, std::size_t bytes) noexcept {
+[[gnu::flatten]] void pool_free(void* block, std::size_t bytes) noexcept {
     const SizeClass size = size_class(bytes);
     if (bytes <= largest_small_block && cache.lists.bytes() + size.bytes <= cache.budget) [[likely]] {
         cache.lists.push(block, size);

@@ -1,0 +1,150 @@
+#pragma once
+
+// An op is a struct of its attributes, and `apply` is the one way to run it. Its inputs are tensors and `Real`s.
+//
+//     name                        for errors and tracers
+//     list(attributes)            optional: lists the attributes for a tracer
+//
+//     shape(inputs...)            optional: the result's shape, if it is not the first input's
+//     dtype                       optional: likewise
+//     compute(y, inputs...)       calls a kernel to fill the result
+//     result(inputs...)           in place of those three, for an op that gives a `Real` or makes its own tensor
+//
+//     backward(back, dy) const    optional: adds to the inputs' adjoints. Without it the result is a constant
+//     save(needs, y, inputs...)   optional: keeps in the op what `backward` reads. It runs only if an input is tracked
+//
+// A `backward` written with ops can be differentiated in turn. One that calls a kernel comes with one of
+//
+//     backward_in_ops(back, dy)   which runs in its place while the sweep is recorded
+//     formula(inputs...)          the op in other ops, which runs in its place under a nested gradient
+
+#include "ebb/core/detail/ops/fuser.hpp"
+#include "ebb/core/detail/ops/tracer.hpp"
+#include "ebb/core/detail/track.hpp"
+
+namespace ebb::detail {
+
+/// Any number of inputs, as an op's only one.
+template <class T>
+struct Many {
+    std::span<const T> all;
+};
+
+/// Which of an op's inputs are tracked, so that it saves only what will be used.
+struct Needs {
+    std::span<const Operand> operands;
+
+    bool operator()(std::size_t k) const { return operands[k].slot != 0; }
+};
+
+/// `make(input)` for each input.
+template <class... Inputs>
+[[gnu::always_inline]] inline auto each_input(auto make, const Inputs&... inputs) {
+    return std::array{make(inputs)...};
+}
+template <class T>
+auto each_input(auto make, const Many<T>& inputs) {
+    PoolVector<decltype(make(inputs.all[0]))> made;
+    made.reserve(inputs.all.size());
+    for (const T& input : inputs.all) made.push_back(make(input));
+    return made;
+}
+
+[[gnu::always_inline]] inline const Tensor& first_of(const Tensor& first, const auto&...) { return first; }
+
+template <class Op, class... Inputs>
+[[gnu::always_inline]] inline auto result_of(Op& op, const Inputs&... inputs) {
+    if constexpr (requires { op.result(inputs...); }) {
+        return op.result(inputs...);
+    } else {
+        DType dtype{};
+        if constexpr (requires { op.dtype; }) {
+            dtype = op.dtype;
+        } else {
+            dtype = first_of(inputs...).dtype();
+        }
+        const auto make = [&](const Shape& shape, Index size) __attribute__((always_inline)) {
+            if constexpr (Elementwise<Op>) {
+                if (size >= recorder.least_deferred && may_wait(op.function)) [[unlikely]] {
+                    return recorder.fuser->defer(op.function, shape, {&inputs...});
+                }
+            }
+            Tensor y = adopt(new_storage(shape, size, dtype));
+            op.compute(y, inputs...);
+            return y;
+        };
+        if constexpr (requires { op.shape(inputs...); }) {
+            const Shape& shape = op.shape(inputs...);
+            return make(shape, element_count(shape));
+        } else {
+            return make(first_of(inputs...).shape(), first_of(inputs...).size());
+        }
+    }
+}
+
+template <class Op, class... Inputs>
+[[gnu::cold, gnu::noinline]] void show_to_observers(const Op& op, bool checked, Value y, const Inputs&... inputs) {
+    const auto values = each_input([](const auto& input) { return Value(input); }, inputs...);
+    if (checked) check_health(op.name, y, values);
+    show_to_tracer(op.name, y, values, [&]([[maybe_unused]] Attributes& attributes) {
+        if constexpr (requires { op.list(attributes); }) op.list(attributes);
+    });
+}
+
+[[gnu::always_inline]] inline bool is_observed() {
+    return __builtin_expect(observers.load(std::memory_order_relaxed) != 0, false);
+}
+
+inline bool is_differentiable(const Tensor& y) { return is_floating(y.dtype()); }
+inline bool is_differentiable(const Real&) { return true; }
+
+/// Runs `op`, or leaves it to be fused; shows it to the NaN check and to a tracer; and records it.
+template <class Op, class... Inputs>
+[[gnu::always_inline]] inline auto apply(Op op, const Inputs&... inputs) {
+    using Output = decltype(result_of(op, inputs...));
+    const auto operands = each_input([](const auto& input) { return operand(input); }, inputs...);
+    [[maybe_unused]] const bool tracked = any_tracked(operands);
+    if constexpr (requires { op.formula(inputs...); }) {
+        if (tracked && is_nested()) return Output(op.formula(inputs...));
+    }
+    if constexpr (Summing<Op>) {
+        if (awaits_fusion(inputs...) && !is_observed()) [[unlikely]] {
+            return recorder.fuser->sum(op.name, inputs..., op.divisor);
+        }
+    }
+    Output y = result_of(op, inputs...);
+    if (is_observed()) show_to_observers(op, true, y, inputs...);
+    if constexpr (requires(Backward & back) { op.backward(back, y); }) {
+        if (tracked && is_differentiable(y)) {
+            [[maybe_unused]] Op& kept = give_rule<Output>(append_node(op.name, y, operands, sizeof(Op)), op);
+            if constexpr (requires { kept.save(Needs{}, y, inputs...); }) kept.save(Needs{operands}, y, inputs...);
+        }
+    }
+    return y;
+}
+
+/// For an op whose `compute(x, source)` changes `x`. Its `backward` gets the adjoint of `x` after the change, and must
+/// leave in it the adjoint from before; `source` is its only operand.
+template <class Op>
+void apply_in_place(Op op, Tensor& x, const Tensor& source) {
+    const Tensor before = is_tracing() ? x : Tensor{};
+    Node* node = append_update(op.name, x, source, sizeof(Op));
+    op.compute(x, source);
+    if (is_observed()) show_to_observers(op, false, x, before, source);
+    if (node != nullptr) give_rule<Tensor>(*node, op);
+}
+
+/// `x` in a shape of the same size. An adjoint is a flat array too, so the id stays and nothing is recorded.
+Tensor reshaped(Tensor x, const Shape& shape);
+
+/// 1, as a function of its inputs that throws when it is differentiated, and names `name`.
+struct Tripwire {
+    const char* name;
+
+    Real result(const auto&...) const { return 1; }
+    void backward(Backward&, const Real&) const {
+        fail("{}: this op has no rule for a derivative of its derivative", name);
+    }
+};
+
+}  // namespace ebb::detail

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <variant>
+
+#include "ebb/core/detail/function_ref.hpp"
+#include "ebb/core/detail/track.hpp"
+
+namespace ebb::detail {
+
+/// What an op says of itself, besides its name.
+class Attributes {
+public:
+    using Setting = std::variant<Index, double, Shape, Tensor>;
+
+    Attributes& add(const char* name, AnyInteger setting);
+    Attributes& add(const char* name, const Shape& setting);
+    Attributes& add(const char* name, const Tensor& setting);
+    Attributes& add_number(const char* name, double setting);
+
+    std::vector<std::pair<const char*, Setting>> listed;
+};
+
+/// While it lives, it sees each op that this thread applies, in place of any tracer made before it. It tells tensors
+/// apart by their storage, so it must keep those that it wants to know again.
+class Tracer {
+public:
+    Tracer();
+    Tracer(const Tracer&) = delete;
+    Tracer& operator=(const Tracer&) = delete;
+
+    /// Called once the op has its output. Ops that this applies are not shown.
+    virtual void see(const char* name, const Attributes& attributes, std::span<const Value> inputs, Value output) = 0;
+
+protected:
+    ~Tracer();
+
+private:
+    Tracer* outer_;
+};
+
+extern constinit thread_local Tracer* tracer;
+inline bool is_tracing() { return tracer != nullptr; }
+
+void show_to_tracer(const char* name, Value output, std::span<const Value> inputs,
+                    FunctionRef<void(Attributes&)> describe);
+
+}  // namespace ebb::detail

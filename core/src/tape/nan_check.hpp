@@ -1,0 +1,12 @@
+#pragma once
+
+#include "ebb/core/detail/track.hpp"
+
+namespace ebb::detail {
+
+enum class Health : unsigned char { finite, infinite, nan };
+
+/// That of the worst element.
+Health health(Value x);
+
+}  // namespace ebb::detail

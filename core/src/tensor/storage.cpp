@@ -1,0 +1,98 @@
+#include "ebb/core/detail/storage.hpp"
+
+#include <sys/mman.h>
+
+#include <bit>
+#include <new>
+
+namespace ebb::detail {
+namespace {
+
+constexpr std::size_t header_bytes = 128;
+static_assert(sizeof(Storage) <= header_bytes);
+
+/// Small elements follow their header in one block. Larger ones have their own, so that a power of two stays one.
+constexpr std::size_t most_inline_bytes = 4096 - header_bytes;
+
+std::byte* inline_elements(Storage* storage) { return reinterpret_cast<std::byte*>(storage) + header_bytes; }
+
+[[gnu::always_inline]] inline Storage* make_storage(std::size_t inline_bytes, const Shape& shape, Index size,
+                                                    DType dtype) {
+    return ::new (pool_allocate(header_bytes + inline_bytes)) Storage{.dtype = dtype, .size = size, .shape = shape};
+}
+
+[[gnu::noinline]] Storage* with_own_block(const Shape& shape, Index size, DType dtype) {
+    Storage* storage = new_header(shape, size, dtype);
+    try {
+        storage->data.store(pool_allocate(byte_count(*storage)), std::memory_order_relaxed);
+    } catch (...) {
+        destroy(storage);
+        throw;
+    }
+    return storage;
+}
+
+/// At least `bytes` of zeros, in a read-only mapping that is never given back and takes no physical memory.
+void* zero_pages(std::size_t bytes) {
+    static constinit std::array<std::atomic<void*>, 65> by_size{};
+    const auto bits = std::bit_width(bytes | 0xFFFFF);
+    if (void* pages = by_size[bits].load(std::memory_order_acquire)) return pages;
+    void* pages = mmap(nullptr, std::size_t{1} << bits, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED) throw OutOfMemory(fmt::format("out of memory: asked for {} bytes of zeros", bytes));
+    by_size[bits].store(pages, std::memory_order_release);
+    return pages;
+}
+
+alignas(pool_alignment) constinit std::byte no_elements{};
+
+}  // namespace
+
+constinit Storage empty_storage{.read_only = true, .data = &no_elements, .shape = {0}};
+
+void destroy(Storage* storage) noexcept {
+    if (storage->has_inline_elements) return pool_free(storage, header_bytes + byte_count(*storage));
+    void* data = storage->data.load(std::memory_order_relaxed);
+    if (storage->owner != nullptr) {
+        release(storage->owner);
+    } else if (data != nullptr && !storage->read_only) {
+        pool_free(data, byte_count(*storage));
+    }
+    delete storage->pending;
+    pool_free(storage, header_bytes);
+}
+
+void* compute_pending(Storage& storage) {
+    storage.pending->compute(storage);
+    return storage.data.load(std::memory_order_acquire);
+}
+
+Storage* new_header(const Shape& shape, Index size, DType dtype) { return make_storage(0, shape, size, dtype); }
+
+Storage* new_storage(const Shape& shape, Index size, DType dtype) {
+    const std::size_t bytes = static_cast<std::size_t>(size) * element_bytes(dtype);
+    if (bytes > most_inline_bytes) [[unlikely]] {
+        return with_own_block(shape, size, dtype);
+    }
+    Storage* storage = make_storage(bytes, shape, size, dtype);
+    storage->has_inline_elements = true;
+    storage->data.store(inline_elements(storage), std::memory_order_relaxed);
+    return storage;
+}
+
+Storage* new_zeros(const Shape& shape, Index size, DType dtype) {
+    void* zeros = zero_pages(static_cast<std::size_t>(size) * element_bytes(dtype));
+    Storage* storage = new_header(shape, size, dtype);
+    storage->read_only = true;
+    storage->data.store(zeros, std::memory_order_relaxed);
+    return storage;
+}
+
+Storage* new_view(Storage& storage, const Shape& shape) {
+    void* elements = data_of(storage);
+    Storage* view = make_storage(0, shape, storage.size, storage.dtype);
+    view->data.store(elements, std::memory_order_relaxed);
+    view->owner = retain(storage.owner != nullptr ? storage.owner : &storage);
+    return view;
+}
+
+}  // namespace ebb::detail

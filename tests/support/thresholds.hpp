@@ -1,0 +1,38 @@
+#pragma once
+
+#include <limits>
+#include <utility>
+
+#include "ebb/core/detail/base/thresholds.hpp"
+
+namespace ebb::testing {
+
+inline constexpr std::ptrdiff_t never = std::numeric_limits<std::ptrdiff_t>::max();
+
+/// Every size takes the code for small ones: one thread, our own kernels, nothing fused.
+inline constexpr detail::Thresholds as_if_small{
+    .thread_nanoseconds = 1e300, .onednn_work = 1e300, .fused_elements = never, .compiled_elements = never};
+
+/// Every size takes the code for large ones.
+inline constexpr detail::Thresholds as_if_large{.thread_nanoseconds = 1e-3,
+                                                .onednn_work = 1,
+                                                .onednn_side = 0,
+                                                .fused_elements = 1,
+                                                .compiled_elements = 1,
+                                                .block_elements = 0};
+
+/// The first of those, but with everything fused.
+inline constexpr detail::Thresholds only_fused{
+    .thread_nanoseconds = 1e300, .onednn_work = 1e300, .fused_elements = 1, .compiled_elements = 1};
+
+/// What `work()` gives under other thresholds.
+template <class Work>
+auto under(const detail::Thresholds& forced, Work work) {
+    struct Restore {
+        ~Restore() { detail::thresholds = before; }
+        detail::Thresholds before;
+    } const restore{std::exchange(detail::thresholds, forced)};
+    return work();
+}
+
+}  // namespace ebb::testing
