@@ -7,6 +7,7 @@ namespace bench {
 
 void add_networks(Suite& suite);
 void add_loops(Suite& suite);
+void add_small_ops(Suite& suite);
 void add_elementwise(Suite& suite);
 void add_densities(Suite& suite);
 void add_distributions(Suite& suite);
