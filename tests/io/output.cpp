@@ -103,6 +103,30 @@ TEST_CASE("PNG: palettes and other depths are read as 8 bits") {
     CHECK(levels(png_bytes(1, 1, 8, 3, "\0\1"s, png_chunk("PLTE", "abc\1\2\3"))) == std::vector<double>{1, 2, 3});
 }
 
+TEST_CASE("PNG: the stored numbers can be had, whatever the file says of their display") {
+    const TemporaryFolder folder;
+    using Numbers = std::vector<double>;
+    const auto stored = [&](const std::string& bytes) { return read_png_stored(folder.write("image.png", bytes)); };
+    const std::string linear = png_chunk("gAMA", big_endian(100'000)), palette = png_chunk("PLTE", "abcdefghi");
+
+    CHECK(stored(png_bytes(4, 1, 8, 0, "\0\0\1\2\3"s, linear)).to_vector() == Numbers{0, 1, 2, 3});
+    CHECK(read_png(folder / "image.png").to_vector() == Numbers{0, 21, 28, 34});
+    CHECK(stored(png_bytes(1, 1, 8, 6, "\0\1\2\3\0"s, linear)).to_vector() == Numbers{1, 2, 3, 0});
+    CHECK(stored(png_bytes(3, 1, 2, 0, "\0\x1B"s)).to_vector() == Numbers{0, 1, 2});
+    CHECK(stored(png_bytes(2, 1, 16, 0, "\0\x01\x02\xFF\xFF"s)).to_vector() == Numbers{258, 65535});
+
+    const Tensor mask = stored(png_bytes(2, 2, 4, 3, "\0\x21\0\x02"s, palette + png_chunk("tRNS", "\0"s)));
+    CHECK((mask.shape() == Shape{2, 2} && mask.dtype() == u8));
+    CHECK(mask.to_vector() == Numbers{2, 1, 0, 2});
+
+    write_png(folder / "image.png", noise({9, 20, 3}));
+    CHECK(read_png_stored(folder / "image.png").to_vector() == noise({9, 20, 3}).to_vector());
+    const std::string whole = file_bytes(folder / "image.png");
+    CHECK_THROWS_WITH(stored(whole.substr(0, whole.size() / 2)), ContainsSubstring("expected a whole PNG file"));
+    CHECK_THROWS_WITH(stored("GIF89a and so on"), ContainsSubstring("Not a PNG"));
+    CHECK_THROWS_WITH(stored(png_bytes(300, 300, 16, 6, "few")), EndsWith("cannot hold 300 by 300 pixels"));
+}
+
 TEST_CASE("PNG: bad images and bad files") {
     const TemporaryFolder folder;
     const fs::path path = folder / "image.png";
