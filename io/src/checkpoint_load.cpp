@@ -207,6 +207,8 @@ private:
         CellUpdate& update = update_for(name, cell);
         update.skipped |= index_.skipped(name);
         const StoredTensor* stored = index_.take_tensor(name);
+        // As in PyTorch, whose older files lack BatchNorm's count, as do those converted from other libraries.
+        update.found |= index_.foreign() && ('.' + name).ends_with(".num_batches_tracked");
         if (stored == nullptr || update.skipped) return;
         update.found = true;
         std::optional<Tensor> found = read_like(name, *stored, cell.tensor);

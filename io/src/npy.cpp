@@ -8,6 +8,7 @@
 
 #include "ebb/core/layout.hpp"
 #include "file.hpp"
+#include "half.hpp"
 
 namespace ebb {
 namespace {
@@ -123,14 +124,6 @@ std::string read_header_text(InputFile& file) {
     return file.read(length);
 }
 
-float from_half(std::uint16_t bits) {
-    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    const float size = exponent == 31  ? (fraction == 0 ? INFINITY : NAN)
-                       : exponent == 0 ? std::ldexp(static_cast<float>(fraction), -24)
-                                       : std::ldexp(static_cast<float>(fraction + 1024), exponent - 25);
-    return bits >> 15 == 0 ? size : -size;
-}
-
 /// Throws unless what is left of the file is exactly the array.
 void require_size(const InputFile& file, const Shape& shape, Index element_bytes) {
     // The lengths of an empty array must not overflow either.
@@ -171,7 +164,7 @@ Tensor read_data(InputFile& file, std::string_view type, const Shape& shape) {
         if (!std::in_range<std::int64_t>(element)) file.fail("the element {} is too large for i64", element);
         return static_cast<std::int64_t>(element);
     };
-    if (code == "f2") return read_elements<std::uint16_t>(file, shape, swapped, from_half);
+    if (code == "f2") return read_elements<std::uint16_t>(file, shape, swapped, detail::from_half);
     if (code == "f4") return read_elements<float>(file, shape, swapped, same);
     if (code == "f8") return read_elements<double>(file, shape, swapped, same);
     if (code == "i1") return read_elements<std::int8_t>(file, shape, swapped, widen);

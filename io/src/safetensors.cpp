@@ -4,24 +4,15 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <cstring>
-#include <limits>
+
+#include "half.hpp"
 
 namespace ebb::detail {
 
 static_assert(std::endian::native == std::endian::little, "elements are read and written as they lie in memory");
 
 namespace {
-
-float from_half(std::uint16_t bits) {
-    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    const float magnitude = exponent == 0    ? std::ldexp(static_cast<float>(fraction), -24)
-                            : exponent != 31 ? std::ldexp(static_cast<float>(fraction + 1024), exponent - 25)
-                            : fraction == 0  ? std::numeric_limits<float>::infinity()
-                                             : std::numeric_limits<float>::quiet_NaN();
-    return bits >> 15 != 0 ? -magnitude : magnitude;
-}
 
 float from_brain_float(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
 

@@ -98,6 +98,19 @@ TEST_CASE("one copy of a tied weight is enough, under either name") {
     REQUIRE_THROWS_WITH(load(folder / "f", model), ContainsSubstring("'b' is tied to 'a'"));
 }
 
+TEST_CASE("another program's BatchNorm may lack its count of batches, and nothing else") {
+    const TemporaryFolder folder;
+    const Chain model{BatchNorm{1, {.affine = false}}};
+    const std::string mean = entry("0.running_mean", "F32", "1", "0,4"),
+                      var = entry("0.running_var", "F32", "1", "4,8");
+    model(tensor({1, 2}, {2, 1}));
+    load(folder.write("f", container("{" + mean + "," + var + "}", one_and_a_half + one_and_a_half)), model);
+    CHECK(value(model.at<BatchNorm>(0).running_var) == 1.5);
+    CHECK(value(model.at<BatchNorm>(0).num_batches_tracked) == 1);
+    CHECK_THROWS_WITH(load(folder.write("f", container("{" + mean + "}", one_and_a_half)), model),
+                      EndsWith("f: '0.running_var' is missing"));
+}
+
 TEST_CASE("an entry of a type that ebb lacks can be skipped") {
     const TemporaryFolder folder;
     const auto path = folder.write("f", one_entry("F8_E4M3", "3", "0,3", 3));
