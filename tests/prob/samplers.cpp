@@ -201,7 +201,7 @@ TEST_CASE("draws save as CmdStan's CSV, with every digit") {
     REQUIRE(paths == std::vector<std::string>{folder / "draws_1.csv", folder / "draws_2.csv"});
     const std::string text = file_bytes(paths[1]);
     CHECK_THAT(text, ContainsSubstring(",energy__,w.1.1,w.1.2,x.1,_a_b,_a_b_2,lp___2\n"));
-    CHECK_THAT(text, EndsWith(fmt::format(",{},1,2,2,2\n", draws["w"](1, 19, 0, 1))));
-    CHECK(std::count(text.begin(), text.end(), '\n') == 5 + 1 + 20);
+    CHECK_THAT(text, ContainsSubstring(fmt::format(",{},1,2,2,2\n#", draws["w"](1, 19, 0, 1))));
+    CHECK(std::count(text.begin(), text.end(), '\n') - std::count(text.begin(), text.end(), '#') == 1 + 20);
     CHECK_THROWS_WITH(draws.save_csv(folder / "missing" / "draws"), ContainsSubstring("missing/draws_1.csv"));
 }

@@ -74,7 +74,7 @@ public:
             detail::write_log(LogLevel::warning, fmt::format("sample: {} of {} draws were divergent, and may be biased",
                                                              divergences_.load(), options_.chains * options_.draws));
         }
-        return {std::move(sites_), std::move(values_), std::move(statistics_), depth_limit};
+        return {std::move(sites_), std::move(values_), std::move(statistics_), depth_limit, options_.warmup};
     }
 
 private:

@@ -53,7 +53,8 @@ struct DrawnSite {
 class Draws {
 public:
     /// For samplers: `values` is [chain, draw, column]. A `depth_limit` of 0 stands for none.
-    Draws(std::vector<detail::DrawnSite> sites, Tensor values, SamplerStatistics statistics, int depth_limit);
+    Draws(std::vector<detail::DrawnSite> sites, Tensor values, SamplerStatistics statistics, int depth_limit,
+          Index warmup = 0);
 
     /// A site as [chain, draw, ...], f64. "x[2]" is one indexed site, and "x" all of them, with the indices as axes.
     /// Throws for an unknown name, and for indexed sites that have gaps or differ in shape.
@@ -72,6 +73,7 @@ public:
     Summary summary() const;
 
     /// Writes `<stem>_1.csv`, `<stem>_2.csv` ..., one for each chain, in CmdStan's format, and returns their paths.
+    /// Each is replaced atomically. Throws for one that cannot be written.
     std::vector<std::string> save_csv(const std::string& stem) const;
 
 private:
@@ -79,6 +81,7 @@ private:
     Tensor values_;
     SamplerStatistics statistics_;
     int depth_limit_;
+    Index warmup_;
 };
 
 /// The estimate from any [chain, draw] values.
