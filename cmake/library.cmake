@@ -44,7 +44,7 @@ ebb_add_module(core LEVEL 2
   DEFINES Eigen=ebb_eigen EIGEN_DONT_PARALLELIZE)
 ebb_add_module(nn LEVEL 2)
 ebb_add_module(optim LEVEL 3)
-ebb_add_module(io LEVEL 2 LINKS ZLIB::ZLIB PNG::PNG HEADERS nlohmann_json::nlohmann_json)
+ebb_add_module(io LEVEL 2 LINKS ZLIB::ZLIB PNG::PNG ICU::uc HEADERS nlohmann_json::nlohmann_json)
 ebb_add_module(prob LEVEL 2)
 
 # Core is joined by folder, which also lets the pool and the tape be inlined into the ops.

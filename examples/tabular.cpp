@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <ebb/ebb.hpp>
+#include <set>
 #include <sstream>
 
 #include "support/flags.hpp"
@@ -56,6 +57,37 @@ struct Problem {
     }
 };
 
+std::vector<Index> all_rows(const EncodedRows& x) { return arange(x.size()).to_vector<Index>(); }
+
+/// Calls `use(outputs, part)` on a few MB of `rows` at a time: spread out, categories take far more than the file.
+void predict(const Chain& model, const Problem& problem, const EncodedRows& x, const std::vector<Index>& rows,
+             const auto& use) {
+    const Index widest =
+        std::max({problem.inputs.width(), problem.hidden, problem.classes ? problem.classes->size() : 1});
+    const Index step = std::max<Index>((1 << 20) / widest, 1);
+    for (Index first = 0; first < std::ssize(rows); first += step) {
+        const std::vector<Index> part(rows.begin() + first, rows.begin() + std::min(first + step, std::ssize(rows)));
+        use(model(x.batch(part)), part);
+    }
+}
+
+/// The mean of `measure(outputs, answers)` over `rows`.
+double mean_over(const Chain& model, const Problem& problem, const EncodedRows& x, const Tensor& y,
+                 const std::vector<Index>& rows, const auto& measure) {
+    double total = 0;
+    predict(model, problem, x, rows, [&](const Tensor& outputs, const std::vector<Index>& part) {
+        total += measure(outputs, gather(y, part)) * static_cast<double>(part.size());
+    });
+    return total / static_cast<double>(rows.size());
+}
+
+Table read_table(const std::filesystem::path& path, const Options& options) {
+    // The flag holds for both files, and only one of them may have a footer.
+    const Index footer = options.csv.footer_rows.value_or(0);
+    if (footer > 0) fmt::print("leaving out the last {} rows of {}\n", footer, path.string());
+    return read_csv(path, options.csv);
+}
+
 /// The columns of "a,b,c", as the table spells them.
 std::vector<std::string> named_columns(const Table& table, const std::string& list) {
     std::vector<std::string> names;
@@ -65,13 +97,14 @@ std::vector<std::string> named_columns(const Table& table, const std::string& li
 }
 
 std::vector<std::string> input_columns(const Table& table, const Options& options) {
-    const auto ignored = named_columns(table, options.ignore), declared = named_columns(table, options.categories);
+    const auto as_set = [](const std::vector<std::string>& names) { return std::set(names.begin(), names.end()); };
+    const auto ignored = as_set(named_columns(table, options.ignore));
+    const auto declared = as_set(named_columns(table, options.categories));
     std::vector<std::string> columns;
     for (const std::string& name : table.names()) {
-        const auto is_in = [&](const auto& list) { return std::find(list.begin(), list.end(), name) != list.end(); };
-        if (name == table.name(options.target) || is_in(ignored)) continue;
+        if (name == table.name(options.target) || ignored.contains(name)) continue;
         // A name, a date or a remark that is different in most rows teaches nothing.
-        const bool is_text = !is_in(declared) && !table.is_numeric(name);
+        const bool is_text = !declared.contains(name) && !table.is_numeric(name);
         const Index values = is_text ? Categories::fit(table, name, {.match_case = true}).size() : 0;
         if (values > std::clamp<Index>(table.size() / 2, 20, EncoderOptions{}.max_categories)) {
             fmt::print("leaving out '{}': it is text with {} different values\n", name, values);
@@ -120,19 +153,21 @@ std::optional<Categories> find_classes(const Table& table, const Options& option
 
 /// Trains on most of `table`, and keeps the weights that did best on the rest.
 void fit(const Chain& model, const Problem& problem, const Table& table, const Options& options) {
-    const Tensor x = problem.inputs(table), y = problem.answers(table);
+    const EncodedRows x = problem.inputs.rows(table);
+    const Tensor y = problem.answers(table);
     const Split split = random_split(table.size(), {.held_out = 0.15});
-    const Tensor check_x = gather(x, split.test), check_y = gather(y, split.test);
-    auto loader = batches(gather(x, split.train), gather(y, split.train), options.batch);
+    auto loader = batches(split.train, options.batch);
 
     AdamW opt{options.lr};
     EarlyStopping stopping(model, {.patience = 15});
     for (Index epoch = 1; epoch <= options.epochs && !stopping.should_stop(); ++epoch) {
-        for (const auto& batch : loader) {
-            const auto loss = [&](const Chain& m) { return problem.loss(m(std::get<0>(batch)), std::get<1>(batch)); };
-            opt.step(model, gradient(loss, model));
+        for (const Tensor& rows : loader) {
+            const Tensor inputs = x.batch(rows.to_vector<Index>()), wanted = gather(y, rows);
+            opt.step(model, gradient([&](const Chain& m) { return problem.loss(m(inputs), wanted); }, model));
         }
-        const double loss = value(problem.loss(model(check_x), check_y));
+        const double loss = mean_over(
+            model, problem, x, y, split.test,
+            [&](const Tensor& outputs, const Tensor& wanted) { return value(problem.loss(outputs, wanted)); });
         if (!std::isfinite(loss)) throw Error(fmt::format("the loss is {} in epoch {}; try a lower --lr", loss, epoch));
         if (epoch == 1 || epoch % 10 == 0) fmt::print("epoch {}: validation loss {:.4f}\n", epoch, loss);
         stopping.update(loss);
@@ -141,36 +176,52 @@ void fit(const Chain& model, const Problem& problem, const Table& table, const O
 }
 
 /// How good the model is on rows that it has never seen, beside the best constant guess.
-void print_quality(const Problem& problem, const Tensor& outputs, const Tensor& answers) {
+void print_quality(const Chain& model, const Problem& problem, const EncodedRows& x, const Tensor& answers) {
+    const auto measured = [&](const auto& measure) {
+        return mean_over(model, problem, x, answers, all_rows(x), measure);
+    };
     if (problem.classes) {
-        const Real commonest = max(mean(one_hot(answers, problem.classes->size()), 0));
-        fmt::print("the commonest class alone gives {:.2f}%\n", 100 * value(commonest));
-        fmt::print("test accuracy {:.2f}%\n", 100 * accuracy(outputs, answers));
+        std::vector<double> percent(problem.classes->size());
+        for (const Index label : answers.to_vector<Index>()) percent[label] += 100 / static_cast<double>(x.size());
+        fmt::print("the commonest class alone gives {:.2f}%\n", *std::max_element(percent.begin(), percent.end()));
+        const double right = measured([](const Tensor& outputs, const Tensor& y) { return accuracy(outputs, y); });
+        fmt::print("test accuracy {:.2f}%\n", 100 * right);
     } else {
-        const double error = value(mse(outputs, answers)), spread = value(variance(answers, {.correction = 0}));
+        const double error = measured([](const Tensor& outputs, const Tensor& y) { return value(mse(outputs, y)); });
+        const double spread = value(variance(answers, {.correction = 0}));
         fmt::print("test RMSE {:.4g}\n", std::sqrt(error) * value(problem.scale.scale[0]));
         if (spread > 0) fmt::print("test R2 {:.4f}\n", 1 - error / spread);
     }
 }
 
 /// The rows of `table` again, each with its prediction.
-void write_predictions(const Problem& problem, const Tensor& outputs, Table table,
+void write_predictions(const Chain& model, const Problem& problem, const EncodedRows& x, Table table,
                        const std::filesystem::path& folder) {
+    // Nothing says that a column which the model does not know holds numbers.
+    std::set<std::string> known{table.has(problem.target) ? table.name(problem.target) : ""};
+    for (const std::string& name : problem.inputs.columns()) known.insert(table.name(name));
+    CsvWriteOptions unknown{.text = table.names()};
+    std::erase_if(unknown.text, [&](const std::string& name) { return known.contains(name); });
+
+    std::vector<Tensor> labels{zeros({0}, i64)}, best{zeros({0})};
+    predict(model, problem, x, all_rows(x), [&](const Tensor& outputs, const std::vector<Index>&) {
+        if (problem.classes) labels.push_back(argmax(outputs, 1));
+        best.push_back(problem.classes ? max(softmax(outputs), 1) : squeeze(outputs, 1));
+    });
     std::string name = "predicted_" + problem.target;
     while (table.has(name) || table.has(name + "_probability")) name.insert(0, "new_");
     if (problem.classes) {
-        table.add(name, problem.classes->decode(argmax(outputs, 1)));
-        table.add(name + "_probability", max(softmax(outputs), 1));
+        table.add(name, problem.classes->decode(concat(labels))).add(name + "_probability", concat(best));
     } else {
-        table.add(name, squeeze(problem.scale.inverse(cast(outputs, f64)), 1));
+        table.add(name, squeeze(problem.scale.inverse(cast(unsqueeze(concat(best), 1), f64)), 1));
     }
     const std::filesystem::path path = folder / "predictions.csv";
-    write_csv(path, table);
+    write_csv(path, table, unknown);
     fmt::print("{} predictions are in {}\n", table.size(), path.string());
 }
 
 void train(const Options& options) {
-    const Table table = rows_with_target(read_csv(options.data, options.csv), options);
+    const Table table = rows_with_target(read_table(options.data, options), options);
     Problem problem{
         .target = table.name(options.target), .classes = find_classes(table, options), .hidden = options.hidden};
     const SplitOptions share{.held_out = options.held_out};
@@ -187,8 +238,9 @@ void train(const Options& options) {
     if (!problem.classes) problem.scale = Standardiser::fit(problem.amounts(known));
 
     // A fault in any row should show now, not after training.
-    const Table unknown = options.predict.empty() ? test.batch({}) : read_csv(options.predict, options.csv);
-    const Tensor test_x = problem.inputs(test), test_y = problem.answers(test), unknown_x = problem.inputs(unknown);
+    const Table unknown = options.predict.empty() ? test.batch({}) : read_table(options.predict, options);
+    const EncodedRows test_x = problem.inputs.rows(test), unknown_x = problem.inputs.rows(unknown);
+    const Tensor test_y = problem.answers(test);
 
     fmt::print("{} '{}' from {} columns; {} rows to learn from and {} to test on\n",
                problem.classes ? fmt::format("{} classes of", problem.classes->size()) : "regression of",
@@ -197,16 +249,16 @@ void train(const Options& options) {
     fit(model, problem, known, options);
     save(options.model, Checkpoint{model}.add("problem", problem));
     fmt::print("the model is in {}\n", options.model.string());
-    if (!options.predict.empty()) write_predictions(problem, model(unknown_x), unknown, options.out);
-    print_quality(problem, model(test_x), test_y);
+    if (!options.predict.empty()) write_predictions(model, problem, unknown_x, unknown, options.out);
+    print_quality(model, problem, test_x, test_y);
 }
 
 void predict_from_saved(const Options& options) {
     const auto problem = load_value<Problem>(options.model, "problem");
     const Chain model = problem.network();
     load(options.model, model);
-    const Table table = read_csv(options.predict, options.csv);
-    write_predictions(problem, model(problem.inputs(table)), table, options.out);
+    const Table table = read_table(options.predict, options);
+    write_predictions(model, problem, problem.inputs.rows(table), table, options.out);
 }
 
 Options parse(int argc, char** argv) {
@@ -228,6 +280,7 @@ Options parse(int argc, char** argv) {
         .add("--match-case", options.match_case, "Keep categories apart that differ only in letter case")
         .add("--separator", separator, "Unless given, found from the file", {",", ";", "|", "tab", "space"})
         .add("--decimal", decimal, "The decimal mark; unless given, found from the file", {".", ","})
+        .add("--encoding", options.csv.encoding, "A code page, such as windows-1250; Unicode needs none")
         .add("--header-line", options.csv.header_line, "The line of the names; 0 finds it", {.min = 0})
         .add("--footer-rows", footer_rows, "Rows at the end that are not data", {.min = 0})
         .add("--held-out", options.held_out, "The share of the rows to test on", {.min = 0.01, .max = 0.5})

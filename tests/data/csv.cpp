@@ -63,6 +63,9 @@ TEST_CASE("a file as people save it reads as the clean one") {
                       units_of(utf16, false),
                       units_of(utf16, true),
                       units_of(utf16.substr(1), false),
+                      units_of(utf16.substr(1), true),
+                      units_of<char32_t>(U"town,area,price\nZürich,1.5,1200\nBath,-2,3\n", true),
+                      "# by, Ann, on, Monday, at, noon, sharp\ntown,area,price\nZürich,1.5,1200\nBath,-2,3\n",
                       units_of<char32_t>(U"\uFEFFtown,area,price\nZürich,1.5,1200\nBath,-2,3\n", false)};
     for (const std::string& file : files) {
         INFO(file);
@@ -108,8 +111,9 @@ TEST_CASE("what cannot be read for sure is refused with its place and cause") {
         {"x;y\n1.5;a\n2,5;b\n", "line 3, column 'x': '2,5' is not a number with the column's decimal mark"},
         {"x,y\n$1,a\n€2,b\n", "'€2' is among amounts in $"},
         {"a,b\n1,2\n", "no column is named 'x'; it has 'a', 'b'"},
-        {"x,y\n1,\xCC\xEE\xF1\xEA\xE2\xE0\n", "line 2: the encoding is neither Unicode nor Latin-1"},
-        {"x,y\n1,é\n2,\xE9\n", "line 3: the encoding is only partly UTF-8"},
+        {"x,y\n1,\xCC\xEE\xF1\xEA\xE2\xE0\n", "line 2: broken UTF-8; set .encoding"},
+        {"x,y\n1,é\n2,\xE9\n", "line 3: broken UTF-8"},
+        {"x,y\r1,a\r2,\x8D\r", "line 3: broken UTF-8"},
         {"x,y\n1,2\n3,4\0\n"s, "line 3: expected text, got a zero byte"},
         {"\xFF\xFEx\0\n\0\0\xD8"s, "line 2: broken UTF-16"},
         {"PK\3\4", "a zip archive or a workbook"}};
@@ -134,6 +138,47 @@ TEST_CASE("options settle what the file does not") {
     CHECK_THROWS_WITH(read("x\n1\n", {.decimal = ';'}), ContainsSubstring("decimal mark"));
 }
 
+TEST_CASE("any code page can be named") {
+    const auto word = [](const std::string& bytes, const char* encoding) {
+        return read(bytes, {.encoding = encoding}).text("x").at(0);
+    };
+    CHECK(word("x\n\xA3\xF3\x64\x9F\n", "windows-1250") == "Łódź");
+    CHECK(word("x\n\xCC\xEE\xF1\xEA\xE2\xE0\n", "cp1251") == "Москва");
+    CHECK(word("x\n\x93\x8C\x8B\x9E\n", "Shift_JIS") == "東京");
+    CHECK(read("x,y\r\nZ\x81rich,1\r\n\x1A", {.encoding = "cp850"}).text("x") == Texts{"Zürich"});
+    CHECK(word("\uFEFFx\nŁódź\n", "windows-1250") == "Łódź");
+    CHECK(word("x\n\x80 \x8A\n", "") == "€ Š");
+    CHECK_THROWS_WITH(word("x\na\n", "klingon"), ContainsSubstring("got 'klingon'"));
+    CHECK_THROWS_WITH(word("x\na\nZ\xFCrich\n", "utf-8"), ContainsSubstring("line 3: broken utf-8"));
+
+    // Characters lie across the pieces in which a file is decoded.
+    std::string text;
+    std::u16string wide;
+    for (int i = 0; i < 3000; ++i) {
+        text += "é😀東a東";
+        wide += u"é😀東a東a";
+        text += 'a';
+    }
+    CHECK(word("x\n" + text, "") == text);
+    CHECK(word(units_of<char16_t>(u"\uFEFFx\n" + wide, false), "") == text);
+}
+
+TEST_CASE("a line that may or may not be the header is named") {
+    const std::string words = "Ann,red,Bath,cheap\nBob,blue,York,dear\n", houses = "town,area,price\nBath,1,2\n";
+    for (const std::string& file :
+         {"name,,,price\n" + words, "name,price,,\n" + words, ",,,price\n" + words, "name,,,\nAnn,a,b,1\nBob,c,d,2\n"s,
+          "# exported, 2024-01-05, v2\n" + houses, "#exported,by,Ann\n# and, checked, twice\n" + houses}) {
+        INFO(file);
+        CHECK_THROWS_WITH(read(file), ContainsSubstring("line 1 may be") && EndsWith(".header_line to 1 or to 2"));
+    }
+    CHECK(read("name,,,price\n" + words, {.header_line = 1}).text("price") == Texts{"cheap", "dear"});
+    CHECK(read("People,,,\nname,hair,town,price\n" + words).text("price") == Texts{"cheap", "dear"});
+    CHECK(column_x("Exported,today,,\na,b,c,x\nAnn,red,Bath,1\n") == Numbers{1});
+    CHECK(read("#,town\n1,Bath\n").names() == Texts{"#", "town"});
+    CHECK_THROWS_WITH(read("// exported, 2024-01-05, v2\n" + houses).numbers("Price"),
+                      EndsWith("if line 2 is the header, set .header_line to 2"));
+}
+
 TEST_CASE("the limits hold") {
     CHECK_THROWS_WITH(read("x,y\n1,2\n", {.max_bytes = 7}), ContainsSubstring("7"));
     CHECK_THROWS_WITH(read("x" + std::string(200'000, ',')), ContainsSubstring("max_columns"));
@@ -142,6 +187,7 @@ TEST_CASE("the limits hold") {
 TEST_CASE("a column is found by a loose name, unless two fit") {
     const Table table = read("Sale Price,a,A,ÂGE\n1,2,3,4\n");
     CHECK(table.matrix({"sale_price", "a", "A", "âge"}).to_vector() == Numbers{1, 2, 3, 4});
+    CHECK(read("Łódź,Straße\n1,2\n").matrix({"ŁO\u0301DZ\u0301", "STRASSE"}).to_vector() == Numbers{1, 2});
     CHECK(!table.has("price"));
     CHECK_THROWS_WITH(table.text("a "), ContainsSubstring("may be the column 'a' or 'A'"));
     CHECK(read(",x\n0,5\n").names() == Texts{"Unnamed: 0", "x"});
@@ -192,6 +238,20 @@ TEST_CASE("written text stays text") {
           "=A1\"\n\"'\tx\"\n''=A1\n'tis\n\"a;b\"\n\"\"\"q\"\"\"\n\"1\n2\"\n");
     CHECK(read(file).text("=name") == text);
     CHECK(written(Table().add("town", Texts{"Zürich", ""})) == "\uFEFFtown\nZürich\nNA\n");
+}
+
+TEST_CASE("text that looks like a number is written as it came") {
+    const Texts text{"1,234", "1.10", "-1,234.50", "007", "1e3", "1,5", "12,5%", "$1,000", "(1,200)", "1.234,5"};
+    CHECK(read(written(Table().add("code", text))).text("code") == text);
+    CHECK(written(Table().add("code", Texts{"1,234", "-1,234"})) == "code\n\"1,234\"\n\"-1,234\"\n");
+    CHECK(written(read("x|y\n1,234|2.50\n")) == "x,y\n\"1,234\",2.50\n");
+
+    const Table table = read("room;id;size\n1,234;1,234;2,50\nhall;1.000;.\n");
+    CHECK(written(table) == "room,id,size\n\"1,234\",1.234,2.50\nhall,1000,.\n");
+    const TemporaryFolder folder;
+    write_csv(folder / "out.csv", table, {.text = {"ID"}});
+    CHECK(file_bytes(folder / "out.csv") == "room,id,size\n\"1,234\",\"1,234\",2.50\nhall,1.000,.\n");
+    CHECK_THROWS_WITH(write_csv(folder / "out.csv", table, {.text = {"z"}}), ContainsSubstring("no column is named"));
 }
 
 TEST_CASE("a table refuses a column that does not fit") {

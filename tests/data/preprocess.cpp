@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ebb/core/log.hpp"
+#include "ebb/io/batches.hpp"
 #include "ebb/io/checkpoint.hpp"
 #include "support/catch.hpp"
 #include "support/files.hpp"
@@ -90,6 +91,54 @@ TEST_CASE("categories are ordered, and one value has one label however it is spe
 
     CHECK_THROWS_WITH(towns.encode(table, "area"), ContainsSubstring("row 0, column 'area': '10' is none of the 3"));
     CHECK_THROWS_WITH(towns.decode(tensor({3}, i64)), ContainsSubstring("got 3"));
+}
+
+TEST_CASE("letter case and the spelling of accents make no new category, in any script") {
+    const Log log;
+    const Categories towns =
+        Categories::fit(Table().add("town", Texts{"Łódź", "Ørsta", "Άργος", "Київ", "Gießen", "Huế"}), "town");
+    const Table later =
+        Table().add("town", Texts{"ŁÓDŹ", "Ło\u0301dz\u0301", "ØRSTA", "ΆΡΓΟΣ", "КИЇВ", "GIESSEN", "HUE\u0302\u0301"});
+    CHECK(towns.decode(towns.encode(later, "town")) ==
+          Texts{"Łódź", "Łódź", "Ørsta", "Άργος", "Київ", "Gießen", "Huế"});
+
+    const Table mixed = Table().add("town", Texts{"Łódź", "Ło\u0301dz\u0301", "Lodz", "Z\xFCrich", "Z\xF6rich"});
+    CHECK(Categories::fit(mixed, "town").size() == 4);
+    CHECK(Categories::fit(mixed, "town", {.match_case = true}).size() == 4);
+    CHECK(log.text.empty());
+}
+
+TEST_CASE("categories that ebb 0.1.0 saved keep their labels") {
+    // It folded only Latin-1, Greek and Russian letters.
+    struct Saved {
+        Texts names{"Kraśnik", "Maße", "Masse", "ŁÓDŹ", "Łódź"}, keys{"kraśnik", "maße", "masse", "ŁódŹ", "Łódź"};
+        bool match_case = false, numeric = false;
+
+        void ebb_archive(Archive& archive) {
+            archive("names", names);
+            archive("keys", keys);
+            archive("match_case", match_case);
+            archive("numeric", numeric);
+        }
+    };
+    const TemporaryFolder folder;
+    save(folder / "old", Checkpoint{}.add("towns", Saved{}));
+    const Table table = Table().add("town", Texts{"KRAŚNIK", "Maße", "MASSE", "ŁÓDŹ", "Łódź", "łódź"});
+    CHECK(load_value<Categories>(folder / "old", "towns").encode(table, "town").to_vector() ==
+          Numbers{0, 1, 2, 3, 4, 3});
+}
+
+TEST_CASE("encoded rows are spread out a batch at a time") {
+    const Log log;
+    const Table table = houses({"1", "", "5"}, {"York", "Bath", "York"});
+    const TableEncoder encoder = TableEncoder::fit(table, table.names(), {.impute = true});
+    CHECK(encoder.columns() == Texts{"area", "town"});
+    const EncodedRows rows = encoder.rows(houses({"7", "", "3"}, {"York", "Bath", "Ely"}), GENERATE(f32, f64));
+    CHECK_THAT(log.text, ContainsSubstring("'Ely' is a new category"));
+    CHECK(rows.batch({2, 1, 0}).to_vector() == Numbers{0, 0, 0, 0, 0, 1, 1, 0, 2, 0, 0, 1});
+    CHECK(rows.batch({}).shape() == Shape{0, 4});
+    CHECK_THROWS_WITH(rows.batch({3}), ContainsSubstring("below 3, got 3"));
+    for (const Tensor& batch : batches(rows, 3)) CHECK(batch.shape() == Shape{3, 4});
 }
 
 TEST_CASE("an encoder standardises numbers and spreads out text, by column name") {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -22,6 +23,7 @@ inline Arguments operator+(Arguments first, const Arguments& more) {
 struct Outcome {
     int status;  ///< As the shell reports it.
     std::string out, err;
+    long peak_kilobytes = 0;
 
     std::string last_line() const { return out.substr(out.rfind('\n', out.size() - 2) + 1); }
 };
@@ -74,8 +76,10 @@ public:
         while (read_more()) {
         }
         int status = 0;
-        ::waitpid(std::exchange(id_, 0), &status, 0);
-        return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), out_, file_bytes(scratch_ / "err")};
+        rusage usage{};
+        ::wait4(std::exchange(id_, 0), &status, 0, &usage);
+        return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), out_, file_bytes(scratch_ / "err"),
+                usage.ru_maxrss};
     }
 
 private:

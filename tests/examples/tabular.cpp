@@ -63,6 +63,32 @@ TEST_CASE("tabular learns classes, and finds a second file's columns by name") {
                ContainsSubstring("york,130.5,'=dear,") && ContainsSubstring("Zürich,45,cheap,"));
 }
 
+TEST_CASE("tabular hands back the columns that it does not use as they came") {
+    const TemporaryFolder folder;
+    folder.write("known.csv", houses(60, 1));
+    REQUIRE(run(folder, "tabular", {"known.csv", "--target", "band", "--ignore", "price", "--epochs", "1"}).status ==
+            0);
+    folder.write("new.csv", "lot;town;area;owner\n1,234;York;130,5;\xA3ucja\n");
+    REQUIRE(run(folder, "tabular", {"--predict", "new.csv", "--encoding", "windows-1250"}).status == 0);
+    CHECK_THAT(file_bytes(folder / "out/tabular/predictions.csv"), ContainsSubstring("\n\"1,234\",York,130.5,Łucja,"));
+}
+
+TEST_CASE("tabular never spreads out all of a file's categories at once") {
+    const TemporaryFolder folder;
+    std::string file = "a,b,y\n";
+    for (int row = 0; row < 60'000; ++row) file += fmt::format("a{},b{},c{}\n", row % 990, row * 7 % 989, row % 900);
+    folder.write("wide.csv", file);
+    const Outcome outcome =
+        run(folder, "tabular",
+            {"wide.csv", "--target", "y", "--predict", "wide.csv", "--epochs", "1", "--hidden", "2", "--batch", "256"});
+    REQUIRE(outcome.status == 0);
+    CHECK(read_csv(folder / "out/tabular/predictions.csv").size() == 60'000);
+#ifndef __SANITIZE_ADDRESS__
+    // The inputs would take 475 MB, and the outputs 216 MB.
+    CHECK(outcome.peak_kilobytes < 200'000);
+#endif
+}
+
 TEST_CASE("tabular refuses bad input in one line, before it trains") {
     const TemporaryFolder folder;
     folder.write("good.csv", houses(60, 1));

@@ -28,7 +28,8 @@ void check_round_trip(const ebb::Table& table, const TemporaryFolder& folder) {
     ebb::Table numbered = table;
     if (!succeeds([&] { numbered.add("row number", ebb::arange(table.size())); })) return;
     ebb::write_csv(folder / "copy", numbered);
-    const ebb::Table copy = ebb::read_csv(folder / "copy", {.separator = ',', .header_line = 1, .footer_rows = 0});
+    const ebb::Table copy =
+        ebb::read_csv(folder / "copy", {.separator = ',', .decimal = '.', .header_line = 1, .footer_rows = 0});
     if (copy.size() != table.size() || copy.names() != numbered.names()) std::abort();
     for (const std::string& name : table.names()) {
         const auto numbers = [&](const ebb::Table& of) { return of.numbers(name, {.dtype = ebb::f64}).to_vector(); };
@@ -48,6 +49,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     if (size % 8 == 2) options.separator = ' ';
     if (size % 8 == 3) options.header_line = 2;
     if (size % 8 == 4) options.names = {"a", "b"};
+    if (size % 8 == 5) options.encoding = "Shift_JIS";
 
     ebb::Table table;
     if (!succeeds([&] { table = ebb::read_csv(folder.write("input", {data, data + size}), options); })) return 0;

@@ -1,5 +1,7 @@
 #include "tables/cells.hpp"
 
+#include <unicode/normalizer2.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -66,6 +68,14 @@ std::string without_groups(std::string_view text, char decimal) {
     return plain.append(text);
 }
 
+std::string normalised(std::string_view text, const icu::Normalizer2* (*form)(UErrorCode&)) {
+    std::string result;
+    icu::StringByteSink sink(&result);
+    UErrorCode status = U_ZERO_ERROR;
+    if (const auto* normaliser = form(status)) normaliser->normalizeUTF8(0, text, sink, nullptr, status);
+    return status > U_ZERO_ERROR ? std::string(text) : result;
+}
+
 }  // namespace
 
 std::string_view trim(std::string_view text) {
@@ -75,21 +85,8 @@ std::string_view trim(std::string_view text) {
     return text;
 }
 
-std::string fold_case(std::string_view text) {
-    std::string folded(text);
-    for (std::size_t i = 0; i < folded.size(); ++i) {
-        char& lead = folded[i];
-        if (lead >= 'A' && lead <= 'Z') lead += 'a' - 'A';
-        if ((lead & 0xE0) != 0xC0 || i + 1 == folded.size()) continue;
-        const char32_t code = (lead & 0x1F) << 6 | (folded[i + 1] & 0x3F);
-        const bool is_capital = (code >= U'À' && code <= U'Þ' && code != U'×') || (code >= U'Α' && code <= U'Ω') ||
-                                (code >= U'А' && code <= U'Я');
-        if (!is_capital) continue;
-        lead = static_cast<char>(0xC0 | (code + 32) >> 6);
-        folded[++i] = static_cast<char>(0x80 | ((code + 32) & 0x3F));
-    }
-    return folded;
-}
+std::string compose_accents(std::string_view text) { return normalised(text, icu::Normalizer2::getNFCInstance); }
+std::string fold_case(std::string_view text) { return normalised(text, icu::Normalizer2::getNFKCCasefoldInstance); }
 
 std::string excerpt(std::string_view text) {
     std::size_t length = std::min<std::size_t>(text.size(), 40);

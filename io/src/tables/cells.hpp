@@ -11,7 +11,9 @@ namespace ebb::detail {
 /// Without spaces, tabs, and no-break or zero-width spaces at either end.
 std::string_view trim(std::string_view text);
 
-/// In lower case, for the Latin-1, Greek and Russian letters.
+/// Unicode's NFC, in which a letter with an accent has one spelling. Bytes that are not UTF-8 stay as they are.
+std::string compose_accents(std::string_view text);
+/// Unicode's NFKC_Casefold: the same without letter case, in any script, or variants such as full-width letters.
 std::string fold_case(std::string_view text);
 
 /// In quotes, on one line, and cut short if it is long: for messages.

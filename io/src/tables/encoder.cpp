@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "ebb/core/log.hpp"
@@ -24,6 +25,10 @@ std::vector<double> measurements(const Table& table, std::string_view column, bo
     fail("{}: expected a finite number, got {}", table.place(infinite - values.begin(), column), *infinite);
 }
 
+std::string text_key(std::string_view text, bool match_case) {
+    return match_case ? detail::compose_accents(text) : detail::fold_case(text);
+}
+
 void warn_of_unknown(const Table& table, std::string_view column, const std::vector<Index>& labels) {
     const Index count = std::count(labels.begin(), labels.end(), -1);
     if (count == 0) return;
@@ -43,7 +48,7 @@ std::string Categories::key(std::string_view cell, char decimal) const {
         // Identifiers too long for a double differ in digits that it would lose.
         if (std::abs(number->value) < 0x1p53) return fmt::format("{}{}", number->value + 0.0, number->unit);
     }
-    return match_case_ ? std::string(cell) : detail::fold_case(cell);
+    return text_key(cell, match_case_);
 }
 
 Categories Categories::fit(const Table& table, std::string_view column, const CategoryOptions& options) {
@@ -59,7 +64,8 @@ Categories Categories::fit(const Table& table, std::string_view column, const Ca
         const std::string key = fitted.key(cell, cells.decimal);
         const auto number = fitted.numeric_ ? detail::parse_number(key, '.') : std::nullopt;
         const std::string_view name = ordered.try_emplace({number ? number->value : INFINITY, key}, cell).first->second;
-        if (name == cell || key.empty() || std::exchange(warned, true)) continue;
+        if (warned || name == cell || key.empty() || text_key(name, true) == text_key(cell, true)) continue;
+        warned = true;
         detail::write_log(LogLevel::warning, fmt::format("{}: {} counts as {}, since letter case is ignored",
                                                          table.place(row, column), excerpt(cell), excerpt(name)));
     }
@@ -71,13 +77,20 @@ Categories Categories::fit(const Table& table, std::string_view column, const Ca
 }
 
 Tensor Categories::encode(const Table& table, std::string_view column, std::optional<Index> unknown) const {
-    std::unordered_map<std::string_view, Index> label_of;
-    for (std::size_t label = 0; label < keys_.size(); ++label) label_of.emplace(keys_[label], label);
+    // ebb 0.1.0 folded fewer letters, so the keys that it saved are folded again. Spellings that it kept apart have
+    // weights of their own, so an exact match comes first.
+    std::unordered_map<std::string, Index> label_of;
+    for (Index label = 0; label < size(); ++label) label_of.emplace(keys_[label], label);
+    for (Index label = 0; label < size(); ++label) {
+        label_of.emplace(text_key(keys_[label], match_case_), label);
+        if (!numeric_) label_of.emplace(names_[label], label);
+    }
 
     const Column& cells = contents_of(table).column(column);
     std::vector<Index> labels(cells.size());
     for (std::size_t row = 0; row < cells.size(); ++row) {
-        const auto found = label_of.find(key(cells[row], cells.decimal));
+        auto found = numeric_ ? label_of.end() : label_of.find(std::string(detail::trim(cells[row])));
+        if (found == label_of.end()) found = label_of.find(key(cells[row], cells.decimal));
         if (found == label_of.end() && !unknown) {
             fail("{}: {} is none of the {} known categories", table.place(row, column), excerpt(cells[row]), size());
         }
@@ -108,16 +121,15 @@ TableEncoder TableEncoder::fit(const Table& table, const std::vector<std::string
                                const EncoderOptions& options) {
     const detail::TableContents& contents = contents_of(table);
     if (table.size() == 0) fail("{}: expected rows to fit an encoder to, got none", contents.source);
-    std::vector<const Column*> declared;
-    declared.reserve(options.categories.size());
-    for (const std::string& name : options.categories) declared.push_back(&contents.column(name));
+    std::set<const Column*> declared;
+    for (const std::string& name : options.categories) declared.insert(&contents.column(name));
 
     TableEncoder encoder;
     encoder.impute_ = options.impute;
     for (const std::string& name : columns) {
         const Column& column = contents.column(name);
         Feature feature{.column = column.name};
-        if (std::find(declared.begin(), declared.end(), &column) != declared.end() || !table.is_numeric(name)) {
+        if (declared.contains(&column) || !table.is_numeric(name)) {
             feature.categories = Categories::fit(table, name, {.match_case = options.match_case});
             if (feature.width() > options.max_categories) {
                 fail("{}: column {} has {} different values, and the most for categories is {}; leave it out",
@@ -141,33 +153,66 @@ Index TableEncoder::width() const {
     return total;
 }
 
+std::vector<std::string> TableEncoder::columns() const {
+    std::vector<std::string> names;
+    names.reserve(features_.size());
+    for (const Feature& feature : features_) names.push_back(feature.column);
+    return names;
+}
+
 Tensor TableEncoder::operator()(const Table& table, DType dtype) const {
+    return rows(table, dtype).batch(arange(table.size()).to_vector<Index>());
+}
+
+EncodedRows TableEncoder::rows(const Table& table, DType dtype) const {
     if (!detail::is_floating(dtype)) fail("TableEncoder: expected f32 or f64, got {}", dtype);
-    const Index stride = width();
-    Tensor encoded = zeros({table.size(), stride}, dtype);
-    detail::with_float_type(dtype, [&]<class T>(T) {
-        const std::span<T> out = encoded.mutable_data<T>();
-        Index first = 0;
-        for (const Feature& feature : features_) {
-            if (feature.categories) {
-                const auto labels = feature.categories->encode(table, feature.column, -1).to_vector<Index>();
-                warn_of_unknown(table, feature.column, labels);
-                for (Index row = 0; row < table.size(); ++row) {
-                    if (labels[row] >= 0) out[row * stride + first + labels[row]] = 1;
+    const Index stride = std::ssize(features_);
+    EncodedRows encoded;
+    encoded.width_ = width();
+    encoded.cells_ = detail::uninitialised({table.size(), stride}, dtype);
+    for (Index i = 0; i < stride; ++i) {
+        const Feature& feature = features_[i];
+        encoded.fields_.push_back({feature.width(), feature.categories.has_value()});
+        std::vector<double> values;
+        if (feature.categories) {
+            const auto labels = feature.categories->encode(table, feature.column, -1).to_vector<Index>();
+            warn_of_unknown(table, feature.column, labels);
+            if (dtype == f32 && feature.width() > 1 << 24)
+                fail("TableEncoder: expected f64 for {} categories, got f32", feature.width());
+            values.assign(labels.begin(), labels.end());
+        } else {
+            values = measurements(table, feature.column, impute_);
+            for (double& x : values) x = (x - feature.mean) / feature.scale;
+        }
+        detail::with_float_type(dtype, [&]<class T>(T) {
+            T* out = detail::out<T>(encoded.cells_);
+            for (Index row = 0; row < table.size(); ++row) out[row * stride + i] = static_cast<T>(values[row]);
+        });
+    }
+    return encoded;
+}
+
+Tensor EncodedRows::batch(const std::vector<Index>& rows) const {
+    Tensor inputs = zeros({std::ssize(rows), width_}, cells_.dtype());
+    detail::with_float_type(inputs.dtype(), [&]<class T>(T) {
+        T* out = inputs.mutable_data<T>().data();
+        for (const Index row : rows) {
+            if (row < 0 || row >= size()) fail("EncodedRows: expected a row below {}, got {}", size(), row);
+            const T* cells = detail::in<T>(cells_) + row * std::ssize(fields_);
+            for (const Field& field : fields_) {
+                const T cell = *cells++;
+                if (field.is_category) {
+                    if (cell >= 0) out[static_cast<Index>(cell)] = 1;
+                } else if (!std::isnan(cell)) {
+                    out[0] = cell;
+                } else if (field.width == 2) {
+                    out[1] = 1;
                 }
-            } else {
-                const std::vector<double> values = measurements(table, feature.column, impute_);
-                for (Index row = 0; row < table.size(); ++row) {
-                    T* cell = &out[row * stride + first];
-                    if (!std::isnan(values[row]))
-                        cell[0] = static_cast<T>((values[row] - feature.mean) / feature.scale);
-                    if (feature.flags_missing) cell[1] = std::isnan(values[row]) ? 1 : 0;
-                }
+                out += field.width;
             }
-            first += feature.width();
         }
     });
-    return encoded;
+    return inputs;
 }
 
 void TableEncoder::Feature::ebb_archive(Archive& archive) {

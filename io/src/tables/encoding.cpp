@@ -1,101 +1,14 @@
-#include "tables/encoding.hpp"
+#include <unicode/ucnv.h>
+#include <unicode/unistr.h>
 
 #include <algorithm>
 #include <array>
 
 #include "ebb/core/log.hpp"
+#include "tables/reading.hpp"
 
 namespace ebb::detail {
 namespace {
-
-using namespace std::string_view_literals;
-
-std::ptrdiff_t line_at(std::string_view text, std::size_t position) {
-    return 1 + std::count(text.begin(), text.begin() + position, '\n');
-}
-
-void append_utf8(std::string& text, char32_t code) {
-    const int following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    constexpr std::array<char32_t, 4> leads{0, 0xC0, 0xE0, 0xF0};
-    text += static_cast<char>(leads[following] | code >> (6 * following));
-    for (int i = following - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
-}
-
-bool is_character(char32_t code) { return code < 0xD800 || (code > 0xDFFF && code <= 0x10FFFF); }
-
-/// The length of the UTF-8 sequence of several bytes that `text` starts with, or 0 if there is none.
-std::size_t sequence_length(std::string_view text) {
-    const auto lead = static_cast<unsigned char>(text[0]);
-    const std::size_t length = lead >= 0xF8 ? 0 : lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : lead >= 0xC0 ? 2 : 0;
-    if (length == 0 || length > text.size()) return 0;
-    char32_t code = lead & (0x7F >> length);
-    for (const char c : text.substr(1, length - 1)) {
-        if ((c & 0xC0) != 0x80) return 0;
-        code = code << 6 | (c & 0x3F);
-    }
-    constexpr std::array<char32_t, 5> least{0, 0, 0x80, 0x800, 0x10000};
-    return code >= least[length] && is_character(code) ? length : 0;
-}
-
-/// UTF-16 or UTF-32.
-struct WideEncoding {
-    std::string_view mark;
-    bool big_endian;
-
-    std::size_t width() const { return mark.size(); }
-    char32_t unit(std::string_view bytes, std::size_t at) const {
-        char32_t code = 0;
-        for (std::size_t i = 0; i < width(); ++i) {
-            code = code << 8 | static_cast<unsigned char>(bytes[at + (big_endian ? i : width() - 1 - i)]);
-        }
-        return code;
-    }
-
-    /// By the byte-order mark, or else by the zeros that pad the ASCII characters of a header.
-    bool fits(std::string_view bytes) const {
-        if (bytes.starts_with(mark)) return true;
-        const std::size_t units = std::min<std::size_t>(bytes.size() / width(), 256);
-        std::size_t ascii = 0;
-        for (std::size_t i = 0; i < units; ++i) ascii += unit(bytes, i * width()) - 1 < 0x7F ? 1 : 0;
-        return 2 * ascii > units;
-    }
-
-    std::string decode(std::string_view bytes, const FileName& file) const {
-        std::string text;
-        for (std::size_t at = 0; at < bytes.size(); at += width()) {
-            char32_t code = at + width() <= bytes.size() ? unit(bytes, at) : ~char32_t{0};
-            if (width() == 2 && code >> 10 == 0x36 && at + 4 <= bytes.size() && unit(bytes, at + 2) >> 10 == 0x37) {
-                at += 2;
-                code = 0x10000 + ((code & 0x3FF) << 10 | (unit(bytes, at) & 0x3FF));
-            }
-            if (!is_character(code)) file.fail("line {}: broken UTF-{}", line_at(text, text.size()), 8 * width());
-            append_utf8(text, code);
-        }
-        return text;
-    }
-};
-
-constexpr std::array<WideEncoding, 4> wide_encodings{
-    {{"\xFF\xFE\0\0"sv, false}, {"\0\0\xFE\xFF"sv, true}, {"\xFF\xFE"sv, false}, {"\xFE\xFF"sv, true}}};
-
-/// Latin-1 as Windows writes it. Any bytes can be read so, but Western words have few accents in a row, and other
-/// scripts' code pages have nothing else.
-std::string decode_western(std::string_view bytes, const FileName& file) {
-    constexpr std::u32string_view windows_extras = U"€?‚ƒ„…†‡ˆ‰Š‹Œ?Ž??‘’“”•–—˜™š›œ?žŸ";
-    std::string text;
-    int run = 0;
-    for (std::size_t at = 0; at < bytes.size(); ++at) {
-        const auto byte = static_cast<unsigned char>(bytes[at]);
-        const char32_t code = byte >= 0x80 && byte < 0xA0 ? windows_extras[byte - 0x80] : byte;
-        run = byte < 0x80 ? 0 : run + 1;
-        if (run > 3 || (run > 0 && code == '?')) {
-            file.fail("line {}: the encoding is neither Unicode nor Latin-1; save it as UTF-8", line_at(bytes, at));
-        }
-        append_utf8(text, code);
-    }
-    write_log(LogLevel::warning, fmt::format("{}: {}: not UTF-8, so read as Latin-1", file.op, file.path.string()));
-    return text;
-}
 
 void unify_line_ends(std::string& text) {
     std::size_t kept = 0;
@@ -103,7 +16,8 @@ void unify_line_ends(std::string& text) {
         if (text[at] != '\r' || text[at + 1] != '\n') text[kept++] = text[at] == '\r' ? '\n' : text[at];
     }
     text.resize(kept);
-    if (text.ends_with('\x1A')) text.pop_back();  // The end-of-file mark of DOS.
+    // The end-of-file mark of DOS, which ICU turns into 1C in IBM's code pages.
+    if (text.ends_with('\x1A') || text.ends_with('\x1C')) text.pop_back();
 }
 
 void refuse_other_formats(std::string_view bytes, const FileName& file) {
@@ -116,35 +30,56 @@ void refuse_other_formats(std::string_view bytes, const FileName& file) {
     }
 }
 
+/// UTF-16 and UTF-32 show by the zeros that pad a header's ASCII. Any bytes pass for Latin-1, but Western words have
+/// few accents in a row, where other scripts' code pages have nothing else.
+const char* unmarked_encoding(const std::string& bytes, const FileName& file) {
+    for (const auto& [name, width] : {std::pair{"UTF-32LE", 4}, {"UTF-32BE", 4}, {"UTF-16LE", 2}, {"UTF-16BE", 2}}) {
+        const int units = static_cast<int>(std::min<std::size_t>(bytes.size() / width, 256));
+        const icu::UnicodeString text(bytes.data(), units * width, name);
+        const auto is_ascii = [](char16_t unit) { return unit > 0 && unit < 0x80; };
+        if (2 * std::count_if(text.getBuffer(), text.getBuffer() + text.length(), is_ascii) > units) return name;
+    }
+    std::size_t accents = 0;
+    for (std::size_t at = 0, run = 0; at < bytes.size(); accents += run) {
+        const std::size_t start = at;
+        UChar32 code = 0;
+        U8_NEXT(bytes, at, bytes.size(), code);
+        run = code < 0 ? run + at - start : 0;
+        if (run > 3 || code >= 0x80) return "UTF-8";
+    }
+    if (accents == 0 || bytes.find_first_of("\x81\x8D\x8F\x90\x9D") != std::string::npos) return "UTF-8";
+    write_log(LogLevel::warning, fmt::format("{}: {}: not UTF-8, so read as Latin-1, unless .encoding is set", file.op,
+                                             file.path.string()));
+    return "windows-1252";
+}
+
 }  // namespace
 
-std::string decode_text(std::string bytes, const FileName& file) {
+std::string decode_text(const std::string& bytes, const std::string& named, const FileName& file) {
     refuse_other_formats(bytes, file);
-    const auto* wide = std::find_if(wide_encodings.begin(), wide_encodings.end(),
-                                    [&](const WideEncoding& encoding) { return encoding.fits(bytes); });
-    if (wide != wide_encodings.end()) bytes = wide->decode(bytes, file);
-    unify_line_ends(bytes);
+    UErrorCode status = U_ZERO_ERROR;
+    const char* encoding = ucnv_detectUnicodeSignature(bytes.data(), bytes.size() < 4 ? -1 : 4, nullptr, &status);
+    if (encoding == nullptr) encoding = named.empty() ? unmarked_encoding(bytes, file) : named.c_str();
+    const icu::LocalUConverterPointer converter(ucnv_open(encoding, &status));
+    ucnv_setToUCallBack(converter.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &status);
+    if (status > U_ZERO_ERROR) file.fail("expected an encoding such as 'windows-1250', got '{}'", encoding);
 
-    std::size_t first_invalid = std::string::npos;
-    bool has_sequences = false;
-    for (std::size_t at = 0; at < bytes.size(); ++at) {
-        if (bytes[at] == 0) file.fail("line {}: expected text, got a zero byte", line_at(bytes, at));
-        if ((bytes[at] & 0x80) == 0) continue;
-        if (const std::size_t length = sequence_length(std::string_view(bytes).substr(at)); length != 0) {
-            has_sequences = true;
-            at += length - 1;
-        } else {
-            first_invalid = std::min(first_invalid, at);
-        }
+    std::string text;
+    text.reserve(bytes.size());
+    std::array<char16_t, 8192> units{};  // Room for all that 1024 bytes can stand for.
+    for (const char *next = bytes.data(), *last = next + bytes.size(); next != last && status <= U_ZERO_ERROR;) {
+        const char* stop = next + std::min<std::size_t>(last - next, 1024);
+        char16_t* end = units.data();
+        ucnv_toUnicode(converter.getAlias(), &end, units.end(), &next, stop, nullptr, stop == last ? 1 : 0, &status);
+        icu::UnicodeString(units.data(), static_cast<int>(end - units.data())).toUTF8String(text);
     }
-    if (first_invalid == std::string::npos) {
-        if (bytes.starts_with("\uFEFF")) bytes.erase(0, 3);
-        return bytes;
-    }
-    if (has_sequences) {
-        file.fail("line {}: the encoding is only partly UTF-8; save it as UTF-8", line_at(bytes, first_invalid));
-    }
-    return decode_western(bytes, file);
+    unify_line_ends(text);
+    const std::size_t zero = std::min(text.find('\0'), text.size());
+    const auto line = [&] { return 1 + std::count(text.data(), text.data() + zero, '\n'); };
+    if (zero < text.size()) file.fail("line {}: expected text, got a zero byte", line());
+    if (status > U_ZERO_ERROR) file.fail("line {}: broken {}; set .encoding, or save it as UTF-8", line(), encoding);
+    if (text.starts_with("\uFEFF")) text.erase(0, 3);
+    return text;
 }
 
 }  // namespace ebb::detail

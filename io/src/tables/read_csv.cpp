@@ -1,13 +1,11 @@
 #include <algorithm>
-#include <array>
 #include <map>
 #include <unordered_set>
 
 #include "ebb/core/log.hpp"
 #include "ebb/io/csv.hpp"
 #include "tables/cells.hpp"
-#include "tables/encoding.hpp"
-#include "tables/records.hpp"
+#include "tables/reading.hpp"
 
 namespace ebb {
 namespace detail {
@@ -70,7 +68,9 @@ public:
         const Layout layout = find_layout();
         RecordReader records = reader(layout.separator);
         if (options_.names.empty()) find_header(records, layout);
-        name_columns(options_.names.empty() ? header_.cells : options_.names);
+        for (const std::string& name : options_.names.empty() ? header_.cells : options_.names) {
+            table_.columns.push_back({.name = std::string(trim(name))});
+        }
         for (Record record; records.next(record);) add_row(record, layout.separator);
         drop_footer();
         if (options_.names.empty() && options_.header_line == 0) require_true_header();
@@ -80,6 +80,7 @@ public:
         require_distinct_names();
         for (Column& column : table_.columns) column.decimal = options_.decimal;
         if (options_.decimal == 0) choose_decimal_marks(table_.columns, layout.separator);
+        if (!options_.footer_rows) refuse_totals(table_, file_);
         return std::move(table_);
     }
 
@@ -106,6 +107,7 @@ private:
             most = count;
             layout.width = width;
         }
+        layout.most_filled = std::min(layout.most_filled, layout.width);
         layout.agreement = layout.width > 1 ? static_cast<double>(most) / rows : 0;
         return layout;
     }
@@ -132,9 +134,12 @@ private:
 
     /// A title or a note has fewer cells than the table, or is padded to its width with empty ones.
     static bool is_title(const Record& record, const Layout& layout) {
+        if (record.cells[0].starts_with("# ") && record.extent() > layout.width) return true;
         if (layout.width == 1) return false;
         const bool names_all_but_an_index = record.cells[0].empty() && record.filled() + 1 == layout.most_filled;
         if (record.filled() >= layout.most_filled || names_all_but_an_index) return false;
+        // A header that is short of a name must not be passed over, for the first row to take its place.
+        if (record.filled() > 2 && record.filled() + 1 >= layout.most_filled) return false;
         return record.cells.size() < layout.width || 2 * record.filled() <= layout.most_filled;
     }
 
@@ -143,15 +148,10 @@ private:
             if (!records.next(header_)) file_.fail("expected a header and rows, got none");
             require_whole(header_);
             if (options_.header_line != 0 || !is_title(header_, layout)) break;
-            // A header that is short of a name must not be passed over, for the first row to take its place.
-            if (header_.filled() > 2 && header_.filled() + 1 >= layout.most_filled) break;
+            if (header_.cells.size() >= layout.width && !header_.cells[0].starts_with('#')) title_ = header_;
             write_log(LogLevel::info, fmt::format("{}: line {} is skipped as a title", table_.source, header_.line));
         }
         header_.cells.resize(header_.extent());
-    }
-
-    void name_columns(const std::vector<std::string>& names) {
-        for (const std::string& name : names) table_.columns.push_back({.name = std::string(trim(name))});
     }
 
     void require_whole(const Record& record) const {
@@ -162,13 +162,12 @@ private:
     void add_row(const Record& record, char separator) {
         require_whole(record);
         const std::size_t width = table_.columns.size();
-        if (record.cells.size() < width || record.extent() > width) {
+        if (record.cells.size() < width || record.extent() > width || !misfits_.empty()) {
             // A note under the table need not have its width.
-            if (std::ssize(misfits_) < options_.footer_rows.value_or(0)) return misfits_.push_back(record);
-            refuse_width(misfits_.empty() ? record : misfits_[0], separator);
+            misfits_.push_back(record);
+            if (std::ssize(misfits_) > options_.footer_rows.value_or(0)) refuse_width(misfits_[0], separator);
+            return;
         }
-        if (!misfits_.empty() && std::ssize(misfits_) < *options_.footer_rows) return misfits_.push_back(record);
-        if (!misfits_.empty()) refuse_width(misfits_[0], separator);
         // Files that were joined end to end repeat their header.
         if (width > 1 && header_.cells.size() == width &&
             std::equal(header_.cells.begin(), header_.cells.end(), record.cells.begin())) {
@@ -197,22 +196,11 @@ private:
         for (Column& column : table_.columns) {
             column.ends.resize(rows);
             column.cells.resize(rows == 0 ? 0 : column.ends.back());
-            if (!options_.footer_rows && rows > 1) refuse_totals(column);
         }
     }
 
-    void refuse_totals(const Column& column) const {
-        constexpr std::array<std::string_view, 5> labels{"total", "total:", "totals", "grand total", "sum"};
-        const std::size_t last = column.size() - 1;
-        if (std::find(labels.begin(), labels.end(), fold_case(column[last])) == labels.end()) return;
-        for (std::size_t row = 0; row < last; ++row) {
-            if (column[row] == column[last]) return;
-        }
-        file_.fail("line {}, column {}: {} seems to mark a row of totals; set the footer rows to 1, or to 0 to keep it",
-                   table_.lines[last], excerpt(column.name), excerpt(column[last]));
-    }
-
-    /// A first row with a number wherever the second has one is data, or else names that only the user can vouch for.
+    /// A name above a number shows a true header. Without one, the line may be data, under a header with gaps or under
+    /// none; or a comment, though "# x,y" is also how NumPy writes a header.
     void require_true_header() const {
         const Column* numbered = nullptr;
         for (const Column& column : table_.columns) {
@@ -222,8 +210,13 @@ private:
                 return;
             }
         }
+        const auto ask = [&](const char* doubt, Index line, Index next) {
+            file_.fail("line {0} may be {1}, or the header; set .header_line to {0} or to {2}", line, doubt, next);
+        };
+        if (header_.cells[0].starts_with('#') && !table_.lines.empty()) ask("a comment", header_.line, table_.lines[0]);
+        if (title_.extent() > (numbered == nullptr ? 1 : 0)) ask("a title", title_.line, header_.line);
         if (numbered == nullptr) return;
-        file_.fail("line {0}: expected names, got the number {1}; add a header, or set the header line to {0}",
+        file_.fail("line {0}: expected names, got the number {1}; add a header, or set .header_line to {0}",
                    header_.line, excerpt(numbered->name));
     }
 
@@ -241,7 +234,7 @@ private:
     const CsvOptions& options_;
     std::string_view text_;
     Index first_line_ = 1;
-    Record header_;
+    Record header_, title_;  ///< The last title that had the table's width.
     std::vector<Record> misfits_;
     TableContents table_;
 };
@@ -258,7 +251,8 @@ Table read_csv(const std::filesystem::path& path, const CsvOptions& options) {
         file.fail("a quote or a line end cannot be the separator");
     }
     if (options.header_line < 0 || options.footer_rows.value_or(0) < 0) file.fail("lines and rows cannot be negative");
-    const std::string text = detail::decode_text(detail::read_file(file.op, path, options.max_bytes), file);
+    const std::string text =
+        detail::decode_text(detail::read_file(file.op, path, options.max_bytes), options.encoding, file);
     return Table(detail::CsvReader(file, text, options).read());
 }
 

@@ -1,12 +1,15 @@
 #pragma once
 
-#include <string>
-#include <string_view>
-#include <vector>
+// The steps of `read_csv`: from bytes to text, from text to records, and the check of the table that they make.
 
-#include "ebb/core/shape.hpp"
+#include "ebb/io/table.hpp"
+#include "file.hpp"
 
 namespace ebb::detail {
+
+/// A text file's bytes as UTF-8, with no byte-order mark and with "\n" for every kind of line end. Throws for what is
+/// not text in the encoding that is `named`, or, if none is, in one that can be told from the bytes.
+std::string decode_text(const std::string& bytes, const std::string& named, const FileName& file);
 
 /// One row of a delimited file.
 struct Record {
@@ -39,5 +42,8 @@ private:
     char separator_;
     Index max_cells_;
 };
+
+/// Throws if one of the last rows holds the sums of those above it, or the last is labelled as totals.
+void refuse_totals(const TableContents& table, const FileName& file);
 
 }  // namespace ebb::detail

@@ -1,8 +1,7 @@
-#include "tables/records.hpp"
-
 #include <algorithm>
 
 #include "tables/cells.hpp"
+#include "tables/reading.hpp"
 
 namespace ebb::detail {
 

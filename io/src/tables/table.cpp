@@ -17,16 +17,30 @@ std::string loose_name(std::string_view name) {
     return loose;
 }
 
-/// The columns that answer to `name`.
+/// The columns that answer to `name`: two at most, which are enough to show that it is ambiguous.
 std::vector<const Column*> matches(const TableContents& table, std::string_view name) {
     if (const auto exact = table.positions.find(name); exact != table.positions.end())
         return {&table.columns[exact->second]};
     std::vector<const Column*> found;
-    const std::string wanted = loose_name(name);
-    for (const Column& column : table.columns) {
-        if (loose_name(column.name) == wanted) found.push_back(&column);
-    }
+    auto [match, end] = table.loose_positions.equal_range(loose_name(name));
+    for (; match != end && found.size() < 2; ++match) found.push_back(&table.columns[match->second]);
     return found;
+}
+
+void index_column(TableContents& table, std::size_t position) {
+    table.positions.emplace(table.columns[position].name, position);
+    table.loose_positions.emplace(loose_name(table.columns[position].name), position);
+}
+
+/// Points at a first row that has `name` among its cells: what was taken for the header was then a remark above it.
+std::string header_hint(const TableContents& table, std::string_view name) {
+    const std::string wanted = loose_name(name);
+    for (std::size_t row = 0; row < std::min<std::size_t>(table.lines.size(), 5); ++row) {
+        const auto holds_it = [&](const Column& column) { return loose_name(column[row]) == wanted; };
+        if (std::none_of(table.columns.begin(), table.columns.end(), holds_it)) continue;
+        return fmt::format("; if line {0} is the header, set .header_line to {0}", table.lines[row]);
+    }
+    return {};
 }
 
 /// Reads the cells of one column as numbers.
@@ -98,8 +112,8 @@ const Column& TableContents::column(std::string_view name) const {
     for (std::size_t i = 0; i < std::min(columns.size(), most_listed); ++i) {
         listed.append(i == 0 ? "" : ", ").append(excerpt(columns[i].name));
     }
-    fail("{}: no column is named {}; it has {}{}", source, excerpt(name), listed,
-         columns.size() > most_listed ? ", ..." : "");
+    fail("{}: no column is named {}; it has {}{}{}", source, excerpt(name), listed,
+         columns.size() > most_listed ? ", ..." : "", header_hint(*this, name));
 }
 
 std::string TableContents::place(const Column& column, std::size_t row) const {
@@ -108,7 +122,7 @@ std::string TableContents::place(const Column& column, std::size_t row) const {
 }
 
 Table::Table(TableContents contents) : contents_(std::move(contents)) {
-    for (const Column& column : contents_.columns) contents_.positions.emplace(column.name, contents_.positions.size());
+    for (std::size_t i = 0; i < contents_.columns.size(); ++i) index_column(contents_, i);
 }
 
 std::vector<std::string> Table::names() const {
@@ -214,8 +228,8 @@ Table& Table::append(Column column) {
     if (!contents_.columns.empty() && std::ssize(column) != size()) {
         fail("Table::add: expected {} rows for {}, got {}", size(), excerpt(column.name), column.size());
     }
-    contents_.positions.emplace(column.name, contents_.columns.size());
     contents_.columns.push_back(std::move(column));
+    index_column(contents_, contents_.columns.size() - 1);
     return *this;
 }
 

@@ -7,39 +7,55 @@
 namespace ebb {
 namespace {
 
+using detail::Column;
+
 bool is_ascii(std::string_view text) {
     return std::all_of(text.begin(), text.end(), [](char c) { return (c & 0x80) == 0; });
 }
 
 /// Quotes guard against every common separator, since a spreadsheet may split at another than ours.
 std::string as_text(std::string_view cell) {
-    std::string text = detail::resembles_formula(cell) ? "'" : "";
+    const bool is_negative = cell.starts_with('-') && detail::is_number(cell);
+    std::string text = detail::resembles_formula(cell) && !is_negative ? "'" : "";
     for (const char c : cell) text.append(c == '"' ? 2 : 1, c);
     const bool is_bare = cell.find_first_of(",;\t|\"\r\n") == std::string_view::npos && detail::trim(cell) == cell;
     return is_bare ? text : '"' + text + '"';
 }
 
-/// A number goes out with a decimal point and no thousands marks, however it came in. Its minus sign is no formula.
-std::string as_value(std::string_view cell, char decimal) {
-    const auto number = detail::parse_number(detail::trim(cell), decimal == ',' ? ',' : '.');
-    if (!number) return as_text(cell);
-    if (cell.find_first_of(decimal == '.' ? ",\t" : ",.\t") == std::string_view::npos) {
-        return cell.starts_with('-') ? std::string(cell) : as_text(cell);
+/// Whether a column was read with decimal commas, and holds nothing but numbers and gaps.
+bool has_decimal_commas(const Column& column) {
+    if (column.decimal != ',') return false;
+    for (std::size_t row = 0; row < column.size(); ++row) {
+        const std::string_view cell = detail::trim(column[row]);
+        if (!detail::is_missing(cell, true) && !detail::parse_number(cell, ',')) return false;
     }
-    const auto rival = decimal == 0 ? detail::parse_number(detail::trim(cell), ',') : std::nullopt;
-    return rival && rival->value != number->value ? as_text(cell) : fmt::format("{}{}", number->value, number->unit);
+    return true;
+}
+
+/// Left as it was, 1.234 would read back as another number. Only the marks change, so no digit is lost.
+std::string with_decimal_point(std::string_view cell) {
+    std::string text(cell);
+    if (detail::is_missing(detail::trim(cell), true)) return text;
+    std::erase(text, '.');
+    std::replace(text.begin(), text.end(), ',', '.');
+    return text;
 }
 
 }  // namespace
 
-void write_csv(const std::filesystem::path& path, const Table& table) {
-    const std::vector<detail::Column>& columns = detail::contents_of(table).columns;
+void write_csv(const std::filesystem::path& path, const Table& table, const CsvWriteOptions& options) {
+    const detail::TableContents& contents = detail::contents_of(table);
+    const std::vector<Column>& columns = contents.columns;
+    std::vector<bool> converted(columns.size());
+    std::transform(columns.begin(), columns.end(), converted.begin(), has_decimal_commas);
+    for (const std::string& name : options.text) converted[&contents.column(name) - columns.data()] = false;
+
     detail::AtomicFile file("write_csv", path);
     if (columns.empty()) file.fail("the table has no columns");
     const char separator = detail::fold_case(path.extension().string()) == ".tsv" ? '\t' : ',';
 
     // Without a byte-order mark, spreadsheets read UTF-8 as the local code page.
-    const auto is_plain = [](const detail::Column& column) { return is_ascii(column.name) && is_ascii(column.cells); };
+    const auto is_plain = [](const Column& column) { return is_ascii(column.name) && is_ascii(column.cells); };
     if (!std::all_of(columns.begin(), columns.end(), is_plain)) file.write("\uFEFF");
 
     std::string line;
@@ -50,10 +66,13 @@ void write_csv(const std::filesystem::path& path, const Table& table) {
         file.write(line);
         line.clear();
     };
-    for (const detail::Column& column : columns) line += as_text(column.name) + separator;
+    for (const Column& column : columns) line += as_text(column.name) + separator;
     end_row();
     for (Index row = 0; row < table.size(); ++row) {
-        for (const detail::Column& column : columns) line += as_value(column[row], column.decimal) + separator;
+        for (std::size_t i = 0; i < columns.size(); ++i) {
+            line +=
+                (converted[i] ? as_text(with_decimal_point(columns[i][row])) : as_text(columns[i][row])) + separator;
+        }
         end_row();
     }
     file.commit();

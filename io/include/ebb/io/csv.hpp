@@ -16,14 +16,22 @@ struct CsvOptions {
     std::optional<Index> footer_rows{};  ///< How many rows at the end, such as totals, are not data.
     std::uint64_t max_bytes = std::uint64_t{1} << 30;
     Index max_columns = 1 << 17;
+    std::string encoding{};  ///< Such as "windows-1250" or "Shift_JIS". A byte-order mark overrides it.
 };
 
-/// Reads CSV or TSV in UTF-8, UTF-16, UTF-32 or Latin-1, from a file or a pipe, in linear time and memory.
-/// Throws, naming the line, for a row of another width, a broken quote, a repeated name, or a limit passed.
+/// Reads CSV or TSV in UTF-8, UTF-16, UTF-32, Latin-1 or `options.encoding`, from a file or a pipe, in linear time and
+/// memory. Throws, naming the line, for a row of another width, a broken quote, a repeated name, a header that is in
+/// doubt, a row of totals, bytes that the encoding does not allow, or a limit passed.
 Table read_csv(const std::filesystem::path& path, const CsvOptions& options = {});
 
-/// Writes UTF-8, atomically, with commas; with tabs if the name ends in ".tsv". Text that a spreadsheet would run as a
-/// formula gets an apostrophe in front, which `read_csv` takes off again. Throws for a table with no columns.
-void write_csv(const std::filesystem::path& path, const Table& table);
+struct CsvWriteOptions {
+    std::vector<std::string> text{};  ///< Columns to write as they came, though they look like numbers.
+};
+
+/// Writes UTF-8, atomically, with commas; with tabs if the name ends in ".tsv". Cells go out as they came, except that
+/// a column of numbers that was read with decimal commas gets points. Text that a spreadsheet would run as a formula
+/// gets an apostrophe in front, which `read_csv` takes off again. Throws for a table with no columns, and for a name in
+/// `options` that is none of them.
+void write_csv(const std::filesystem::path& path, const Table& table, const CsvWriteOptions& options = {});
 
 }  // namespace ebb

@@ -50,7 +50,8 @@ struct CategoryOptions {
     bool match_case = false;  ///< Keep "Red" and "red" apart.
 };
 
-/// The values of a column, numbered in alphabetical order, or numerical if they are numbers.
+/// The values of a column, numbered in alphabetical order, or numerical if they are numbers. Composed and decomposed
+/// accents are the same.
 class Categories {
 public:
     static Categories fit(const Table& table, std::string_view column, const CategoryOptions& options = {});
@@ -79,6 +80,28 @@ struct EncoderOptions {
     Index max_categories = 1000;  ///< In one column.
 };
 
+/// A table's rows as a model's inputs. It keeps one number for each cell, and spreads categories out only in the rows
+/// that are asked for. It is a data set for `batches`.
+class EncodedRows {
+public:
+    Index size() const { return cells_.shape(0); }
+    /// [rows.size(), width]. Throws for a row that is out of range.
+    Tensor batch(const std::vector<Index>& rows) const;
+
+private:
+    friend class TableEncoder;
+    EncodedRows() = default;
+
+    struct Field {
+        Index width;
+        bool is_category;
+    };
+
+    Tensor cells_;  ///< [rows, fields]: a standardised number, or NaN if it is missing; a label, or -1 if it is new.
+    std::vector<Field> fields_;
+    Index width_ = 0;
+};
+
 /// Turns a table's columns into a matrix: numbers are standardised, and text is one-hot.
 class TableEncoder {
 public:
@@ -87,10 +110,14 @@ public:
                             const EncoderOptions& options = {});
 
     Index width() const;
+    /// The names of those that it reads.
+    std::vector<std::string> columns() const;
 
     /// [rows, width], from the columns of the same names. A category that `fit` did not see is all zeros, and logs a
     /// warning.
     Tensor operator()(const Table& table, DType dtype = f32) const;
+    /// The same a batch at a time, where all of it would be too large. Any error or warning about a cell comes here.
+    EncodedRows rows(const Table& table, DType dtype = f32) const;
 
     void ebb_archive(Archive& archive);
 

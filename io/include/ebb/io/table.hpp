@@ -35,6 +35,7 @@ struct TableContents {
 
     std::vector<Column> columns{};
     std::map<std::string, std::size_t, std::less<>> positions{};  ///< Of the columns, kept by `Table`.
+    std::multimap<std::string, std::size_t> loose_positions{};    ///< The same by their loose names.
     std::string source = "Table";
     std::vector<Index> lines{};  ///< Where each row starts in the file, if there was one.
 };
@@ -48,8 +49,9 @@ struct NumberOptions {
     std::optional<double> missing{};  ///< Stands in for a missing value, which is otherwise an error. It may be NaN.
 };
 
-/// Named columns of one length. A name is matched exactly, or else without regard to letter case, spaces, '_', '-' and
-/// '#'. Errors about a cell name its file, line and column. A table is a data set for `batches`.
+/// Named columns of one length. A name is matched exactly, or else without regard to letter case, the spelling of
+/// accents, spaces, '_', '-' and '#'. Errors about a cell name its file, line and column. A table is a data set for
+/// `batches`.
 class Table {
 public:
     Table() = default;
