@@ -83,10 +83,9 @@ TEST_CASE("tabular never spreads out all of a file's categories at once") {
             {"wide.csv", "--target", "y", "--predict", "wide.csv", "--epochs", "1", "--hidden", "2", "--batch", "256"});
     REQUIRE(outcome.status == 0);
     CHECK(read_csv(folder / "out/tabular/predictions.csv").size() == 60'000);
-#ifndef __SANITIZE_ADDRESS__
-    // The inputs would take 475 MB, and the outputs 216 MB.
-    CHECK(outcome.peak_kilobytes < 200'000);
-#endif
+    // The inputs would take 475 MB, and the outputs 216 MB. A sanitizer takes much of its own.
+    const bool sanitized = std::getenv("ASAN_OPTIONS") != nullptr || std::getenv("TSAN_OPTIONS") != nullptr;
+    if (!sanitized) CHECK(outcome.peak_kilobytes < 200'000);
 }
 
 TEST_CASE("tabular refuses bad input in one line, before it trains") {

@@ -32,13 +32,13 @@ std::string png_chunk(const std::string& kind, const std::string& data) {
 
 /// A PNG file put together without libpng. Each of `rows` starts with its filter byte.
 std::string png_bytes(std::uint32_t width, std::uint32_t height, char depth, char colour_type, const std::string& rows,
-                      const std::string& chunks = "") {
+                      const std::string& chunks = "", char interlace = 0) {
     uLongf size = compressBound(rows.size());
     std::string packed(size, '\0');
     compress(reinterpret_cast<Bytef*>(packed.data()), &size, reinterpret_cast<const Bytef*>(rows.data()), rows.size());
     return "\x89PNG\r\n\x1a\n" +
-           png_chunk("IHDR", big_endian(width) + big_endian(height) + depth + colour_type + "\0\0\0"s) + chunks +
-           png_chunk("IDAT", packed.substr(0, size)) + png_chunk("IEND", "");
+           png_chunk("IHDR", big_endian(width) + big_endian(height) + depth + colour_type + "\0\0"s + interlace) +
+           chunks + png_chunk("IDAT", packed.substr(0, size)) + png_chunk("IEND", "");
 }
 
 Tensor noise(const Shape& shape) {
@@ -114,6 +114,8 @@ TEST_CASE("PNG: the stored numbers can be had, whatever the file says of their d
     CHECK(stored(png_bytes(1, 1, 8, 6, "\0\1\2\3\0"s, linear)).to_vector() == Numbers{1, 2, 3, 0});
     CHECK(stored(png_bytes(3, 1, 2, 0, "\0\x1B"s)).to_vector() == Numbers{0, 1, 2});
     CHECK(stored(png_bytes(2, 1, 16, 0, "\0\x01\x02\xFF\xFF"s)).to_vector() == Numbers{258, 65535});
+
+    CHECK(stored(png_bytes(2, 2, 8, 0, "\0\1\0\2\0\3\4"s, "", 1)).to_vector() == Numbers{1, 2, 3, 4});
 
     const Tensor mask = stored(png_bytes(2, 2, 4, 3, "\0\x21\0\x02"s, palette + png_chunk("tRNS", "\0"s)));
     CHECK((mask.shape() == Shape{2, 2} && mask.dtype() == u8));
