@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 #include <memory>
 #include <ostream>
 
@@ -20,21 +21,59 @@ std::string with_commas(Index count) {
 }
 
 struct Line {
-    std::string text;
+    std::string text, path, tie;
     const Outline* outline;
 };
 
-void add_lines(const Outline& outline, std::size_t depth, std::vector<Line>& lines) {
-    const std::string name = outline.name.empty() ? "" : outline.name + ": ";
-    lines.push_back({std::string(2 * depth, ' ') + name + outline.label, &outline});
-    for (const Outline& part : outline.parts) add_lines(part, depth + 1, lines);
-}
+/// The lines of a table, in order.
+class Lines {
+public:
+    explicit Lines(const Outline& outline) { add(outline, 0, "", false); }
+
+    std::vector<Line> all;
+
+private:
+    void add(const Outline& outline, std::size_t depth, const std::string& path, bool inside_tie) {
+        const std::string name = outline.name.empty() ? "" : outline.name + ": ";
+        const std::string tie = inside_tie ? "" : tie_of(outline);
+        const std::size_t position = all.size();
+        all.push_back({std::string(2 * depth, ' ') + name + outline.label, path, tie, &outline});
+        for (const Outline& part : outline.parts) {
+            add(part, depth + 1, path.empty() ? part.name : path + "." + part.name, inside_tie || !tie.empty());
+        }
+        for (const Cell* cell : outline.cells) innermost_.emplace(cell, position);
+        if (!outline.cells.empty() && tie.empty()) first_with_.emplace(outline.cells, position);
+    }
+
+    /// A line with parts is marked only if all of it is tied. Otherwise its parts are.
+    std::string tie_of(const Outline& outline) const {
+        if (const auto twin = first_with_.find(outline.cells); twin != first_with_.end()) {
+            return fmt::format(" (tied to {})", all[twin->second].path);
+        }
+        if (!outline.parts.empty()) return "";
+        Index tied = 0;
+        std::size_t first = all.size();
+        for (const Cell* cell : outline.cells) {
+            const auto earlier = innermost_.find(cell);
+            if (earlier == innermost_.end()) continue;
+            tied += cell->tensor.size();
+            first = std::min(first, earlier->second);
+        }
+        return tied == 0 ? "" : fmt::format(" ({} tied to {})", with_commas(tied), all[first].path);
+    }
+
+    // Positions of lines whose parts have all been added.
+    std::map<const Cell*, std::size_t> innermost_;
+    std::map<std::vector<const Cell*>, std::size_t> first_with_;
+};
 
 }  // namespace
 
 void Outline::count(TreeRef tree) {
     parameters = frozen = 0;
-    for (const Cell* cell : param_cells(tree)) {
+    const PoolVector<Cell*> found = param_cells(tree);
+    cells.assign(found.begin(), found.end());
+    for (const Cell* cell : cells) {
         parameters += cell->tensor.size();
         if (cell->frozen) frozen += cell->tensor.size();
     }
@@ -70,14 +109,13 @@ std::string activation_label(Activation activation) {
 }
 
 std::string to_table(const Outline& outline) {
-    std::vector<Line> lines;
-    add_lines(outline, 0, lines);
+    const std::vector<Line> lines = Lines(outline).all;
     std::size_t width = 0;
     for (const Line& line : lines) width = std::max(width, line.text.size());
     const std::size_t digits = with_commas(outline.parameters).size();
 
     std::string table;
-    for (const auto& [text, part] : lines) {
+    for (const auto& [text, path, tie, part] : lines) {
         if (part != &outline) table += '\n';
         if (part->parameters == 0) {
             table += text;
@@ -86,6 +124,7 @@ std::string to_table(const Outline& outline) {
         table += fmt::format("{:<{}}  {:>{}}", text, width, with_commas(part->parameters), digits);
         if (part == &outline) table += part->parameters == 1 ? " parameter" : " parameters";
         if (part->frozen != 0) table += fmt::format(" ({} frozen)", with_commas(part->frozen));
+        table += tie;
     }
     return table;
 }

@@ -253,7 +253,7 @@ TEST_CASE("Printing shows layers and parameter counts") {
           "    2: function\n"
           "  heads: vector           3 (3 frozen)\n"
           "    0: Dense{2, 1}        3 (3 frozen)\n"
-          "    1: Dense{2, 1}        3 (3 frozen)\n"
+          "    1: Dense{2, 1}        3 (3 frozen) (tied to heads.0)\n"
           "  temperature: Param []   1");
 }
 

@@ -125,6 +125,16 @@ TEST_CASE("groups have their own rate and decay, and follow a schedule in propor
     REQUIRE_THROWS_AS(Sgd{0}.add_group(model, {.lr = 1}), Error);
 }
 
+TEST_CASE("the one-cycle recipe leaves the other options alone") {
+    AdamW opt{1e-3, {.beta2 = 0.95, .weight_decay = 0.1}};
+    const OneCycleSchedule cycle{.lr = 1e-2, .steps = 100};
+    auto options = opt.options();
+    options.beta1 = cycle.momentum(opt.steps());
+    opt.set_options(options);
+    REQUIRE(opt.options().beta1 == cycle.momentum(0));
+    REQUIRE((opt.options().beta2 == 0.95 && opt.options().weight_decay == 0.1));
+}
+
 TEST_CASE("options can change in mid-run, and reset forgets the state") {
     const Param w = one();
     Sgd opt{1};

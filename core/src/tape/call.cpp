@@ -101,6 +101,11 @@ Id Call::id_of(const Cell& cell) const {
     for (const Call* call = this; call != nullptr; call = call->outer_) {
         if (const Slot* slot = call->cells_.find(&cell); slot != nullptr && *slot != 0) return recorder.base + *slot;
     }
+    if (cell.trainable && !cell.frozen && detail::id_of(cell.tensor) == 0) {
+        const Call* owner = this;  // the innermost call that is taken in a tree
+        while (owner->cells_.size() == 0 && owner->outer_ != nullptr) owner = owner->outer_;
+        owner->missed_a_param_ = true;
+    }
     return 0;
 }
 

@@ -8,7 +8,7 @@ enum class CellKind { param, state, mode };
 
 /// Calls `body(handle, kind, visitor)` at each place that holds a cell; the visitor knows the path.
 template <class Body>
-void for_each_cell(TreeRef tree, Body body) {
+void for_each_cell(TreeRef tree, Body body, CopyWatcher* watcher = nullptr) {
     struct Adapter final : Visitor {
         explicit Adapter(Body& f) : call(f) {}
         void param(Param& param) override { call(param, CellKind::param, *this); }
@@ -16,15 +16,17 @@ void for_each_cell(TreeRef tree, Body body) {
         void mode(Mode& mode) override { call(mode, CellKind::mode, *this); }
         Body& call;
     } adapter(body);
+    adapter.watcher = watcher;
     tree.walk(adapter);
 }
 
 /// Calls `body(param, visitor)` at each place that holds a `Param`.
 template <class Body>
-void for_each_param(TreeRef tree, Body body) {
-    for_each_cell(tree, [&](CellHandle& handle, CellKind kind, const Visitor& where) {
+void for_each_param(TreeRef tree, Body body, CopyWatcher* watcher = nullptr) {
+    const auto if_param = [&](CellHandle& handle, CellKind kind, const Visitor& where) {
         if (kind == CellKind::param) body(static_cast<Param&>(handle), where);
-    });
+    };
+    for_each_cell(tree, if_param, watcher);
 }
 
 struct CellPair {

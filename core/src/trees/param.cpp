@@ -2,6 +2,7 @@
 
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/call.hpp"
+#include "ebb/core/indexing.hpp"
 #include "ebb/core/math.hpp"
 #include "tape/intercept.hpp"
 
@@ -39,7 +40,47 @@ void CellHandle::assign(const char* kind, Tensor tensor) {
     cell_->unused = false;
 }
 
-Param::Param(Tensor initial) : CellHandle(std::move(initial)) { require_floating("Param", cell_of(*this).tensor); }
+namespace {
+
+/// The tensor of `cell`, for a scatter that will replace it. It is moved out only if the scatter is sure to accept it.
+Tensor lend(const char* op, Cell& cell, const Tensor& indices, const Tensor& values, Index axis) {
+    if (interceptor != nullptr) return read_cell(cell);
+    cell.require_writable(op);
+    if (!reads_in_place() || values.dtype() != cell.tensor.dtype()) return read_cell(cell);
+    try {
+        const Shape part = gather(cell.tensor, indices, axis).shape();
+        if (broadcast_shapes(op, part, values.shape()) != part) return cell.tensor;
+    } catch (const Error&) {
+        return cell.tensor;  // The scatter will refuse it too, in its own words.
+    }
+    // Leaving a snapshot takes memory, which may run out.
+    with_type(cell.tensor.dtype(), [&]<class T>(T) { cell.tensor.mutable_data<T>(); });
+    return std::move(cell.tensor);
+}
+
+template <class Scatter>
+void scatter_into(const char* op, Scatter write, Cell& cell, const Tensor& indices, const Tensor& values, Index axis) {
+    Tensor result = write(lend(op, cell, indices, values, axis), indices, values, axis);
+    if (interceptor != nullptr && interceptor->write(cell, result)) return;
+    cell.require_writable(op);
+    cell.tensor = std::move(result);
+    cell.unused = false;
+}
+
+}  // namespace
+
+void CellHandle::scatter(const Tensor& indices, const Tensor& values, Index axis) {
+    scatter_into("scatter", ebb::scatter, *cell_, indices, values, axis);
+}
+
+void CellHandle::scatter_add(const Tensor& indices, const Tensor& values, Index axis) {
+    scatter_into("scatter_add", ebb::scatter_add, *cell_, indices, values, axis);
+}
+
+Param::Param(Tensor initial) : CellHandle(std::move(initial)) {
+    require_floating("Param", cell_of(*this).tensor);
+    cell_of(*this).trainable = true;
+}
 
 Mode::Mode() : State(ones({}, boolean)) {}
 

@@ -13,14 +13,13 @@ Params detail::collect_params(std::initializer_list<TreeRef> trees, CopyWatcher&
     std::size_t position = 0;
     for (const TreeRef tree : trees) {
         const std::string prefix = trees.size() > 1 ? std::to_string(position++) : "";
-        for_each_param(tree, [&](Param& param, const Visitor& where) {
-            Cell* cell = &cell_of(param);
-            note_copy(watcher, *cell);
-            if (std::exchange(*watcher.cells.find(cell), cell) != nullptr) return;
+        const auto add = [&](Param& param, const Visitor& where) {
+            if (!watcher.note_listed(cell_of(param))) return;
             const std::string path = where.path();
             result.names_.push_back(prefix.empty() || path.empty() ? prefix + path : prefix + "." + path);
             result.params_.push_back(param);
-        });
+        };
+        for_each_param(tree, add, &watcher);
     }
     watcher.require_all_listed();
     return result;
@@ -35,6 +34,13 @@ Param Params::operator[](std::string_view name) const {
     const auto found = std::find(names_.begin(), names_.end(), name);
     if (found == names_.end()) fail("Params: none of the {} parameters is named \"{}\"", size(), name);
     return params_[found - names_.begin()];
+}
+
+std::vector<std::pair<std::string, Param>> Params::named() const {
+    std::vector<std::pair<std::string, Param>> pairs;
+    pairs.reserve(size());
+    for (std::size_t i = 0; i < size(); ++i) pairs.emplace_back(names_[i], params_[i]);
+    return pairs;
 }
 
 bool Params::contains(const Param& param) const {

@@ -10,12 +10,15 @@ namespace {
 
 class Replacer final : public Visitor {
 public:
-    Replacer(CopyWatcher& watcher, FillParam fill, Untrained untrained)
-        : watcher_(watcher), fill_(fill), untrained_(untrained) {}
+    Replacer(CopyWatcher& heard, FillParam fill, Untrained untrained) : fill_(fill), untrained_(untrained) {
+        watcher = &heard;
+        detaches = true;
+    }
 
     void param(Param& param) override {
         replace(param, [&](const Cell& old, Cell& fresh) {
             fresh.frozen = old.frozen;
+            fresh.trainable = old.trainable;
             fill_(old, fresh);
         });
     }
@@ -31,8 +34,8 @@ private:
     template <class Fill>
     void replace(CellHandle& handle, Fill fill) {
         Cell& old = cell_of(handle);  // the original tree keeps it alive
-        Cell** known = watcher_.cells.find(&old);
-        Cell*& fresh = known != nullptr ? *known : watcher_.cells.insert(&old, nullptr);
+        Cell** known = watcher->cells.find(&old);
+        Cell*& fresh = known != nullptr ? *known : watcher->cells.insert(&old, nullptr);
         if (fresh != nullptr) {
             fresh->retain(Cell::holder);
             point_at(handle, fresh);
@@ -43,7 +46,6 @@ private:
         }
     }
 
-    CopyWatcher& watcher_;
     FillParam fill_;
     Untrained untrained_;
 };
@@ -66,11 +68,22 @@ void note_copy(CopyWatcher& watcher, Cell& cell) {
     if (watcher.cells.find(&cell) == nullptr) watcher.cells.insert(&cell, nullptr);
 }
 
+void bad_pointee(const char* problem) {
+    fail("a pointer in this tree holds an object {}; hold the layer by value, or in an AnyLayer", problem);
+}
+
+bool CopyWatcher::note_listed(Cell& cell) {
+    note_copy(*this, cell);
+    return std::exchange(*cells.find(&cell), &cell) == nullptr;
+}
+
 void CopyWatcher::require_all_listed() const {
     for (const auto& [cell, replacement] : cells) {
         if (replacement == nullptr && !cell->frozen) {
-            fail("a Param of shape {} is in the model but not in its tree: list its member in EBB_FIELDS, or freeze it",
-                 cell->tensor.shape());
+            fail(
+                "a Param of shape {} is in the model but not in its tree: list its member in EBB_FIELDS, or freeze it. "
+                "Of the containers, only vector, array, tuple, pair, optional and map by string are trees",
+                cell->tensor.shape());
         }
     }
 }

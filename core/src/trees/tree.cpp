@@ -2,7 +2,7 @@
 
 #include "ebb/core/layout.hpp"
 #include "ebb/core/math.hpp"
-#include "trees/leaves.hpp"
+#include "trees/warnings.hpp"
 
 namespace ebb::detail {
 
@@ -41,6 +41,7 @@ void blend_trees(const char* op, TreeRef to, TreeRef from, double tau) {
     if (!(tau >= 0 && tau <= 1)) fail("{}: expected tau from 0 to 1, got {}", op, tau);
     PoolVector<CellPair> pairs = paired_cells(op, to, from, CellKind::param);
     const PoolVector<CellPair> states = paired_cells(op, to, from, CellKind::state);
+    warn_if_shared(op, to, pairs);
     pairs.insert(pairs.end(), states.begin(), states.end());
 
     // Everything is computed before anything is written: the trees may share cells, and an op may throw.

@@ -34,6 +34,9 @@ struct Cell : Pooled {
     Tensor tensor;
     bool frozen = false;
     bool unused = false;  ///< In a gradient tree: the loss did not use this parameter.
+
+    bool trainable = false;                  ///< It is a `Param`'s, other than a gradient or from `stop_gradient`.
+    std::atomic<unsigned char> warnings{0};  ///< A bit for each kind that has been logged about it.
 };
 
 class CellHandle;
@@ -67,6 +70,11 @@ public:
     std::vector<T> to_vector() const {
         return tensor().template to_vector<T>();
     }
+
+    /// Like `p = scatter(p, ...)` and `p = scatter_add(p, ...)`, but in place: unless a snapshot shares the elements,
+    /// they cost what they touch. They throw as those do, with nothing written.
+    void scatter(const Tensor& indices, const Tensor& values, Index axis = 0);
+    void scatter_add(const Tensor& indices, const Tensor& values, Index axis = 0);
 
 protected:
     explicit CellHandle(Tensor initial) : cell_(new Cell(std::move(initial))) {}

@@ -14,11 +14,14 @@ class Params;
 namespace detail {
 Params collect_params(std::initializer_list<TreeRef> trees, CopyWatcher& watcher);
 Grads make_grads(const Params& parameters, FillParam fill);
+/// For a loss that read a trainable cell outside `parameters`: warns if it also left one of those unused.
+void warn_if_stale(const Params& parameters, const Grads& gradients);
 /// The cell that holds the gradient of `parameter`, or null.
 inline Cell* find_gradient(const Grads& grads, const Cell& parameter);
 }  // namespace detail
 
 /// An ordered, named view of the cells of some trees, each once. It is a tree itself.
+/// It keeps the cells that it was made with: after a layer is replaced or added, call `params` again.
 class Params {
 public:
     std::size_t size() const { return params_.size(); }
@@ -34,6 +37,9 @@ public:
 
     /// The paths, in order. A tied cell goes by its first.
     const std::vector<std::string>& names() const { return names_; }
+
+    /// Each path with its cell: `for (auto& [name, p] : params(model).named())`.
+    std::vector<std::pair<std::string, Param>> named() const;
 
     bool contains(const Param& param) const;
 
@@ -51,10 +57,7 @@ private:
 template <detail::Tree... Trees>
 Params params(const Trees&... trees) {
     detail::CopyWatcher watcher;
-    const auto copy = []<class T>(const T& tree) {
-        if constexpr (std::is_copy_constructible_v<T>) static_cast<void>(T(tree));
-    };
-    (copy(trees), ...);
+    (detail::CopyWatcher::overhear(trees), ...);
     watcher.stop();
     return detail::collect_params({detail::TreeRef(trees)...}, watcher);
 }

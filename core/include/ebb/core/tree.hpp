@@ -1,14 +1,15 @@
 #pragma once
 
 // A tree is a `Param`, a `State`, a struct with `EBB_FIELDS`, a `Chain`, a `Params`, a `Grads`, or a `std::vector`,
-// `array`, `tuple`, `pair`, `optional` or `map` by string of trees. A `Tensor` in a tree is a constant.
-// These functions treat a tied cell as one parameter.
+// `array`, `tuple`, `pair`, `optional`, `map` by string, `shared_ptr` or `unique_ptr` of trees. A `Tensor` in a tree is
+// a constant. These functions treat a tied cell as one parameter.
 
 #include "ebb/core/detail/rebuild.hpp"
 #include "ebb/core/indexing.hpp"
 
 /// Makes a struct a tree: lists the members that hold parameters, state and constants, in order.
-/// Leaving out one that holds a `Param` is an error, at compile time where that can be seen.
+/// Leaving out one that holds a `Param` is an error, at compile time where that can be seen. Leaving out a pointer to
+/// one logs a warning, in a struct without constructors.
 #define EBB_FIELDS(...)                                   \
     auto ebb_fields() { return ::std::tie(__VA_ARGS__); } \
     static constexpr const char* ebb_field_names() { return #__VA_ARGS__; }
@@ -36,7 +37,10 @@ T clone(const T& tree) {
 /// A deep copy that is a constant to every running gradient call.
 template <detail::Tree T>
 T stop_gradient(const T& tree) {
-    const auto fill = [](const detail::Cell& old, detail::Cell& fresh) { fresh.tensor = stop_gradient(old.tensor); };
+    const auto fill = [](const detail::Cell& old, detail::Cell& fresh) {
+        fresh.tensor = stop_gradient(old.tensor);
+        fresh.trainable = false;
+    };
     return detail::rebuild(tree, fill, {detail::constant_copy});
 }
 
@@ -97,7 +101,7 @@ T map_params(F&& f, const T& first, const Others&... others) {
 }
 
 /// Writes the parameters and running state of `from` into the cells of `to`, whose mode stays.
-/// Throws, with nothing written, unless the trees match.
+/// Throws, with nothing written, unless the trees match. Warns once of a cell that is in both, unless it is frozen.
 template <detail::Tree To, detail::Tree From>
 void copy_params(const To& to, const From& from) {
     detail::blend_trees("copy_params", to, from, 1);

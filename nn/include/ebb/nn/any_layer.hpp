@@ -64,7 +64,11 @@ struct Erased {
     }
     static Tensor call(const LayerSlot& slot, const Tensor& x) { return std::as_const(get(slot))(x); }
     static void walk([[maybe_unused]] const LayerSlot& slot, [[maybe_unused]] Visitor& visitor) {
-        if constexpr (IsTree<T>::value) detail::walk(get(slot), visitor);
+        if constexpr (IsTree<T>::value) {
+            detail::walk(get(slot), visitor);
+        } else {
+            check_pointers<T>(nullptr);
+        }
     }
     static Outline outline(const LayerSlot& slot) { return outline_of(get(slot)); }
 
@@ -73,6 +77,21 @@ struct Erased {
 
 template <class T>
 concept LayerLike = !std::is_same_v<T, AnyLayer> && std::is_invocable_r_v<Tensor, T&, const Tensor&>;
+
+/// It could be the connection of a `Parallel`, whose constructors tell that from a layer by what it converts to.
+template <class T>
+concept JoinsTensors = std::is_convertible_v<T, Tensor (*)(const Tensor&, const Tensor&)>;
+
+/// It was surely meant as a layer, but cannot be called as one.
+template <class T>
+concept Misfit = !std::is_same_v<T, AnyLayer> && !LayerLike<T> && (HasFields<T> || requires { &T::operator(); });
+
+template <class T>
+void refuse_layer() {
+    static_assert(sizeof(T) == 0,
+                  "a layer in a Chain takes one Tensor and returns one: call a layer with more inputs, such as a mask, "
+                  "from a struct of your own");
+}
 
 }  // namespace detail
 
@@ -91,6 +110,10 @@ public:
         static_assert(alignof(T) <= detail::pool_alignment);
         detail::Erased<T>::create(slot_, layer);
     }
+
+    /// Only there to say why it does not compile.
+    template <detail::Misfit T>
+    requires(!detail::JoinsTensors<T>) AnyLayer(const T&) : AnyLayer(Activation{}) { detail::refuse_layer<T>(); }
 
     AnyLayer(const AnyLayer& other) : type_(other.type_) { type_->copy(slot_, other.slot_); }
     AnyLayer& operator=(const AnyLayer& other);

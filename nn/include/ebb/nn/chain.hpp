@@ -7,6 +7,17 @@
 
 namespace ebb {
 
+namespace detail {
+
+/// An element of a list that would be one of layers, but for a function of two tensors in it.
+struct NearlyLayer {
+    NearlyLayer(Activation) {}
+    template <class T>
+    requires std::is_convertible_v<T, AnyLayer> || JoinsTensors<T> NearlyLayer(const T&) {}
+};
+
+}  // namespace detail
+
 /// Layers applied in order. Each has its position as its name in paths, activations too.
 /// An `Error` from inside gains the path of the layer that threw it.
 class Chain : public detail::BuiltInLayer {
@@ -17,6 +28,11 @@ public:
     /// A list of exactly one `Chain` is a copy of it.
     Chain(std::initializer_list<AnyLayer> layers);
     explicit Chain(const std::vector<AnyLayer>& layers) : layers_(layers.begin(), layers.end()) {}
+    /// Only there to say why it does not compile.
+    template <class T = detail::NearlyLayer>
+    Chain(std::initializer_list<detail::NearlyLayer>) {
+        detail::refuse_layer<T>();
+    }
 
     Chain(const Chain&) = default;
     Chain(Chain&&) = default;

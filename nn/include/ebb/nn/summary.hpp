@@ -7,7 +7,8 @@
 
 namespace ebb {
 
-/// A table of the layers of any tree, with their parameter counts. Tied parameters count once in each total.
+/// A table of the layers of any tree, with their parameter counts. Tied parameters count once in each total, and
+/// their later places are marked "tied to" the first.
 /// A layer of your own goes by its type's name, or by what its `std::string label() const` returns.
 template <detail::Tree T>
 std::string summary(const T& model) {

@@ -98,7 +98,7 @@ public:
         if (held == nullptr) detail::fail("{}: this optimiser has been assigned a {}", Rule::name, rule().name());
         return *held;
     }
-    /// Changes the hyperparameters, and keeps the state.
+    /// Replaces all the hyperparameters, and keeps the state. To change only some, start from a copy of `options()`.
     void set_options(const Rule& options) { set_rule(detail::hold_rule(options)); }
 };
 

@@ -67,7 +67,7 @@ class EarlyStopping {
 public:
     /// It shares the cells of `model`, and keeps one snapshot of them. Throws for an option out of range.
     explicit EarlyStopping(const Model& model, const EarlyStoppingOptions& options = {})
-        : model_(model), snapshot_(clone(model)), metric_{options} {
+        : model_(detail::copy_of(model)), snapshot_(clone(model)), metric_{options} {
         metric_.check();
     }
 

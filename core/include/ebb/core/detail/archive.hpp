@@ -10,7 +10,7 @@
 #include <memory>
 
 #include "ebb/core/create.hpp"
-#include "ebb/core/detail/walk.hpp"
+#include "ebb/core/detail/rebuild.hpp"
 #include "ebb/core/random.hpp"
 
 namespace ebb {
@@ -109,13 +109,20 @@ public:
     void visit(T& object) {
         // Trees are staged cell by cell, so they need not be copyable.
         constexpr bool in_place = detail::Tree<T> && !detail::ArchivesItself<T>;
-        if constexpr (!in_place) {
-            if (loading_ && !in_copy_) {
-                auto staged = std::make_unique<detail::StagedCopy<T>>(object);
-                const Raised raised(in_copy_);
-                dispatch(staged->copy);
-                return stage(std::move(staged));
+        if constexpr (in_place) {
+            if (!in_tree_) {
+                detail::CopyWatcher watcher;
+                detail::CopyWatcher::overhear(object);
+                watcher.stop();
+                detail::warn_if_unsaved(object, watcher);
+                const Raised raised(in_tree_);
+                return dispatch(object);
             }
+        } else if (loading_ && !in_copy_) {
+            auto staged = std::make_unique<detail::StagedCopy<T>>(object);
+            const Raised raised(in_copy_);
+            dispatch(staged->copy);
+            return stage(std::move(staged));
         }
         dispatch(object);
     }
@@ -249,6 +256,7 @@ private:
     }
 
     bool loading_;
+    bool in_tree_ = false;  ///< What is being visited is part of a tree, which has been checked as a whole.
 };
 
 }  // namespace ebb

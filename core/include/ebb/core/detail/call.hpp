@@ -81,6 +81,9 @@ public:
     /// The id that a read of `cell` has under this call and those around it, or 0.
     Id id_of(const Cell& cell) const;
 
+    /// Whether the function read a trainable cell that no call tracks.
+    bool missed_a_param() const { return missed_a_param_; }
+
     /// Whether `variable` was made before this call began.
     bool predates(Slot variable) const { return variable < begin_.variable; }
 
@@ -107,6 +110,7 @@ private:
     Call* outer_;
     Recorder before_;
     bool recording_ = true;
+    mutable bool missed_a_param_ = false;
     bool entangled_ = false;                        ///< The output depends on an enclosing call.
     std::unique_ptr<Planner, EndPlanner> planner_;  ///< Outlives the tape, whose rules refer to it.
     std::shared_ptr<Tape> tape_;

@@ -104,10 +104,15 @@ public:
             return std::tie(*tree_);
         }
     }
-    Gradient gradient(const Call&, const Adjoints& adjoints) const {
-        const auto fill = [&](const Cell& watched, Cell& fresh) { adjoints.fill(watched, fresh); };
+    Gradient gradient([[maybe_unused]] const Call& call, const Adjoints& adjoints) const {
+        const auto fill = [&](const Cell& watched, Cell& fresh) {
+            adjoints.fill(watched, fresh);
+            fresh.trainable = false;
+        };
         if constexpr (implicit) {
-            return make_grads(*tree_, fill);
+            Grads grads = make_grads(*tree_, fill);
+            if (call.missed_a_param()) warn_if_stale(*tree_, grads);
+            return grads;
         } else {
             return rebuild(*tree_, fill);
         }
@@ -128,14 +133,22 @@ template <class F, class Tuple>
     return std::apply(f, arguments);
 }
 
+template <class F, class Tuple>
+inline constexpr bool is_applicable = false;
+template <class F, class... Given>
+inline constexpr bool is_applicable<F, std::tuple<Given...>> = std::is_invocable_v<F&, Given&...>;
+
 /// All the arguments of a call.
 template <class... Arguments>
 class Inputs {
+    using Given = decltype(std::tuple_cat(std::declval<const Input<Arguments>&>().arguments()...));
+
 public:
     explicit Inputs(Call& call, const Arguments&... arguments) : inputs_{Input<Arguments>(call, arguments)...} {}
 
     /// Runs `f`. Its result comes back as a `Real`, a `Tensor`, or the tuple that it was.
     template <class F>
+    requires is_applicable<F, Given>
     auto run(F& f) const {
         auto arguments = std::apply([](const auto&... input) { return std::tuple_cat(input.arguments()...); }, inputs_);
         using Result = std::remove_cvref_t<decltype(std::apply(f, arguments))>;
@@ -149,6 +162,15 @@ public:
             std::apply([&](const auto&... input) { (search(input), ...); }, inputs_);
             throw;
         }
+    }
+
+    /// Spares the user the errors that would follow from the first.
+    template <class F>
+    Real run(F&) const {
+        static_assert(is_applicable<F, Given>,
+                      "the function must take a model by const reference, a number as a Real, and no argument for a "
+                      "Params");
+        return 0;
     }
 
     /// The gradient of the only argument, or a tuple of them all.

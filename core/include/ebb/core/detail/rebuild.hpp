@@ -29,12 +29,24 @@ public:
     /// Each cell that was copied, with what stands for it in the copy once the walk has met it.
     CellMap<Cell*> cells;
 
+    /// Copies `tree`, if that can be done, to hear what it holds.
+    template <class T>
+    static void overhear([[maybe_unused]] const T& tree) {
+        if constexpr (Copyable<T>) static_cast<void>(copy_of(tree));
+    }
+
+    /// Notes that the walk has met `cell`, and returns whether for the first time.
+    bool note_listed(Cell& cell);
+
     /// Throws for a cell that was copied and that the walk never met.
     void require_all_listed() const;
 
 private:
     CopyWatcher* outer_;
 };
+
+/// Warns of a cell that `watcher` heard of and that is not in `tree`.
+void warn_if_unsaved(TreeRef tree, CopyWatcher& watcher);
 
 /// Fills the fresh cell that stands for a `Param`'s old one.
 using FillParam = FunctionRef<void(const Cell& old, Cell& fresh)>;
@@ -52,7 +64,7 @@ void replace_cells(TreeRef copy, CopyWatcher& watcher, FillParam fill, Untrained
 template <class T>
 T rebuild(const T& tree, FillParam fill, Untrained untrained = {}) {
     CopyWatcher watcher;
-    T copy = tree;
+    T copy = copy_of(tree);
     watcher.stop();
     replace_cells(copy, watcher, fill, untrained);
     return copy;

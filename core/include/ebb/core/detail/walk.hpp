@@ -10,7 +10,7 @@
 #include <tuple>
 #include <vector>
 
-#include "ebb/core/detail/unlisted.hpp"
+#include "ebb/core/detail/parts.hpp"
 #include "ebb/core/param.hpp"
 
 namespace ebb::detail {
@@ -46,16 +46,16 @@ public:
     /// Where the walk is, as in "encoder.0.weight".
     std::string path() const;
 
+    /// Copying a tree stops at its `shared_ptr`s. If this is set, the walk copies their pointees for it to hear.
+    CopyWatcher* watcher = nullptr;
+    /// The tree is a copy, whose `shared_ptr`s are to take those pointees in place of the original's.
+    bool detaches = false;
+
 protected:
     ~Visitor() = default;
 
 private:
     const Step* last_ = nullptr;
-};
-
-template <class T>
-concept HasFields = requires(T& tree) {
-    tree.ebb_fields();
 };
 
 /// A container that walks itself, through `void ebb_walk(detail::Visitor&)`.
@@ -84,6 +84,11 @@ struct IsTree<std::pair<A, B>> : IsTree<std::tuple<A, B>> {};
 template <class T>
 concept Tree = IsTree<std::remove_cvref_t<T>>::value && !std::is_same_v<std::remove_cvref_t<T>, Tensor>;
 
+template <Complete T>
+struct IsTree<std::shared_ptr<T>> : std::bool_constant<Tree<T>> {};
+template <Complete T>
+struct IsTree<std::unique_ptr<T>> : std::bool_constant<Tree<T>> {};
+
 /// The types that are sure to be, or to be meant to hold, a `Param`.
 template <class T>
 struct IsTrainable : std::bool_constant<std::is_same_v<T, Param> || WalksItself<T>> {};
@@ -93,6 +98,34 @@ template <class T>
 struct IsTrainable<std::optional<T>> : IsTrainable<T> {};
 template <class... Ts>
 struct IsTrainable<std::tuple<Ts...>> : std::disjunction<IsTrainable<std::remove_cvref_t<Ts>>...> {};
+
+/// The same, or the base class of layers that are called through it.
+template <class T>
+struct MayBeTrainable : std::bool_constant<std::is_same_v<T, Param> || WalksItself<T> ||
+                                           (std::is_polymorphic_v<T> && std::is_invocable_v<T&, const Tensor&>)> {};
+template <class T>
+struct IsPointerToParams : std::bool_constant<Pointer<T> && reaches<MayBeTrainable, T>> {};
+template <class T>
+struct PointsToParams : std::bool_constant<owns<IsPointerToParams, T>> {};
+
+/// A listed field that may account for a trainable member, as a pointer may not.
+template <class T>
+concept HeldTree = IsTree<T>::value &&(!PointsToParams<T>::value || HasFields<T> || std::is_aggregate_v<T>);
+
+/// `fields` are those of the struct with the pointer, or null.
+void warn_of_pointer(std::atomic<bool>& warned, const char* fields);
+
+/// Warns, once for each `T`, if it has a pointer to parameters that a walk over `Fields` does not follow. Copying a
+/// pointer copies no `Param`, so no `CopyWatcher` would hear of it.
+template <class T, class... Fields>
+void check_pointers([[maybe_unused]] const char* fields) {
+    constexpr int followed = (0 + ... + (PointsToParams<Fields>::value && IsTree<std::remove_const_t<Fields>>::value));
+    constexpr int listed = (0 + ... + PointsToParams<Fields>::value);
+    if constexpr (followed < std::max(listed, members_that_are<PointsToParams, T>()) || IsPointerToParams<T>::value) {
+        static std::atomic<bool> warned;
+        if (!warned.load(std::memory_order_relaxed)) warn_of_pointer(warned, fields);
+    }
+}
 
 /// Splits "a, b, c".
 template <std::size_t count>
@@ -115,17 +148,47 @@ void walk_child(Key key, T& child, Visitor& visitor) {
         const Visitor::Step step(visitor, key);
         walk(const_cast<std::remove_const_t<T>&>(child), visitor);
     } else if constexpr (requires { *child; }) {
-        static_assert(!Tree<decltype(*child)>, "a tree holds its parts by value: copies of a layer share its weights");
+        static_assert(!Tree<decltype(*child)>,
+                      "a tree holds its parts by value, shared_ptr or unique_ptr: copies of a layer share its weights");
     }
 }
 
 template <HasFields T, class... Fields>
 void walk_fields(std::tuple<Fields&...> fields, Visitor& visitor) {
-    static_assert(members_that_are<IsTrainable, T>() <= (0 + ... + IsTree<std::remove_const_t<Fields>>::value),
+    static_assert(members_that_are<IsTrainable, T>() <= (0 + ... + HeldTree<std::remove_const_t<Fields>>),
                   "a member of this struct holds a Param but is missing from EBB_FIELDS");
+    check_pointers<T, Fields...>(T::ebb_field_names());
     static constexpr auto names = split_names<sizeof...(Fields)>(T::ebb_field_names());
     [[maybe_unused]] std::size_t i = 0;
     std::apply([&](auto&... field) { (walk_child(names[i++], field, visitor), ...); }, fields);
+}
+
+/// Lets `watcher` hear of the copies that are made while it lives.
+class Hearing {
+public:
+    explicit Hearing(CopyWatcher* watcher) : outer_(std::exchange(copy_watcher, watcher)) {}
+    Hearing(const Hearing&) = delete;
+    Hearing& operator=(const Hearing&) = delete;
+    ~Hearing() { copy_watcher = outer_; }
+
+private:
+    CopyWatcher* outer_;
+};
+
+template <class T>
+void walk_pointee(T& pointer, Visitor& visitor) {
+    using Held = typename Pointee<T>::type;
+    require_own_class(*pointer);
+    if constexpr (!IsUnique<T>::value && Copyable<Held>) {
+        if (visitor.watcher != nullptr) {
+            const Hearing hearing(visitor.watcher);
+            T copy = std::make_shared<Held>(copy_of<Held>(*pointer));
+            if (visitor.detaches) pointer = std::move(copy);
+        }
+    } else if constexpr (!IsUnique<T>::value) {
+        if (visitor.detaches) bad_pointee("that cannot be copied");
+    }
+    walk(const_cast<Held&>(*pointer), visitor);
 }
 
 template <class T>
@@ -142,6 +205,8 @@ void walk(T& tree, Visitor& visitor) {
         tree.ebb_walk(visitor);
     } else if constexpr (HasFields<T>) {
         walk_fields<T>(tree.ebb_fields(), visitor);
+    } else if constexpr (Pointer<T>) {
+        if (tree) walk_pointee(tree, visitor);
     } else if constexpr (requires { tree.has_value(); }) {
         if (tree) walk(*tree, visitor);
     } else if constexpr (requires { typename T::mapped_type; }) {

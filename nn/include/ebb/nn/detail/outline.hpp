@@ -13,6 +13,7 @@ namespace ebb::detail {
 struct Outline {
     std::string name, label;
     Index parameters = 0, frozen = 0;
+    std::vector<const Cell*> cells;  ///< Of all the parameters under it, by which ties are found.
     std::vector<Outline> parts;
 
     void count(TreeRef tree);
@@ -34,6 +35,8 @@ template <class T>
 void add_part(Outline& outline, std::string_view name, const T& part) {
     if constexpr (requires { part.has_value(); }) {
         if (!part.has_value()) return;
+    } else if constexpr (IsTree<T>::value && Pointer<T>) {
+        if (!part) return;
     }
     if constexpr (IsTree<T>::value || std::derived_from<T, BuiltInLayer>) {
         outline.add(std::string(name), outline_of(part));
@@ -71,7 +74,7 @@ Outline outline_of(const T& tree) {
         outline.label = leaf_label(std::derived_from<T, Param> ? "Param" : "State", tree.shape());
     } else if constexpr (std::is_same_v<T, Tensor>) {
         outline.label = leaf_label("Tensor", tree.shape());
-    } else if constexpr (IsTree<T>::value && requires { tree.value_or(*tree); }) {
+    } else if constexpr (IsTree<T>::value && (Pointer<T> || requires { tree.value_or(*tree); })) {
         if (tree) return outline_of(*tree);
     } else {
         if constexpr (requires { outline.label = tree.label(); }) {
