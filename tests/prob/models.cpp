@@ -172,6 +172,24 @@ TEST_CASE("a start with no finite density names its cause") {
                       ContainsSubstring("site 'a' has the gradient inf"));
 }
 
+TEST_CASE("an observation with no density names its element") {
+    const auto observing = [](const auto& distribution, const auto& data) {
+        const auto model = [&](Trace& m) {
+            m.sample("a", Normal{0, 1});
+            m.observe("y", distribution, data);
+        };
+        return log_density(model).start();
+    };
+    const Tensor gap = tensor({1.0, 2.0, not_a_number, 0.0}, {2, 2});
+    CHECK_THROWS_WITH(observing(Normal{0, 1}, gap), EndsWith("at element 2 of its data [2, 2], which is nan"));
+    CHECK_THROWS_WITH(observing(MvNormal{0, {.covariance = eye(2)}}, gap), ContainsSubstring("at element 2 of"));
+    CHECK_THROWS_WITH(observing(Poisson{3}, tensor({1.0, 2.5})),
+                      EndsWith("site 'y' has the log-density -inf at element 1 of its data [2], which is 2.5"));
+    CHECK_THROWS_WITH(observing(Binomial{tensor({9, 3}), 0.5}, tensor({4, 4}, i64)), ContainsSubstring("element 1"));
+    CHECK_THROWS_WITH(observing(Poisson{3}, 2.5), EndsWith("at the value 2.5"));
+    CHECK_THROWS_WITH(observing(Categorical{tensor({0.5, 0.5})}, gap), EndsWith("got 2 at element 1 of [2, 2]"));
+}
+
 TEST_CASE("given values start a model that random ones cannot") {
     const auto model = [](Trace& m) {
         const Real a = m.sample("a", Normal{100, 1});

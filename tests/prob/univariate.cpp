@@ -1,70 +1,9 @@
-#include "fixture.hpp"
+#include "subjects.hpp"
 
 using namespace ebb;
 using namespace std;
 
 namespace {
-
-using Arguments = vector<Argument>;
-
-/// A distribution's members, behind functions of its parameters.
-struct Subject {
-    string name;
-    function<Real(const Arguments&, const Real&)> scalar;
-    function<Real(const Arguments&, const Tensor&)> summed;
-    function<Tensor(const Arguments&, const Tensor&)> pointwise;
-    function<Tensor(const Arguments&, const Shape&, Rng&)> draws;
-};
-
-template <class Distribution>
-Subject subject(const char* name, Distribution (*make)(const Arguments&)) {
-    return {name, [=](const Arguments& p, const Real& x) { return make(p).logpdf(x); },
-            [=](const Arguments& p, const Tensor& x) { return make(p).logpdf(x); },
-            [=](const Arguments& p, const Tensor& x) { return make(p).pointwise_logpdf(x); },
-            [=](const Arguments& p, const Shape& shape, Rng& rng) { return make(p).sample(shape, rng); }};
-}
-
-#define SUBJECT(name, ...) \
-    subject(               \
-        #name, +[](const Arguments& p) { return __VA_ARGS__; })
-
-const vector<Subject>& continuous() {
-    static const vector<Subject> all{
-        SUBJECT(Normal, Normal{p[0], p[1]}),
-        SUBJECT(Cauchy, Cauchy{p[0], p[1]}),
-        SUBJECT(StudentT, StudentT{p[0], p[1], p[2]}),
-        SUBJECT(Laplace, Laplace{p[0], p[1]}),
-        SUBJECT(Logistic, Logistic{p[0], p[1]}),
-        SUBJECT(Gumbel, Gumbel{p[0], p[1]}),
-        SUBJECT(HalfNormal, HalfNormal{p[0]}),
-        SUBJECT(HalfCauchy, HalfCauchy{p[0]}),
-        SUBJECT(LogNormal, LogNormal{p[0], p[1]}),
-        SUBJECT(Uniform, Uniform{p[0], p[1]}),
-        SUBJECT(Exponential, Exponential{{.rate = p[0]}}),
-        SUBJECT(Gamma, Gamma{{.shape = p[0], .rate = p[1]}}),
-        SUBJECT(ChiSquared, ChiSquared{p[0]}),
-        SUBJECT(InverseGamma, InverseGamma{{.shape = p[0], .scale = p[1]}}),
-        SUBJECT(Beta, Beta{p[0], p[1]}),
-        SUBJECT(Weibull, Weibull{{.shape = p[0], .scale = p[1]}}),
-        SUBJECT(Pareto, Pareto{{.shape = p[0], .scale = p[1]}}),
-    };
-    return all;
-}
-
-const vector<Subject>& discrete() {
-    static const vector<Subject> all{
-        SUBJECT(Bernoulli, Bernoulli{p[0]}),     SUBJECT(BernoulliLogit, Bernoulli{{.logits = p[0]}}),
-        SUBJECT(Binomial, Binomial{p[0], p[1]}), SUBJECT(BinomialLogit, Binomial{p[0], {.logits = p[1]}}),
-        SUBJECT(Poisson, Poisson{p[0]}),         SUBJECT(PoissonLog, Poisson{{.log_rate = p[0]}}),
-    };
-    return all;
-}
-
-vector<Subject> everything() {
-    vector<Subject> all = continuous();
-    all.insert(all.end(), discrete().begin(), discrete().end());
-    return all;
-}
 
 /// A point well inside the support: the value, and then the parameters.
 Numbers ordinary_point(const Subject& one) {
@@ -206,7 +145,7 @@ TEST_CASE("draws follow a batch, and repeat under a seed") {
     CHECK(draws.to_vector() == batch.sample({2, 50}, same).to_vector());
     CHECK(Beta{2, 3}.sample(rng) == value(Beta{2, 3}.sample({}, same)));
     CHECK_THROWS_WITH(batch.sample({3, 50}), ContainsSubstring("[2, 1]") && ContainsSubstring("[3, 50]"));
-    CHECK_THROWS_AS(batch.sample(), Error);
+    CHECK_THROWS_WITH(batch.sample(), ContainsSubstring("call sample(shape)"));
 }
 
 TEST_CASE("broadcast parameters get gradients of their own shapes") {
@@ -295,6 +234,21 @@ TEST_CASE("Categorical") {
     CHECK_THROWS_WITH(batch.logpdf(3), "Categorical: expected a class from 0 to 2, got 3");
     CHECK_THROWS_WITH(Categorical(tensor({0.5, 0.25})), ContainsSubstring("sum to 1, got 0.75"));
     CHECK_THROWS_AS(Categorical({.logits = tensor({-inf, -inf})}), InvalidParameter);
+}
+
+TEST_CASE("a Categorical draws a label for each row, or a number") {
+    const Categorical batch{{.logits = 1000 * gather(eye(3), tensor({2, 0, 1, 2}, i64))}};
+    const Tensor labels = batch.sample();
+    CHECK((labels.dtype() == i64 && labels.shape() == Shape{4}));
+    CHECK(labels.to_vector() == Numbers{2, 0, 1, 2});
+    CHECK(batch.logpdf(batch.sample()) == 0);
+    CHECK_THROWS_WITH(value(batch.sample()), ContainsSubstring("[4]") && ContainsSubstring("Tensor"));
+
+    const Categorical one{tensor({0, 0, 1})};
+    const double number = one.sample();
+    CHECK((number == 2 && one.sample() == 2 && one.sample() + 0.5 > 2 && one.sample() == one.sample()));
+    CHECK(static_cast<Index>(one.sample()) == 2);
+    CHECK(fmt::format("{:.1f}", one.sample()) == "2.0");
 }
 
 TEST_CASE("a user's law gets every path") {

@@ -81,6 +81,12 @@ void require_broadcasts(const char* owner, const Shape& parameters, const Shape&
     }
 }
 
+void require_single(const char* owner, const Shape& batch) {
+    if (batch.empty()) return;
+    fail("{}: expected one distribution for one draw, got a batch of shape {}; call sample(shape) for a tensor", owner,
+         batch);
+}
+
 bool broadcasts_to(const Shape& from, const Shape& to) {
     if (from.rank() > to.rank()) return false;
     return std::equal(from.begin(), from.end(), to.end() - from.rank(),

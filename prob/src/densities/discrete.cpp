@@ -36,11 +36,17 @@ Tensor log_probabilities(const detail::Chance& named) {
     return log(probabilities);
 }
 
-Index class_of(double label, Index classes) {
-    if (!detail::allows(Domain::count, label) || label >= static_cast<double>(classes)) {
-        detail::fail("Categorical: expected a class from 0 to {}, got {}", classes - 1, label);
-    }
-    return static_cast<Index>(label);
+bool is_class(double label, Index classes) {
+    return detail::allows(Domain::count, label) && label < static_cast<double>(classes);
+}
+
+/// Throws for the first of the labels that is no class.
+[[noreturn]] void bad_labels(const Tensor& labels, Index classes) {
+    const std::vector<double> all = labels.to_vector();
+    const auto bad = std::find_if(all.begin(), all.end(), [&](double label) { return !is_class(label, classes); });
+    const std::string where =
+        labels.rank() == 0 ? "" : fmt::format(" at element {} of {}", bad - all.begin(), labels.shape());
+    detail::fail("Categorical: expected a class from 0 to {}, got {}{}", classes - 1, *bad, where);
 }
 
 /// For each element of `shape`, where its row of the `table` [..., classes] begins.
@@ -57,7 +63,8 @@ Tensor positions_of(const Tensor& labels, const Tensor& table) {
     const Tensor classes = broadcast_to(detail::constant(labels), positions.shape());
     const double* label = in<double>(classes);
     for (std::int64_t& position : positions.mutable_data<std::int64_t>()) {
-        position += class_of(*label++, table.shape(-1));
+        if (!is_class(*label, table.shape(-1))) bad_labels(labels, table.shape(-1));
+        position += static_cast<Index>(*label++);
     }
     return positions;
 }
@@ -83,8 +90,9 @@ Shape Categorical::shape() const {
 }
 
 Real Categorical::logpdf(const Real& x) const {
-    if (log_probabilities_.rank() > 1) return logpdf(full({}, value(x), f64));
-    const Real term = log_probabilities_[class_of(value(x), log_probabilities_.size())];
+    if (log_probabilities_.rank() > 1 || !is_class(value(x), log_probabilities_.size()))
+        return logpdf(full({}, value(x), f64));
+    const Real term = log_probabilities_[static_cast<Index>(value(x))];
     return term == -detail::infinity ? stop_gradient(term) : term;
 }
 
@@ -107,7 +115,7 @@ Tensor Categorical::pointwise_logpdf(const Tensor& x) const {
     return gather(reshape(log_probabilities_, {log_probabilities_.size()}), positions_of(x, log_probabilities_));
 }
 
-double Categorical::sample(Rng& rng) const { return value(sample(Shape{}, rng)); }
+detail::Labels Categorical::sample(Rng& rng) const { return detail::Labels(sample(shape(), rng)); }
 
 Tensor Categorical::sample(const Shape& size, Rng& rng) const {
     detail::require_broadcasts("Categorical", shape(), size);

@@ -3,6 +3,7 @@
 
 #include "ebb/prob/multivariate.hpp"
 
+#include "densities/concentrated.hpp"
 #include "densities/first_order.hpp"
 #include "ebb/core/create.hpp"
 #include "ebb/core/linalg.hpp"
@@ -15,7 +16,9 @@ namespace ebb {
 namespace {
 
 using detail::constant, detail::Domain, detail::FirstOrder, detail::in, detail::infinity, detail::out;
-using detail::gram, detail::inverse_from_cholesky, detail::is_nested, detail::log_diagonal, std::numbers::ln2;
+using detail::gram, detail::inverse_from_cholesky, detail::is_nested, detail::log_diagonal, detail::require_matrix,
+    std::numbers::ln2;
+namespace careful = detail::careful;
 
 /// The constant Cholesky factor of a parameter that must have one.
 Tensor required_factor(const char* owner, const char* name, const Tensor& matrix) {
@@ -32,10 +35,6 @@ Tensor required_factor(const char* owner, const char* name, const Tensor& matrix
 
 void require_vectors(const char* owner, const char* what, const Shape& shape, Index n) {
     if (shape.empty() || shape[-1] != n) detail::fail("{}: expected {} as [..., {}], got {}", owner, what, n, shape);
-}
-
-void require_matrix(const char* owner, const Tensor& x, const Shape& shape) {
-    if (x.shape() != shape) detail::fail("{}: expected a value of shape {}, got {}", owner, shape, x.shape());
 }
 
 /// Vectors [..., n] as the columns of a matrix, and back. One vector stays as it is.
@@ -170,17 +169,24 @@ Real Dirichlet::logpdf(const Tensor& x) const {
     const bool nested = is_nested();
     const Tensor a = nested ? concentration_ : stop_gradient(concentration_), y = nested ? cast(x, f64) : constant(x);
     const Tensor totals = sum(a, -1, {.keep_dims = true}), log_y = log(y), excess = a - 1;
+    const std::span<const double> all_totals = totals.data<double>();
+    const bool concentrated =
+        std::any_of(all_totals.begin(), all_totals.end(), [](double t) { return t > careful::large; });
 
     Real normaliser;
     for (Index i = 0; i < totals.size(); ++i) normaliser += laws::log_gamma(detail::read_element(totals, i));
     for (Index i = 0; i < a.size(); ++i) normaliser -= laws::log_gamma(detail::read_element(a, i));
     const Index repeats = detail::element_count(size) / std::max<Index>(a.size(), 1);
-    const Real density = static_cast<double>(repeats) * normaliser + sum(strong_product(excess, log_y));
+    const Real density = concentrated ? careful::dirichlet_density(broadcast_to(y, size), broadcast_to(a, size))
+                                      : static_cast<double>(repeats) * normaliser + sum(strong_product(excess, log_y));
     if (nested) return density;
 
     FirstOrder node;
     node.operand(x, [&] { return strong_product(excess, 1 / y); });
-    node.operand(concentration_, [&] { return log_y + (digamma(totals) - digamma(a)); });
+    node.operand(concentration_, [&] {
+        if (concentrated) return careful::dirichlet_partial(broadcast_to(y, size), broadcast_to(a, size));
+        return log_y + (digamma(totals) - digamma(a));
+    });
     return std::move(node).result("Dirichlet", value(density));
 }
 
@@ -189,7 +195,7 @@ Tensor Dirichlet::sample(const Shape& size, Rng& rng) const {
     detail::require_broadcasts("Dirichlet", shape(), size);
     Tensor log_gammas = broadcast_to(stop_gradient(concentration_), size);
     for (double& element : log_gammas.mutable_data<double>()) element = laws::draw_log_gamma(rng, element);
-    return softmax(log_gammas);
+    return maximum(softmax(log_gammas), std::numeric_limits<double>::min());
 }
 
 Wishart::Wishart(const detail::WishartParameters& named)
@@ -207,6 +213,10 @@ Real Wishart::logpdf(const Tensor& x) const {
     const Index size = x.shape(0);
     const auto n = static_cast<double>(size);
     const auto formula = [&](const Real& df, const Tensor& of_x, const Tensor& of_scale) {
+        if (df > careful::large) {
+            return careful::wishart_terms(df, solve_triangular(of_scale, of_x)) - (n + 1) * log_diagonal(of_scale) -
+                   0.25 * n * (n - 1) * detail::law::log_pi;
+        }
         Real density = (df - n - 1) * log_diagonal(of_x) - df * (log_diagonal(of_scale) + 0.5 * n * ln2) -
                        0.5 * sum(square(solve_triangular(of_scale, of_x))) - 0.25 * n * (n - 1) * detail::law::log_pi;
         for (Index i = 0; i < size; ++i) density -= laws::log_gamma(0.5 * (df - static_cast<double>(i)));
@@ -218,9 +228,17 @@ Real Wishart::logpdf(const Tensor& x) const {
     const Tensor precision =
         detail::is_tracked(x) || detail::is_tracked(scale_) ? inverse_from_cholesky(factor_) : Tensor();
     FirstOrder node;
-    node.operand(x, [&] { return weighted_difference(-0.5, precision, df - n - 1, inverse_from_cholesky(*root)); });
-    node.operand(scale_, [&] { return weighted_difference(0.5, gram(matmul(precision, *root)), df, precision); });
+    node.operand(x, [&] {
+        const Tensor inverse = inverse_from_cholesky(*root);
+        if (df > careful::large) return -careful::wishart_pull(inverse, constant(x), df - n - 1, scale_, precision);
+        return weighted_difference(-0.5, precision, df - n - 1, inverse);
+    });
+    node.operand(scale_, [&] {
+        if (df > careful::large) return careful::wishart_pull(precision, constant(x), df, scale_, precision);
+        return weighted_difference(0.5, gram(matmul(precision, *root)), df, precision);
+    });
     node.operand(df_, [&] {
+        if (df > careful::large) return careful::wishart_partial(df, solve_triangular(factor_, *root));
         double partial = value(log_diagonal(*root) - log_diagonal(factor_)) - 0.5 * n * ln2;
         for (Index i = 0; i < size; ++i) partial -= 0.5 * laws::psi(0.5 * (df - static_cast<double>(i)));
         return partial;
@@ -237,98 +255,7 @@ Tensor Wishart::sample(Rng& rng) const {
         for (Index j = 0; j < i; ++j) elements[i * n + j] = rng.normal();
         elements[i * n + i] = std::sqrt(detail::law::ChiSquared::draw(rng, value(df_) - static_cast<double>(i)));
     }
-    return gram(matmul(factor_, root));
+    return careful::definite_draw(gram(matmul(factor_, root)));
 }
-
-namespace {
-
-// An LKJ matrix's partial correlations are independent. Column j of its factor has n - 1 - j of them, each a symmetric
-// Beta stretched onto (-1, 1).
-
-template <class T>
-T beta_parameter(const T& concentration, Index below) {
-    return concentration + 0.5 * static_cast<double>(below - 1);
-}
-
-template <class T>
-T lkj_normaliser(Index n, const T& concentration) {
-    T total = 0;
-    for (Index below = 1; below < n; ++below) {
-        const T b = beta_parameter(concentration, below);
-        total -= static_cast<double>(below) * ((2 * b - 1) * ln2 + laws::log_beta(b, b));
-    }
-    return total;
-}
-
-/// The partial in the concentration, given the matrix's factor.
-double lkj_partial(double concentration, const Tensor& factor) {
-    double partial = 2 * value(log_diagonal(factor));
-    for (Index below = 1; below < factor.shape(0); ++below) {
-        const double b = beta_parameter(concentration, below);
-        partial -= 2 * static_cast<double>(below) * (ln2 + laws::psi(b) - laws::psi(2 * b));
-    }
-    return partial;
-}
-
-void require_lkj(const char* owner, Index n, const Real& concentration) {
-    if (n < 1) detail::fail("{}: expected at least one dimension, got {}", owner, n);
-    detail::require(owner, "concentration", Domain::positive, concentration);
-}
-
-}  // namespace
-
-LkjCholesky::LkjCholesky(Index n, const Real& concentration) : n_(n), concentration_(concentration) {
-    require_lkj("LkjCholesky", n, concentration);
-}
-
-Real LkjCholesky::logpdf(const Tensor& x) const {
-    require_matrix("LkjCholesky", x, shape());
-    if (!support().contains(x)) return -infinity;
-    const auto powers = [&](const Real& eta) { return 2 * eta + static_cast<double>(n_ - 3) - arange(n_, f64); };
-    if (is_nested()) {
-        return dot(powers(concentration_), log(diag(cast(x, f64)))) + lkj_normaliser(n_, concentration_);
-    }
-    const double eta = value(concentration_);
-    const Tensor factor = constant(x), diagonal = diag(factor), power = powers(eta);
-    FirstOrder node;
-    node.operand(x, [&] { return diag(power / diagonal); });
-    node.operand(concentration_, [&] { return lkj_partial(eta, factor); });
-    return std::move(node).result("LkjCholesky", value(dot(power, log(diagonal))) + lkj_normaliser(n_, eta));
-}
-
-Tensor LkjCholesky::sample(Rng& rng) const {
-    Tensor free = detail::uninitialised({support().free_size(shape())}, f64);
-    double* next = out<double>(free);
-    for (Index i = 1; i < n_; ++i) {
-        for (Index j = 0; j < i; ++j) {
-            // The link takes atanh of a partial correlation, which is half the log-odds of its Beta.
-            const double b = beta_parameter(value(concentration_), n_ - 1 - j), first = laws::draw_log_gamma(rng, b);
-            *next++ = 0.5 * (first - laws::draw_log_gamma(rng, b));
-        }
-    }
-    return constrain(support(), free, shape()).value;
-}
-
-Lkj::Lkj(Index n, const Real& concentration) : n_(n), concentration_(concentration) {
-    require_lkj("Lkj", n, concentration);
-}
-
-Real Lkj::logpdf(const Tensor& x) const {
-    require_matrix("Lkj", x, shape());
-    const Tensor matrix = constant(x);
-    const std::optional<Tensor> root = detail::factor_of(matrix);
-    if (!root || !detail::has_unit_diagonal(matrix)) return -infinity;
-    const auto formula = [&](const auto& eta, const Tensor& factor) {
-        return 2 * (eta - 1) * log_diagonal(factor) + lkj_normaliser(n_, eta);
-    };
-    if (is_nested()) return formula(concentration_, cholesky(cast(x, f64)));
-    const double eta = value(concentration_);
-    FirstOrder node;
-    node.operand(x, [&] { return (eta - 1) * inverse_from_cholesky(*root); });
-    node.operand(concentration_, [&] { return lkj_partial(eta, *root); });
-    return std::move(node).result("Lkj", value(formula(eta, *root)));
-}
-
-Tensor Lkj::sample(Rng& rng) const { return gram(LkjCholesky(n_, concentration_).sample(rng)); }
 
 }  // namespace ebb

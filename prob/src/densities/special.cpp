@@ -1,5 +1,6 @@
 // The special functions and the basic draws that laws are written with.
 
+#include "densities/saddle.hpp"
 #include "ebb/core/detail/simd_math.hpp"
 #include "ebb/core/detail/track.hpp"
 #include "ebb/prob/detail/real_laws.hpp"
@@ -10,16 +11,9 @@ namespace {
 using Doubles = detail::simd::Vec<double>;
 
 /// From here up, the asymptotic series below are exact to rounding.
-constexpr int series_from = 10;
+constexpr int series_from = detail::careful::stirling_from;
 
-/// log_gamma(x) less Stirling's (x - 1/2) log x - x + log sqrt(2 pi), for x >= series_from.
-template <class T>
-T stirling_remainder(const T& x) {
-    const T r = 1 / (x * x);
-    return (1.0 / 12 -
-            r * (1.0 / 360 - r * (1.0 / 1260 - r * (1.0 / 1680 - r * (1.0 / 1188 - r * (691.0 / 360360 - r / 156)))))) /
-           x;
-}
+using detail::careful::stirling_remainder;
 
 /// log_beta for a large b >= a, where the three log-gammas would cancel.
 template <class T>
@@ -93,16 +87,19 @@ double draw_log_gamma(Rng& rng, double shape) {
         const double z = rng.normal();
         if (c * z <= -1) continue;
         const double log_cube = 3 * std::log1p(c * z);
+        if (d > 1e16) return std::log(d) + log_cube;  // It would reject one in 36 d, but by rounding many more.
         if (-draw_exponential(rng) < 0.5 * z * z + d * (log_cube - std::expm1(log_cube))) return std::log(d) + log_cube;
     }
 }
 
 double draw_beta(Rng& rng, double a, double b) {
     const double first = draw_log_gamma(rng, a);
-    return sigmoid(first - draw_log_gamma(rng, b));
+    return std::clamp(sigmoid(first - draw_log_gamma(rng, b)), std::numeric_limits<double>::min(), 1 - 0x1p-53);
 }
 
 double draw_binomial(Rng& rng, double trials, double chance) {
+    // Near one, the chance would lose its last digits on the way.
+    if (trials > 1e9 && chance > 0.5) return trials - draw_binomial(rng, trials, 1 - chance);
     // Successes are the uniforms below `chance`. Their median is a Beta draw, and settles half of them at once.
     double successes = 0;
     while (trials > 16 && chance > 0 && chance < 1) {

@@ -13,6 +13,10 @@ void require_square(const char* owner, const char* what, const Shape& shape) {
     }
 }
 
+void require_matrix(const char* owner, const Tensor& x, const Shape& shape) {
+    if (x.shape() != shape) fail("{}: expected a value of shape {}, got {}", owner, shape, x.shape());
+}
+
 bool is_symmetric(const Tensor& matrix) {
     const Index n = matrix.shape(0);
     const double* a = in<double>(matrix);

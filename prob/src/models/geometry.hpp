@@ -15,6 +15,8 @@ inline bool is_one(double x) { return std::abs(x - 1) <= equality_tolerance; }
 
 /// Throws, naming `owner` and `what`, unless `shape` is [n, n] with n > 0.
 void require_square(const char* owner, const char* what, const Shape& shape);
+/// Throws, naming `owner`, unless the value `x` has this shape.
+void require_matrix(const char* owner, const Tensor& x, const Shape& shape);
 
 /// These take a square f64 matrix.
 bool is_symmetric(const Tensor& matrix);

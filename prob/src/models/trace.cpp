@@ -122,16 +122,34 @@ void Trace::not_scalar(const SiteName& name, const Shape& shape) {
          shape);
 }
 
-void Trace::report_term(double term, Term kind) {
+bool Trace::report_term(double term, Term kind) {
     const Index ordinal = kind == Term::observation ? ++survey_->observations
                           : kind == Term::added     ? ++survey_->added_terms
                                                     : 0;
     const bool named = kind == Term::prior || std::exchange(survey_->observation_is_named, false);
-    if (std::isfinite(term) || !survey_->fault.empty()) return;
+    if (std::isfinite(term) || !survey_->fault.empty()) return false;
     const std::string what = named ? fmt::format("site '{}'", next_[-1].label())
                                    : fmt::format("{} {}, {},", kind == Term::added ? "added term" : "observation",
                                                  ordinal, place(begin_, next_));
     survey_->fault = fmt::format("{} has the log-density {}", what, term);
+    return true;
+}
+
+void Trace::report_datum(double term, double datum) {
+    if (report_term(term, Term::observation)) survey_->fault += fmt::format(" at the value {}", datum);
+}
+
+void Trace::report_element(const Tensor& data, const Tensor& each) {
+    for (const Tensor* suspect : {&data, &each}) {
+        if (suspect->shape() != data.shape()) continue;
+        const std::vector<double> numbers = stop_gradient(*suspect).to_vector();
+        const auto bad = std::find_if(numbers.begin(), numbers.end(), [](double x) { return !std::isfinite(x); });
+        if (bad == numbers.end()) continue;
+        const Index position = bad - numbers.begin();
+        survey_->fault += fmt::format(" at element {} of its data {}, which is {}", position, data.shape(),
+                                      detail::in<double>(detail::constant(data))[position]);
+        return;
+    }
 }
 
 Real Trace::finish() const {

@@ -94,6 +94,8 @@ Tensor constant(const Argument& x);
 /// Whether broadcasting `from` against `to` gives `to`. The second form throws if not, naming `owner` and both.
 bool broadcasts_to(const Shape& from, const Shape& to);
 void require_broadcasts(const char* owner, const Shape& parameters, const Shape& shape);
+/// Throws, naming `owner`, if one number is asked of a batch.
+void require_single(const char* owner, const Shape& batch);
 
 }  // namespace detail
 }  // namespace ebb

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "ebb/prob/detail/count_laws.hpp"
+#include "ebb/prob/detail/labels.hpp"
 #include "ebb/prob/univariate.hpp"
 
 namespace ebb {
@@ -96,7 +97,8 @@ public:
     Real logpdf(const Real& x) const;
     Real logpdf(const Tensor& x) const;
     Tensor pointwise_logpdf(const Tensor& x) const;
-    double sample(Rng& rng = default_rng()) const;
+    /// A label for each distribution of the batch: an i64 `Tensor` of `shape()`, or without a batch a `double`.
+    detail::Labels sample(Rng& rng = default_rng()) const;
     Tensor sample(const Shape& size, Rng& rng = default_rng()) const;
     Support support() const { return {Support::Kind::whole_numbers, 0, log_probabilities_.shape(-1) - 1}; }
     Shape shape() const;

@@ -49,12 +49,23 @@ public:
     template <class Distribution>
     void observe(const Distribution& distribution, const Tensor& data) {
         require_fit(distribution.shape(), data.shape());
-        add_term(distribution.logpdf(data), Term::observation);
+        const Real term = distribution.logpdf(data);
+        total_ += term;
+        if (survey_ == nullptr || !report_term(value(term), Term::observation)) return;
+        if constexpr (requires { report_element(data, distribution.pointwise_logpdf(data)); }) {
+            report_element(data, distribution.pointwise_logpdf(data));
+        } else {
+            report_element(data, data);
+        }
     }
     template <class Distribution>
     [[gnu::always_inline]] void observe(const Distribution& distribution, const Real& data) {
         if (!distribution.shape().empty()) require_fit(distribution.shape(), {});
-        add_term(distribution.logpdf(data), Term::observation);
+        const Real term = distribution.logpdf(data);
+        total_ += term;
+        if (survey_ != nullptr) [[unlikely]] {
+            report_datum(value(term), value(data));
+        }
     }
 
     /// The same as a named site, for errors to speak of.
@@ -98,7 +109,12 @@ private:
     Tensor latent_tensor(const detail::SiteName& name, const Support& support, const Shape& least, const Shape& shape);
     void require_fit(const Shape& predicted, const Shape& data) const;
     [[noreturn]] static void not_scalar(const detail::SiteName& name, const Shape& shape);
-    void report_term(double term, Term kind);
+    /// Returns whether `term` is the first that is not finite.
+    bool report_term(double term, Term kind);
+    void report_datum(double term, double datum);
+    /// Adds to that report the first element of `data` that is not a finite number, or else whose term in `each` is
+    /// not.
+    void report_element(const Tensor& data, const Tensor& each);
     Real finish() const;
 
     const detail::Site *begin_, *next_, *end_;

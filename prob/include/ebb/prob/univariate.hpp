@@ -45,9 +45,12 @@ public:
         return detail::pointwise_logpdf(detail::family<Law>(), x, arguments());
     }
 
-    /// One draw. Throws for a batch.
+    /// One draw. Throws for a batch, of which `sample(shape())` draws one each.
     double sample(Rng& rng = default_rng()) const {
-        if (has_tensor(Positions{})) return value(sample(Shape{}, rng));
+        if (has_tensor(Positions{})) {
+            detail::require_single(Law::name, shape());
+            return value(sample(Shape{}, rng));
+        }
         const auto copies = arguments();
         return detail::spread<arity>([&](auto... numbers) { return Law::draw(rng, numbers...); },
                                      [&](std::size_t k) { return value(copies[k].number()); });

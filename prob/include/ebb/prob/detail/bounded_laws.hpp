@@ -20,7 +20,9 @@ struct LogNormal : BuiltIn {
         of_log[0] = (of_log[0] - 1) / x;
         return of_log;
     }
-    static double draw(Rng& rng, double mean, double scale) { return std::exp(Normal::draw(rng, mean, scale)); }
+    static double draw(Rng& rng, double mean, double scale) {
+        return positive_draw(std::exp(Normal::draw(rng, mean, scale)));
+    }
 };
 
 struct Uniform : BuiltIn {
@@ -28,10 +30,17 @@ struct Uniform : BuiltIn {
     static constexpr std::array parameters{finite("lower"), finite("upper")};
     static auto support(const auto& lower, const auto& upper) { return between(lower, upper); }
 
-    static auto log_density(auto x, auto lower, auto upper) { return 0 * x - log(upper - lower); }  // keeps a NaN
+    /// The width is measured in halves where it would overflow.
+    static auto unit(const auto& lower, const auto& upper) { return where(upper - lower == infinity, 0.5, 1); }
+
+    static auto log_density(auto x, auto lower, auto upper) {
+        const auto per = unit(lower, upper);
+        return 0 * x - (log(per * upper - per * lower) + (1 - per) * (2 * ln2));  // 0 * x keeps a NaN
+    }
     template <class T>
     static std::array<T, 3> partials(T, auto lower, auto upper) {
-        return {0, 1 / (upper - lower), -1 / (upper - lower)};
+        const auto per = unit(lower, upper), height = per / (per * upper - per * lower);
+        return {0, height, -height};
     }
     static double draw(Rng& rng, double lower, double upper) { return std::lerp(lower, upper, draw_uniform(rng)); }
 };
@@ -46,7 +55,7 @@ struct Exponential : BuiltIn {
     static std::array<T, 2> partials(T x, auto rate) {
         return {-rate, 1 / rate - x};
     }
-    static double draw(Rng& rng, double rate) { return draw_exponential(rng) / rate; }
+    static double draw(Rng& rng, double rate) { return finite_draw(draw_exponential(rng) / rate); }
 };
 
 struct Gamma : BuiltIn {
@@ -54,14 +63,20 @@ struct Gamma : BuiltIn {
     static constexpr std::array parameters{positive("shape"), positive("rate")};
     static auto support(const auto&...) { return above(0.0); }
 
-    static auto log_density(auto x, auto shape, auto rate) {
-        return times(shape - 1, log(x)) - rate * x + (shape * log(rate) - log_gamma(shape));
+    template <class T>
+    static T log_density(T x, auto shape, auto rate) {
+        const T plain = times(shape - 1, log(x)) - rate * x + (shape * log(rate) - log_gamma(shape));
+        return density_or<Form::gamma>(shape > large, plain, x, shape, rate);
     }
     template <class T>
     static std::array<T, 3> partials(T x, auto shape, auto rate) {
-        return {over(shape - 1, x) - rate, log(x) + (log(rate) - psi(shape)), shape / rate - x};
+        const std::array<T, 3> plain{over(shape - 1, x) - rate, log(x) + (log(rate) - psi(shape)), shape / rate - x};
+        return partials_or<Form::gamma>(shape > large, plain, x, shape, rate);
     }
-    static double draw(Rng& rng, double shape, double rate) { return std::exp(draw_log_gamma(rng, shape)) / rate; }
+    static double draw(Rng& rng, double shape, double rate) {
+        const double exponent = draw_log_gamma(rng, shape);
+        return scaled_draw(std::exp(exponent) / rate, 1 / rate, exponent);
+    }
 };
 
 struct ChiSquared : BuiltIn {
@@ -84,13 +99,19 @@ struct InverseGamma : BuiltIn {
 
     static auto log_density(auto x, auto shape, auto scale) {
         const auto normaliser = shape * log(scale) - log_gamma(shape);
-        return where(x == 0, -infinity, normaliser - (shape + 1) * log(x) - scale / x);
+        const auto plain = where(x == 0, -infinity, normaliser - (shape + 1) * log(x) - scale / x);
+        return density_or<Form::inverse_gamma>(shape > large, plain, x, shape, scale);
     }
     template <class T>
     static std::array<T, 3> partials(T x, auto shape, auto scale) {
-        return {(scale / x - (shape + 1)) / x, (log(scale) - psi(shape)) - log(x), shape / scale - 1 / x};
+        const std::array<T, 3> plain{(scale / x - (shape + 1)) / x, (log(scale) - psi(shape)) - log(x),
+                                     shape / scale - 1 / x};
+        return partials_or<Form::inverse_gamma>(shape > large, plain, x, shape, scale);
     }
-    static double draw(Rng& rng, double shape, double scale) { return scale * std::exp(-draw_log_gamma(rng, shape)); }
+    static double draw(Rng& rng, double shape, double scale) {
+        const double exponent = -draw_log_gamma(rng, shape);
+        return scaled_draw(scale * std::exp(exponent), scale, exponent);
+    }
 };
 
 struct Beta : BuiltIn {
@@ -99,12 +120,15 @@ struct Beta : BuiltIn {
     static auto support(const auto&...) { return between(0.0, 1.0); }
 
     static auto log_density(auto x, auto a, auto b) {
-        return times(a - 1, log(x)) + times(b - 1, log1p(-x)) - log_beta(a, b);
+        const auto plain = times(a - 1, log(x)) + times(b - 1, log1p(-x)) - log_beta(a, b);
+        return density_or<Form::beta>(a + b > large, plain, x, a, b);
     }
     template <class T>
     static std::array<T, 3> partials(T x, auto a, auto b) {
         const auto both = psi(a + b);
-        return {over(a - 1, x) - over(b - 1, 1 - x), log(x) + (both - psi(a)), log1p(-x) + (both - psi(b))};
+        const std::array<T, 3> plain{over(a - 1, x) - over(b - 1, 1 - x), log(x) + (both - psi(a)),
+                                     log1p(-x) + (both - psi(b))};
+        return partials_or<Form::beta>(a + b > large, plain, x, a, b);
     }
     static double draw(Rng& rng, double a, double b) { return draw_beta(rng, a, b); }
 };
@@ -114,19 +138,27 @@ struct Weibull : BuiltIn {
     static constexpr std::array parameters{positive("shape"), positive("scale")};
     static auto support(const auto&...) { return above(0.0); }
 
+    static auto is_extreme(const auto& log_ratio, const auto& shape) {
+        return abs(log_ratio) > where(shape > large, -1, 600);
+    }
+
     // `lift` is the logarithm of (x / scale)^(shape - 1), which has the right limit at zero for every shape.
     static auto log_density(auto x, auto shape, auto scale) {
-        const auto lift = times(shape - 1, log(x) - log(scale));
-        return (log(shape) - log(scale)) + lift - times(x / scale, exp(lift));
+        const auto log_ratio = log(x) - log(scale), lift = times(shape - 1, log_ratio);
+        const auto plain = (log(shape) - log(scale)) + lift - times(x * (1 / scale), exp(lift));
+        return density_or<Form::weibull>(is_extreme(log_ratio, shape), plain, x, shape, scale);
     }
     template <class T>
     static std::array<T, 3> partials(T x, auto shape, auto scale) {
         const T log_ratio = log(x) - log(scale), lifted = exp(times(shape - 1, log_ratio));
-        const T excess = times(x / scale, lifted) - 1;
-        return {over(shape - 1, x) - shape / scale * lifted, 1 / shape - log_ratio * excess, shape / scale * excess};
+        const T excess = times(x * (1 / scale), lifted) - 1;
+        const std::array<T, 3> plain{over(shape - 1, x) - shape / scale * lifted, 1 / shape - log_ratio * excess,
+                                     shape / scale * excess};
+        return partials_or<Form::weibull>(is_extreme(log_ratio, shape), plain, x, shape, scale);
     }
     static double draw(Rng& rng, double shape, double scale) {
-        return scale * std::pow(draw_exponential(rng), 1 / shape);
+        const double wait = draw_exponential(rng);
+        return scaled_draw(scale * std::pow(wait, 1 / shape), scale, std::log(wait) / shape);
     }
 };
 
@@ -136,13 +168,18 @@ struct Pareto : BuiltIn {
     static auto support(const auto&, const auto& scale) { return above(scale); }
 
     static auto log_density(auto x, auto shape, auto scale) {
-        return (log(shape) - log(scale)) - (shape + 1) * (log(x) - log(scale));
+        const auto plain = (log(shape) - log(scale)) - (shape + 1) * (log(x) - log(scale));
+        return density_or<Form::pareto>(shape > large, plain, x, shape, scale);
     }
     template <class T>
     static std::array<T, 3> partials(T x, auto shape, auto scale) {
-        return {-(shape + 1) / x, 1 / shape - (log(x) - log(scale)), shape / scale};
+        const std::array<T, 3> plain{-(shape + 1) / x, 1 / shape - (log(x) - log(scale)), shape / scale};
+        return partials_or<Form::pareto>(shape > large, plain, x, shape, scale);
     }
-    static double draw(Rng& rng, double shape, double scale) { return scale * std::exp(draw_exponential(rng) / shape); }
+    static double draw(Rng& rng, double shape, double scale) {
+        const double exponent = draw_exponential(rng) / shape;
+        return scaled_draw(scale * std::exp(exponent), scale, exponent);
+    }
 };
 
 }  // namespace ebb::detail::law

@@ -44,11 +44,13 @@ struct Binomial : BuiltIn {
     static auto support(const auto& n, const auto&) { return counts(n); }
 
     static auto log_density(auto x, auto n, auto p) {
-        return log_choose(n, x) + times(x, log(p)) + times(n - x, log1p(-p));
+        const auto plain = log_choose(n, x) + times(x, log(p)) + times(n - x, log1p(-p));
+        return density_or<Form::binomial>(n > large, plain, x, n, p);
     }
     template <class T>
     static std::array<T, 3> partials(T x, auto n, auto p) {
-        return {0, 0, over(x, p) - over(n - x, 1 - p)};
+        const std::array<T, 3> plain{0, 0, over(x, p) - over(n - x, 1 - p)};
+        return partials_or<Form::binomial>(n > large, plain, x, n, p);
     }
     static double draw(Rng& rng, double n, double p) { return draw_binomial(rng, n, p); }
 };
@@ -59,13 +61,17 @@ struct BinomialLogit : BuiltIn {
     static auto support(const auto& n, const auto&) { return counts(n); }
 
     static auto log_density(auto x, auto n, auto logit) {
-        return log_choose(n, x) - times(x, softplus(-logit)) - times(n - x, softplus(logit));
+        const auto plain = log_choose(n, x) - times(x, softplus(-logit)) - times(n - x, softplus(logit));
+        return density_or<Form::binomial_logit>(n > large, plain, x, n, logit);
     }
     template <class T>
     static std::array<T, 3> partials(T x, auto n, auto logit) {
         return {0, 0, x * sigmoid(-logit) - (n - x) * sigmoid(logit)};
     }
-    static double draw(Rng& rng, double n, double logit) { return draw_binomial(rng, n, sigmoid(logit)); }
+    static double draw(Rng& rng, double n, double logit) {
+        if (n > 1e9 && logit > 0) return n - draw_binomial(rng, n, sigmoid(-logit));  // the chance may round to one
+        return draw_binomial(rng, n, sigmoid(logit));
+    }
 };
 
 struct Poisson : BuiltIn {
@@ -73,10 +79,12 @@ struct Poisson : BuiltIn {
     static constexpr std::array parameters{non_negative("rate")};
     static auto support(const auto&) { return counts(); }
 
-    static auto log_density(auto x, auto rate) { return times(x, log(rate)) - rate - log_gamma(x + 1); }
+    static auto log_density(auto x, auto rate) {
+        return density_or<Form::poisson>(x > large, times(x, log(rate)) - rate - log_gamma(x + 1), x, rate);
+    }
     template <class T>
     static std::array<T, 2> partials(T x, auto rate) {
-        return {0, over(x, rate) - 1};
+        return {0, where(x == 0, -1, (x - rate) / rate)};
     }
     static double draw(Rng& rng, double rate) { return draw_poisson(rng, rate); }
 };
@@ -86,7 +94,10 @@ struct PoissonLog : BuiltIn {
     static constexpr std::array parameters{Parameter{"log_rate", Domain::log_weight}};
     static auto support(const auto&) { return counts(); }
 
-    static auto log_density(auto x, auto log_rate) { return times(x, log_rate) - exp(log_rate) - log_gamma(x + 1); }
+    static auto log_density(auto x, auto log_rate) {
+        const auto plain = times(x, log_rate) - exp(log_rate) - log_gamma(x + 1);
+        return density_or<Form::poisson_log>(x > large, plain, x, log_rate);
+    }
     template <class T>
     static std::array<T, 2> partials(T x, auto log_rate) {
         return {0, x - exp(log_rate)};

@@ -2,11 +2,14 @@
 
 // The laws on the whole real line, and their halves. law.hpp says what the members mean.
 
+#include "ebb/prob/detail/extremes.hpp"
 #include "ebb/prob/detail/family.hpp"
 
 namespace ebb::detail::law {
 
 using namespace ebb::laws;  // NOLINT(google-build-using-namespace): the vocabulary that laws are written in
+using careful::density_or, careful::Form, careful::large, careful::partials_or;
+using careful::finite_draw, careful::positive_draw, careful::scaled_draw;
 using laws::abs, laws::exp, laws::log, laws::log1p, laws::sigmoid, laws::softplus, laws::square, laws::tanh;
 using laws::finite, laws::where, std::numbers::ln2, std::numbers::pi;
 
@@ -34,7 +37,7 @@ struct Normal : BuiltIn {
         const auto z = standardised(x, mean, scale);
         return location_scale_partials(z, -z, scale);
     }
-    static double draw(Rng& rng, double mean, double scale) { return mean + scale * rng.normal(); }
+    static double draw(Rng& rng, double mean, double scale) { return finite_draw(mean + scale * rng.normal()); }
 };
 
 struct Cauchy : BuiltIn {
@@ -43,14 +46,20 @@ struct Cauchy : BuiltIn {
     static auto support(const auto&...) { return anywhere(); }
 
     static auto log_density(auto x, auto centre, auto scale) {
-        return -log1p_square(standardised(x, centre, scale)) - (log(scale) + log_pi);
-    }
-    static auto partials(auto x, auto centre, auto scale) {
         const auto z = standardised(x, centre, scale);
-        return location_scale_partials(z, -2 / (z + 1 / z), scale);  // z^2 could overflow
+        const auto plain = -log1p(z * z) - (log(scale) + log_pi);
+        return density_or<Form::student_t>(z * z > 1e200, plain, x, 1.0, centre, scale);
+    }
+    template <class T>
+    static std::array<T, 3> partials(T x, auto centre, auto scale) {
+        const T z = standardised(x, centre, scale);
+        const auto plain = location_scale_partials(z, -2 * z / (1 + z * z), scale);
+        const auto of_student = partials_or<Form::student_t>(z * z > 1e200, std::array<T, 4>{plain[0], 0, 0, plain[2]},
+                                                             x, 1.0, centre, scale);
+        return {of_student[0], -of_student[0], of_student[3]};
     }
     static double draw(Rng& rng, double centre, double scale) {
-        return centre + scale * std::tan(pi * (draw_uniform(rng) - 0.5));
+        return finite_draw(centre + scale * std::tan(pi * (draw_uniform(rng) - 0.5)));
     }
 };
 
@@ -59,22 +68,29 @@ struct StudentT : BuiltIn {
     static constexpr std::array parameters{positive("df"), location("location"), positive("scale")};
     static auto support(const auto&...) { return anywhere(); }
 
+    static auto is_extreme(const auto& z, const auto& df) { return !(z * z <= where(df + 1 / df > large, -1, 1e200)); }
+
     static auto log_density(auto x, auto df, auto centre, auto scale) {
         using std::sqrt;
         const auto width = scale * sqrt(df);
-        return -0.5 * (df + 1) * log1p_square(standardised(x, centre, width)) - (log(width) + log_beta(0.5 * df, 0.5));
+        const auto z = standardised(x, centre, width);
+        const auto plain = -0.5 * (df + 1) * log1p(z * z) - (log(width) + log_beta(0.5 * df, 0.5));
+        return density_or<Form::student_t>(is_extreme(z, df), plain, x, df, centre, scale);
     }
     template <class T>
     static std::array<T, 4> partials(T x, auto df, auto centre, auto scale) {
         using std::sqrt;
         const auto width = scale * sqrt(df);
-        const T z = standardised(x, centre, width), slope = -(df + 1) / (z + 1 / z), in_log_width = -(slope * z + 1);
-        const T in_df = 0.5 * (in_log_width / df - log1p_square(z) + (psi(0.5 * df + 0.5) - psi(0.5 * df)));
-        return {slope / width, in_df, -slope / width, in_log_width / scale};
+        const T z = standardised(x, centre, width), slope = -(df + 1) * z / (1 + z * z),
+                in_log_width = -(slope * z + 1);
+        const T in_df = 0.5 * (in_log_width / df - log1p(z * z) + (psi(0.5 * df + 0.5) - psi(0.5 * df)));
+        const std::array<T, 4> plain{slope / width, in_df, -slope / width, in_log_width / scale};
+        return partials_or<Form::student_t>(is_extreme(z, df), plain, x, df, centre, scale);
     }
     static double draw(Rng& rng, double df, double centre, double scale) {
-        const double normal = rng.normal();
-        return centre + scale * normal * std::exp(0.5 * (std::log(0.5 * df) - draw_log_gamma(rng, 0.5 * df)));
+        const double normal = rng.normal(), size = scale * std::abs(normal);
+        const double stretch = 0.5 * (std::log(0.5 * df) - draw_log_gamma(rng, 0.5 * df));
+        return finite_draw(centre + std::copysign(scaled_draw(size * std::exp(stretch), size, stretch), normal));
     }
 };
 
@@ -92,7 +108,7 @@ struct Laplace : BuiltIn {
     }
     static double draw(Rng& rng, double centre, double scale) {
         const double distance = scale * draw_exponential(rng);
-        return rng.uniform() < 0.5 ? centre - distance : centre + distance;
+        return finite_draw(rng.uniform() < 0.5 ? centre - distance : centre + distance);
     }
 };
 
@@ -112,7 +128,7 @@ struct Logistic : BuiltIn {
     }
     static double draw(Rng& rng, double centre, double scale) {
         const double u = draw_uniform(rng);
-        return centre + scale * std::log(u / (1 - u));
+        return finite_draw(centre + scale * std::log(u / (1 - u)));
     }
 };
 
@@ -130,7 +146,7 @@ struct Gumbel : BuiltIn {
         return location_scale_partials(z, exp(-z) - 1, scale);
     }
     static double draw(Rng& rng, double centre, double scale) {
-        return centre - scale * std::log(draw_exponential(rng));
+        return finite_draw(centre - scale * std::log(draw_exponential(rng)));
     }
 };
 
