@@ -248,6 +248,8 @@ TEST_CASE("a Categorical draws a label for each row, or a number") {
     const double number = one.sample();
     CHECK((number == 2 && one.sample() == 2 && one.sample() + 0.5 > 2 && one.sample() == one.sample()));
     CHECK(static_cast<Index>(one.sample()) == 2);
+    Real total = Real(3) * one.sample();
+    CHECK((total += one.sample()) == 8);
     CHECK(fmt::format("{:.1f}", one.sample()) == "2.0");
 }
 

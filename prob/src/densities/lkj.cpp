@@ -30,7 +30,10 @@ T lkj_normaliser(Index n, const T& concentration) {
     T total = 0;
     for (Index below = 1; below < n; ++below) {
         const T b = beta_parameter(concentration, below);
-        total -= static_cast<double>(below) * laws::log_beta(b, T(0.5));
+        // The two are equal. The second is quicker, but its terms cancel.
+        total -=
+            static_cast<double>(below) *
+            (b > careful::large ? laws::log_beta(b, T(0.5)) : (2 * b - 1) * std::numbers::ln2 + laws::log_beta(b, b));
     }
     return total;
 }

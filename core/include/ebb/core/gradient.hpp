@@ -58,7 +58,7 @@ namespace detail {
 template <class... Arguments>
 struct KeptCall {
     explicit KeptCall(const Arguments&... given)
-        : arguments(detail::copy_of(given)...),
+        : arguments(detail::copy_source(given)...),
           inputs(std::apply([&](const auto&... kept) { return Inputs<Arguments...>(call, kept...); }, arguments)) {}
 
     std::tuple<Arguments...> arguments;

@@ -165,4 +165,14 @@ T copy_of(const T& tree) {
     }
 }
 
+/// What to construct a copy from: `tree` itself where that will do, which spares a second copy.
+template <class T>
+decltype(auto) copy_source(const T& tree) {
+    if constexpr (owns<IsUnique, T>) {
+        return copy_of(tree);
+    } else {
+        return tree;
+    }
+}
+
 }  // namespace ebb::detail
