@@ -8,8 +8,8 @@ status=0
 # forbid REASON HEADERS FOLDER [GREP FLAG...], where HEADERS matches the start of an included path.
 forbid() {
     local found
-    [[ -d $3 ]] || return 0
-    found=$(grep -rnE --include='*.[ch]pp' "${@:4}" "^\s*#\s*include\s*[<\"]($2)" "$3") || return 0
+    [[ -e $3 ]] || return 0
+    found=$(grep -rHnE --include='*.[ch]pp' "${@:4}" "^\s*#\s*include\s*[<\"]($2)" "$3") || return 0
     printf '%s:\n%s\n' "$1" "$found" >&2
     status=1
 }
@@ -29,5 +29,48 @@ for module in "${modules[@]}"; do
     forbid "public headers must stay quick to compile" \
         '(regex|random|iostream|ranges|chrono|thread)>' "$module/include"
     forbid "the bridge to Eigen is opt-in" 'ebb/(core/)?eigen\.hpp' "$module"
+done
+
+# The floors of core, lowest first. A file belongs to that of its folder, and a public header to the one listed here.
+floors=(base tensor kernels tape ops fusion trees transforms)
+declare -A public=(
+    [base]='error|log|threads'
+    [tensor]='dtype|memory|shape'
+    [kernels]='instruction_set'
+    [tape]='debug|param|real|tensor'
+    [ops]='create|indexing|layout|linalg|math|matmul|random|reduce'
+    [fusion]='none'
+    [trees]='params|tree'
+    [transforms]='check_gradient|checkpoint|compile|custom_rule|dual|elementwise|gradient|jacobian'
+)
+headers=core/include/ebb/core
+for i in "${!floors[@]}"; do
+    floor=${floors[i]}
+    # Those that are built from ops do not see each other's sources either.
+    above=$(printf '%s\n' fusion trees transforms | grep -vx "$floor" | paste -sd'|')
+    above="($above)/"
+    for upper in "${floors[@]:i+1}"; do
+        above+="|(ebb/core/detail/)?$upper/|ebb/core/(${public[$upper]})\.hpp"
+    done
+    above+='|ebb/core\.hpp|\.\./'
+    forbid "$floor must not include from a floor above it" "$above" "core/src/$floor"
+    forbid "$floor must not include from a floor above it" "$above" "$headers/detail/$floor"
+    for name in ${public[$floor]//|/ }; do
+        forbid "$floor must not include from a floor above it" "$above" "$headers/$name.hpp"
+    done
+done
+any_floor=$(IFS='|' && echo "${floors[*]}")
+any_public=$(IFS='|' && echo "${public[*]}")
+for folder in core/src $headers; do
+    [[ -d $folder ]] || continue
+    if find "$folder" -type f | grep -vE "^(core/src|$headers/detail)/($any_floor)/|^$headers/($any_public)\.hpp$" >&2; then
+        echo "these belong to no floor of core" >&2
+        status=1
+    fi
+done
+
+for module in "${modules[@]}"; do
+    forbid "only kernels/tuned is compiled for each instruction set" \
+        'ebb/core/detail/kernels/simd|kernels/tuned/' "$module/src" --exclude-dir=tuned
 done
 exit $status

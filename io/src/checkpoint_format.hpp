@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "ebb/core/detail/cell_map.hpp"
+#include "ebb/core/detail/tape/cell_map.hpp"
 #include "ebb/io/checkpoint.hpp"
 
 namespace ebb::detail {

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "ebb/core/detail/atomic_file.hpp"
+#include "ebb/core/detail/base/atomic_file.hpp"
 
 namespace ebb::detail {
 

@@ -1,7 +1,7 @@
 #include "ebb/nn/dropout.hpp"
 
+#include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/detail/ops/apply.hpp"
-#include "ebb/core/detail/parallel.hpp"
 #include "kernels/dropout.hpp"
 #include "layer_support.hpp"
 

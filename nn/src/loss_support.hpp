@@ -4,9 +4,10 @@
 
 #include <algorithm>
 
+#include "ebb/core/detail/base/parallel.hpp"
+#include "ebb/core/detail/base/require.hpp"
 #include "ebb/core/detail/ops/apply.hpp"
-#include "ebb/core/detail/parallel.hpp"
-#include "ebb/core/detail/pool.hpp"
+#include "ebb/core/detail/tensor/pool.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/reduce.hpp"
 #include "ebb/nn/losses.hpp"
@@ -45,10 +46,6 @@ inline Tensor matching_target(const char* loss, const Tensor& prediction, const 
     if (!is_floating(target.dtype())) return cast(target, prediction.dtype());
     require_same_dtype(loss, prediction, target);
     return target;
-}
-
-inline void require_not_negative(const char* loss, const char* option, double number) {
-    if (!(number >= 0 && std::isfinite(number))) fail("{}: expected a finite {} >= 0, got {}", loss, option, number);
 }
 
 /// The sum of `body(begin, end)` over [0, count) cut into blocks. It does not depend on the thread count.

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "ebb/core/detail/parallel.hpp"
+#include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/threads.hpp"
 
 namespace ebb {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <span>
 
-#include "ebb/core/detail/cell_map.hpp"
+#include "ebb/core/detail/tape/cell_map.hpp"
 #include "ebb/optim/communicator.hpp"
 #include "ebb/optim/detail/cell_ref.hpp"
 

@@ -1,8 +1,8 @@
 #include "ebb/optim/gradients.hpp"
 
+#include "ebb/core/detail/base/require.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/reduce.hpp"
-#include "require.hpp"
 
 namespace ebb::detail {
 

@@ -7,8 +7,8 @@
 #include <deque>
 #include <limits>
 
+#include "ebb/core/detail/base/require.hpp"
 #include "ebb/core/detail/kernels/vectors.hpp"
-#include "require.hpp"
 
 namespace ebb::detail {
 

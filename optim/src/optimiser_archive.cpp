@@ -1,7 +1,7 @@
 // An optimiser in a checkpoint. These names are part of the file format.
 
+#include "ebb/core/detail/base/require.hpp"
 #include "ebb/optim/optimiser.hpp"
-#include "require.hpp"
 
 namespace ebb {
 

@@ -2,8 +2,8 @@
 
 #include "ebb/optim/optimisers.hpp"
 
+#include "ebb/core/detail/base/require.hpp"
 #include "kernels/steps.hpp"
-#include "require.hpp"
 
 namespace ebb {
 

@@ -1,6 +1,6 @@
 #include "ebb/optim/plateau.hpp"
 
-#include "require.hpp"
+#include "ebb/core/detail/base/require.hpp"
 
 namespace ebb {
 

@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "require.hpp"
+#include "ebb/core/detail/base/require.hpp"
 
 namespace ebb {
 

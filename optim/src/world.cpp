@@ -3,9 +3,9 @@
 #include <limits>
 
 #include "ebb/core/create.hpp"
+#include "ebb/core/detail/base/require.hpp"
 #include "ebb/core/math.hpp"
 #include "exchange.hpp"
-#include "require.hpp"
 
 namespace ebb {
 

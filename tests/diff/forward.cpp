@@ -41,7 +41,7 @@ const auto rosenbrock = [](const auto& x) {
 TEST_CASE("dual numbers have every function of Real"){
 #define UNARY(name, ...) CHECK_ROW(name(a))
 #define BINARY(name, ...) CHECK_ROW(name(a, b))
-#define OPERATOR(name, da, db, op) CHECK_ROW(a op b) CHECK_ROW(2 op b) CHECK_ROW(a op## = 0.5)
+#define OPERATOR(name, a_reads, da, b_reads, db, op) CHECK_ROW(a op b) CHECK_ROW(2 op b) CHECK_ROW(a op## = 0.5)
     EBB_UNARY_FUNCTIONS(UNARY) EBB_NAMED_BINARY_FUNCTIONS(BINARY) EBB_OPERATORS(OPERATOR) CHECK_ROW(clamp(a, 0, b))
         CHECK_ROW(fmax(a, b) + 2 * fmin(a, 0.4) + fdim(a, b) + fabs(-a) + fma(a, b, 2))
             CHECK_ROW(std::max(a, b) * where(a >= 1 && 0.4 != b, a, 3))}

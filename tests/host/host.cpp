@@ -7,9 +7,7 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <ebb/nn.hpp>
-#include <ebb/optim.hpp>
-#include <ebb/prob.hpp>
+#include <ebb/ebb.hpp>
 #include <fstream>
 #include <thread>
 

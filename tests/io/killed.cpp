@@ -9,7 +9,7 @@
 #include <array>
 #include <csignal>
 
-#include "ebb/core/detail/atomic_file.hpp"
+#include "ebb/core/detail/base/atomic_file.hpp"
 #include "support/catch.hpp"
 #include "support/files.hpp"
 

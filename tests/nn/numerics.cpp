@@ -3,6 +3,7 @@
 #include <limits>
 #include <thread>
 
+#include "ebb/core.hpp"
 #include "ebb/nn.hpp"
 #include "support/gradient_check.hpp"
 

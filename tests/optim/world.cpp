@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "ebb/core.hpp"
-#include "ebb/core/detail/parallel.hpp"
+#include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/optim.hpp"
 #include "reference.hpp"
 #include "support/catch.hpp"

@@ -11,7 +11,8 @@
 #include <utility>
 
 #include "ebb/core/detail/base/headroom.hpp"
-#include "ebb/core/detail/parallel.hpp"
+#include "ebb/core/detail/base/parallel.hpp"
+#include "ebb/core/error.hpp"
 
 namespace ebb {
 namespace {

@@ -2,8 +2,8 @@
 #include <cstring>
 #include <numeric>
 
-#include "ebb/core/detail/parallel.hpp"
-#include "ebb/core/detail/pool.hpp"
+#include "ebb/core/detail/base/parallel.hpp"
+#include "ebb/core/detail/tensor/pool.hpp"
 #include "fusion/program.hpp"
 #include "kernels/copy.hpp"
 

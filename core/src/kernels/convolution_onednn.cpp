@@ -2,7 +2,7 @@
 #include <optional>
 
 #include "ebb/core/detail/base/thresholds.hpp"
-#include "ebb/core/detail/pool.hpp"
+#include "ebb/core/detail/tensor/pool.hpp"
 #include "ebb/core/threads.hpp"
 #include "kernels/convolution.hpp"
 #include "kernels/onednn.hpp"

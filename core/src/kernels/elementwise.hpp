@@ -5,9 +5,9 @@
 #include <array>
 #include <optional>
 
-#include "ebb/core/detail/functions.hpp"
+#include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/detail/kernels/dispatch.hpp"
-#include "ebb/core/detail/parallel.hpp"
+#include "ebb/core/detail/kernels/functions.hpp"
 #include "ebb/core/dtype.hpp"
 #include "ebb/core/shape.hpp"
 

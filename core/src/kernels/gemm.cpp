@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "ebb/core/detail/parallel.hpp"
-#include "ebb/core/detail/pool.hpp"
+#include "ebb/core/detail/base/parallel.hpp"
+#include "ebb/core/detail/tensor/pool.hpp"
 #include "kernels/elementwise.hpp"
 #include "kernels/gemm_backends.hpp"
 

@@ -2,8 +2,8 @@
 
 // Kernels that make or read masks, and integer arithmetic, on contiguous arrays of one length.
 
-#include "ebb/core/detail/functions.hpp"
 #include "ebb/core/detail/kernels/dispatch.hpp"
+#include "ebb/core/detail/kernels/functions.hpp"
 #include "ebb/core/dtype.hpp"
 #include "ebb/core/shape.hpp"
 

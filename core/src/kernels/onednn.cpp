@@ -3,7 +3,7 @@
 #include <omp.h>
 
 #include "ebb/core/detail/base/headroom.hpp"
-#include "ebb/core/detail/pool.hpp"
+#include "ebb/core/detail/tensor/pool.hpp"
 #include "ebb/core/error.hpp"
 #include "ebb/core/threads.hpp"
 

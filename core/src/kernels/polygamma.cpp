@@ -3,7 +3,7 @@
 #include <limits>
 #include <numbers>
 
-#include "ebb/core/detail/functions.hpp"
+#include "ebb/core/detail/kernels/functions.hpp"
 #include "ebb/core/error.hpp"
 
 namespace ebb::detail::math {

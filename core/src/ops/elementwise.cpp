@@ -30,7 +30,7 @@ struct Map {
     [[gnu::always_inline]] void save(Needs needs, const Tensor& result, const Tensor& left, const Tensor& right) {
         const FunctionInfo& info = describe(function);
         const Reads first = needs(0) ? info.reads[0] : Reads{},
-                    second = info.arity == 2 && needs(1) ? info.reads[1] : Reads{};
+                    second = needs.operands.size() == 2 && needs(1) ? info.reads[1] : Reads{};
         if (first.a || second.a) a = left;
         if (first.b || second.b) b = right;
         if (first.y || second.y) y = result;
@@ -94,6 +94,11 @@ struct IntegerMap {
     }
 };
 
+constexpr bool keeps_whole(Function f) {
+    using enum Function;
+    return f == add_2 || f == subtract_2 || f == multiply_2 || f == maximum_2 || f == minimum_2;
+}
+
 /// What is whole for whole numbers is computed in i64, also for masks and bytes.
 [[gnu::cold]] Tensor map_integers(Function f, const Tensor& x) {
     if (f == Function::negative) return 0 - x;
@@ -105,15 +110,13 @@ struct IntegerMap {
 [[gnu::cold]] Tensor map_other_dtypes(Function f, const Tensor& a, const Tensor& b) {
     const DType dtype = common_dtype(describe(f).name, a, b);
     if (is_floating(dtype)) return map(f, cast(a, dtype), cast(b, dtype));
-    using enum Function;
-    if (f != add_2 && f != subtract_2 && f != multiply_2 && f != maximum_2 && f != minimum_2) {
-        not_floating(describe(f).name, dtype);
-    }
+    if (!keeps_whole(f)) not_floating(describe(f).name, dtype);
     return apply(IntegerMap{describe(f).name, f}, cast(a, i64), cast(b, i64));
 }
 
 /// A number as an operand of arithmetic with `x`.
 Tensor operand_beside(Function f, const Real& number, const Tensor& x) {
+    if (!is_floating(x.dtype()) && !keeps_whole(f)) not_floating(describe(f).name, x.dtype());
     return number_beside(describe(f).name, number, is_floating(x.dtype()) ? x.dtype() : i64);
 }
 

@@ -1,4 +1,4 @@
-#include "ebb/core/detail/parallel.hpp"
+#include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/layout.hpp"
 #include "kernels/gemm.hpp"
 #include "ops/product.hpp"

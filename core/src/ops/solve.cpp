@@ -4,7 +4,7 @@
 
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/ops/apply.hpp"
-#include "ebb/core/detail/pool.hpp"
+#include "ebb/core/detail/tensor/pool.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/matmul.hpp"
 #include "kernels/factorise.hpp"

@@ -1,6 +1,6 @@
 #include "ops/tiles.hpp"
 
-#include "ebb/core/detail/parallel.hpp"
+#include "ebb/core/detail/base/parallel.hpp"
 #include "kernels/copy.hpp"
 
 namespace ebb::detail {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "ebb/core/detail/function_ref.hpp"
+#include "ebb/core/detail/base/function_ref.hpp"
 #include "ebb/core/tensor.hpp"
 #include "kernels/elementwise.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ebb/core/detail/ops/apply.hpp"
-#include "ebb/core/detail/windows.hpp"
+#include "ebb/core/detail/ops/windows.hpp"
 
 namespace ebb::detail {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ebb/core/detail/recorder.hpp"
+#include "ebb/core/detail/tape/recorder.hpp"
 
 namespace ebb::detail {
 

@@ -1,8 +1,7 @@
-#include "ebb/core/detail/call.hpp"
+#include "ebb/core/detail/tape/call.hpp"
 
 #include <algorithm>
 
-#include "ebb/core/detail/inputs.hpp"
 #include "ebb/core/log.hpp"
 #include "tape/sweep.hpp"
 
@@ -66,7 +65,7 @@ Tensor Call::watch(const Tensor& x) {
     return input;
 }
 
-void Call::bind(Cell& cell) {
+void Call::watch(Cell& cell) {
     if (cells_.find(&cell) != nullptr) return;
     Slot slot = 0;
     if (!cell.frozen) {
@@ -75,22 +74,6 @@ void Call::bind(Cell& cell) {
     }
     cells_.insert(&cell, slot);
     cell.retain(slot != 0 ? Cell::holder + Cell::call : Cell::holder);
-}
-
-void Call::watch_tree(TreeRef tree) {
-    struct Binder final : Visitor {
-        explicit Binder(Call& owner) : call(owner) {}
-        void param(Param& param) override {
-            call.bind(cell_of(param));
-            found = true;
-        }
-        Call& call;
-        bool found = false;
-    } binder(*this);
-    tree.walk(binder);
-    if (!binder.found) {
-        fail("{}: expected a tree with a Param, got one with none; a Tensor in a tree is a constant", name_);
-    }
 }
 
 Id Call::id_of(const Cell& cell) const {
@@ -197,13 +180,6 @@ bool Call::depends_on_outer(const Operand& result) const {
         }
     }
     return depends(result);
-}
-
-void locate(LayerError& error, TreeRef tree) {
-    const std::optional<std::string> path = path_of(error.cell(), tree);
-    if (!path) return;
-    const std::size_t last_dot = path->rfind('.');
-    if (last_dot != std::string::npos) error.set_path(path->substr(0, last_dot));
 }
 
 }  // namespace ebb::detail

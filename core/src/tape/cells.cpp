@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "ebb/core/detail/call.hpp"
+#include "ebb/core/detail/tape/call.hpp"
 #include "tape/intercept.hpp"
 
 namespace ebb::detail {

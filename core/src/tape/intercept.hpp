@@ -2,7 +2,7 @@
 
 // Hooks for code that runs a function more than once, and must know or control what it reads and writes.
 
-#include "ebb/core/detail/cell_map.hpp"
+#include "ebb/core/detail/tape/cell_map.hpp"
 
 namespace ebb::detail {
 

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "ebb/core/detail/recorder.hpp"
+#include "ebb/core/detail/tape/recorder.hpp"
 
 namespace ebb::detail {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ebb/core/detail/track.hpp"
+#include "ebb/core/detail/tape/track.hpp"
 
 namespace ebb::detail {
 

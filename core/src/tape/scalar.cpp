@@ -1,6 +1,6 @@
 // Scalar steps that leave the inlined path. Under a nested gradient each becomes a node whose rule is made of `Real`s.
 
-#include "ebb/core/detail/track.hpp"
+#include "ebb/core/detail/tape/track.hpp"
 #include "kernels/elementwise.hpp"
 #include "tape/attempt.hpp"
 #include "tape/slopes.hpp"

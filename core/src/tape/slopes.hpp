@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ebb/core/detail/functions.hpp"
+#include "ebb/core/detail/kernels/functions.hpp"
 #include "ebb/core/error.hpp"
 
 namespace ebb::detail {

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "ebb/core/detail/call.hpp"
+#include "ebb/core/detail/tape/call.hpp"
 
 namespace ebb::detail {
 

@@ -1,6 +1,6 @@
 // Freed blocks are kept in lists by size class: small ones with the thread that freed them, the rest under one lock.
 
-#include "ebb/core/detail/pool.hpp"
+#include "ebb/core/detail/tensor/pool.hpp"
 
 #include <pthread.h>
 #include <sys/mman.h>

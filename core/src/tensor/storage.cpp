@@ -1,4 +1,4 @@
-#include "ebb/core/detail/storage.hpp"
+#include "ebb/core/detail/tensor/storage.hpp"
 
 #include <sys/mman.h>
 

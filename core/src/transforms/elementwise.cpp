@@ -1,7 +1,7 @@
 #include "ebb/core/elementwise.hpp"
 
 #include "ebb/core/detail/ops/apply.hpp"
-#include "ebb/core/detail/pool.hpp"
+#include "ebb/core/detail/tensor/pool.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/math.hpp"
 #include "kernels/copy.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ebb/core/detail/walk.hpp"
+#include "ebb/core/detail/trees/walk.hpp"
 
 namespace ebb::detail {
 

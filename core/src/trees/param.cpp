@@ -1,7 +1,7 @@
 #include "ebb/core/param.hpp"
 
 #include "ebb/core/create.hpp"
-#include "ebb/core/detail/call.hpp"
+#include "ebb/core/detail/tape/call.hpp"
 #include "ebb/core/indexing.hpp"
 #include "ebb/core/math.hpp"
 #include "tape/intercept.hpp"

@@ -1,4 +1,4 @@
-#include "ebb/core/detail/rebuild.hpp"
+#include "ebb/core/detail/trees/rebuild.hpp"
 
 #include "trees/leaves.hpp"
 

@@ -2,7 +2,7 @@
 
 #include "densities/saddle.hpp"
 #include "ebb/core/create.hpp"
-#include "ebb/core/detail/track.hpp"
+#include "ebb/core/detail/tape/track.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/linalg.hpp"
 #include "ebb/core/math.hpp"

@@ -2,7 +2,7 @@
 
 #include "densities/first_order.hpp"
 #include "ebb/core/create.hpp"
-#include "ebb/core/detail/pool.hpp"
+#include "ebb/core/detail/tensor/pool.hpp"
 #include "ebb/core/math.hpp"
 
 namespace ebb::detail {

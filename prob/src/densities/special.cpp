@@ -1,7 +1,7 @@
 // The special functions and the basic draws that laws are written with.
 
 #include "densities/saddle.hpp"
-#include "ebb/core/detail/track.hpp"
+#include "ebb/core/detail/tape/track.hpp"
 #include "ebb/prob/detail/real_laws.hpp"
 
 namespace ebb::laws {

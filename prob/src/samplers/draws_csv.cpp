@@ -7,7 +7,7 @@
 #include <cctype>
 #include <set>
 
-#include "ebb/core/detail/atomic_file.hpp"
+#include "ebb/core/detail/base/atomic_file.hpp"
 #include "ebb/core/log.hpp"
 #include "samplers/drawn_sites.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ebb/core/detail/pool.hpp"
+#include "ebb/core/detail/tensor/pool.hpp"
 #include "ebb/prob/log_density.hpp"
 
 namespace ebb::detail {

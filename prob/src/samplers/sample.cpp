@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "ebb/core/create.hpp"
-#include "ebb/core/detail/parallel.hpp"
+#include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/log.hpp"
 #include "ebb/core/threads.hpp"
 #include "models/survey.hpp"

@@ -3,7 +3,7 @@
 #include <memory>
 #include <variant>
 
-#include "ebb/core/detail/inputs.hpp"
+#include "ebb/core/detail/transforms/inputs.hpp"
 
 namespace ebb {
 

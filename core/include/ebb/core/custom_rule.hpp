@@ -4,8 +4,8 @@
 #include <optional>
 #include <string_view>
 
-#include "ebb/core/detail/inputs.hpp"
 #include "ebb/core/detail/ops/apply.hpp"
+#include "ebb/core/detail/transforms/inputs.hpp"
 #include "ebb/core/math.hpp"
 
 namespace ebb {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ebb/core/detail/function_ref.hpp"
+#include "ebb/core/detail/base/function_ref.hpp"
 #include "ebb/core/dual.hpp"
 #include "ebb/core/tensor.hpp"
 

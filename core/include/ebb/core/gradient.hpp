@@ -15,7 +15,7 @@
 #include <memory>
 
 #include "ebb/core/detail/fusion/fusion.hpp"
-#include "ebb/core/detail/inputs.hpp"
+#include "ebb/core/detail/transforms/inputs.hpp"
 
 namespace ebb {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "ebb/core/detail/pool.hpp"
+#include "ebb/core/detail/tensor/pool.hpp"
 #include "ebb/core/tensor.hpp"
 
 namespace ebb {

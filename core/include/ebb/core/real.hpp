@@ -4,8 +4,8 @@
 #include <iosfwd>
 #include <limits>
 
-#include "ebb/core/detail/functions.hpp"
-#include "ebb/core/detail/recorder.hpp"
+#include "ebb/core/detail/kernels/functions.hpp"
+#include "ebb/core/detail/tape/recorder.hpp"
 
 namespace ebb {
 

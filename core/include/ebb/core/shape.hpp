@@ -8,11 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "ebb/core/detail/base/index.hpp"
 #include "ebb/core/error.hpp"
 
 namespace ebb {
-
-using Index = std::ptrdiff_t;
 
 namespace detail {
 

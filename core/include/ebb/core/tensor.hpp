@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "ebb/core/detail/storage.hpp"
+#include "ebb/core/detail/tensor/storage.hpp"
 #include "ebb/core/real.hpp"
 
 namespace ebb {

@@ -4,7 +4,7 @@
 // `array`, `tuple`, `pair`, `optional`, `map` by string, `shared_ptr` or `unique_ptr` of trees. A `Tensor` in a tree is
 // a constant. These functions treat a tied cell as one parameter.
 
-#include "ebb/core/detail/rebuild.hpp"
+#include "ebb/core/detail/trees/rebuild.hpp"
 #include "ebb/core/indexing.hpp"
 
 /// Makes a struct a tree: lists the members that hold parameters, state and constants, in order.

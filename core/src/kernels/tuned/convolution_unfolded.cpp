@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
+#include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/detail/kernels/simd.hpp"
-#include "ebb/core/detail/parallel.hpp"
-#include "ebb/core/detail/pool.hpp"
+#include "ebb/core/detail/tensor/pool.hpp"
 #include "kernels/convolution.hpp"
 #include "kernels/gemm.hpp"
 

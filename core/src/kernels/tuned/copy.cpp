@@ -1,6 +1,6 @@
 #include "kernels/copy.hpp"
 
-#include "ebb/core/detail/parallel.hpp"
+#include "ebb/core/detail/base/parallel.hpp"
 #include "kernels/tuned/transpose.hpp"
 
 namespace ebb::detail::EBB_SET {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "ebb/core/detail/pool.hpp"
+#include "ebb/core/detail/tensor/pool.hpp"
 #include "kernels/gemm_backends.hpp"
 #include "kernels/tuned/transpose.hpp"
 

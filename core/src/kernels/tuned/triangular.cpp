@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/detail/kernels/simd.hpp"
-#include "ebb/core/detail/parallel.hpp"
-#include "ebb/core/detail/pool.hpp"
+#include "ebb/core/detail/tensor/pool.hpp"
 
 namespace ebb::detail::EBB_SET {
 namespace {

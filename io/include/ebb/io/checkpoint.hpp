@@ -13,7 +13,7 @@
 #include <filesystem>
 #include <map>
 
-#include "ebb/core/detail/archive.hpp"
+#include "ebb/core/detail/trees/archive.hpp"
 
 namespace ebb {
 

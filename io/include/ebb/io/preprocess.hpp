@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "ebb/core/detail/archive.hpp"
+#include "ebb/core/detail/trees/archive.hpp"
 #include "ebb/core/tree.hpp"
 #include "ebb/io/table.hpp"
 

@@ -2,7 +2,7 @@
 
 // Layers on images: [batch, channels, height, width], or one image without the first axis.
 
-#include "ebb/core/detail/windows.hpp"
+#include "ebb/core/detail/ops/windows.hpp"
 #include "ebb/nn/initialisers.hpp"
 #include "ebb/nn/summary.hpp"
 

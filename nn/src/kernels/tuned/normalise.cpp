@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/detail/kernels/simd/lines.hpp"
 #include "ebb/core/detail/kernels/simd_math.hpp"
-#include "ebb/core/detail/parallel.hpp"
 
 namespace ebb::detail::EBB_SET {
 namespace {

@@ -2,7 +2,7 @@
 
 // What to do when a metric, usually the validation loss, stops improving. A NaN is no improvement.
 
-#include "ebb/core/detail/archive.hpp"
+#include "ebb/core/detail/trees/archive.hpp"
 #include "ebb/core/tree.hpp"
 
 namespace ebb {

@@ -2,7 +2,7 @@
 
 #include <tuple>
 
-#include "ebb/core/detail/track.hpp"
+#include "ebb/core/detail/tape/track.hpp"
 #include "ebb/prob/detail/family.hpp"
 #include "ebb/prob/support.hpp"
 

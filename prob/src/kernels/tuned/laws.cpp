@@ -16,13 +16,7 @@ template <Lanes V>
 
 template <Lanes V>
 [[gnu::noinline]] V psi(V x) noexcept {
-    constexpr int series_from = 10;
-    // psi(x) = psi(x + 1) - 1 / x carries every lane up to where the series holds.
-    V steps = 0;
-    for (int step = 0; step < series_from; ++step) steps += 1 / (x + step);
-    const V y = x + series_from, r = 1 / (y * y);
-    constexpr std::array series{1.0 / 12, -1.0 / 120, 1.0 / 252, -1.0 / 240, 1.0 / 132, -691.0 / 32760, 1.0 / 12};
-    return log(y) - 0.5 / y - r * polynomial(r, series) - steps;
+    return digamma_of(where(x > 0, x, std::numeric_limits<double>::quiet_NaN()));
 }
 
 template <Lanes V>

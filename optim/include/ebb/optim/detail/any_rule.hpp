@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "ebb/core/detail/archive.hpp"
+#include "ebb/core/detail/trees/archive.hpp"
 #include "ebb/optim/rule.hpp"
 
 namespace ebb::detail {

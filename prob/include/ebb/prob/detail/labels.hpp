@@ -32,7 +32,7 @@ public:
     friend bool operator==(const Labels& a, std::same_as<Labels> auto const& b) {
         return a.to_vector() == b.to_vector();
     }
-#define EBB_ROW(name, da, db, op)                                                                        \
+#define EBB_LABEL_OPERATOR(name, a_reads, da, b_reads, db, op)                                           \
     friend Real operator op(const std::derived_from<Real> auto& a, const std::same_as<Labels> auto& b) { \
         return a op value(b);                                                                            \
     }                                                                                                    \
@@ -40,8 +40,7 @@ public:
         return value(a) op b;                                                                            \
     }                                                                                                    \
     friend Real& operator op##=(Real& a, const Labels& b) { return a op## = value(b); }
-    EBB_OPERATORS(EBB_ROW)
-#undef EBB_ROW
+    EBB_OPERATORS(EBB_LABEL_OPERATOR)
     friend std::ostream& operator<<(std::ostream& stream, const Labels& x) {
         return x.rank() == 0 ? stream << Real(value(x)) : stream << x.labels_;
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstddef>
+#include "ebb/core/detail/base/index.hpp"
 
 namespace ebb::detail {
 
@@ -13,15 +13,15 @@ struct Thresholds {
     /// From this many multiply-adds on, the call of a oneDNN primitive costs little beside its work...
     double onednn_work = 1 << 20;
     /// ...unless a side of the product is shorter than this, or two are no longer than twice this.
-    std::ptrdiff_t onednn_side = 16;
+    Index onednn_side = 16;
 
     /// From here on a few temporaries outgrow the second-level cache, so elementwise ops are fused...
-    std::ptrdiff_t fused_elements = 1 << 16;
+    Index fused_elements = 1 << 16;
     /// ...and under `compile` from here, below which planning would only cost.
-    std::ptrdiff_t compiled_elements = 1 << 14;
+    Index compiled_elements = 1 << 14;
 
     /// A tensor of up to this many elements gets a block of scalar slots when one of them is read.
-    std::ptrdiff_t block_elements = 1 << 27;
+    Index block_elements = 1 << 27;
 };
 
 extern constinit Thresholds thresholds;

@@ -4,7 +4,7 @@
 
 #include "ebb/core/detail/base/thresholds.hpp"
 #include "ebb/core/detail/ops/fuser.hpp"
-#include "ebb/core/detail/track.hpp"
+#include "ebb/core/detail/tape/track.hpp"
 
 namespace ebb::detail {
 

@@ -46,7 +46,7 @@
     ROW(sign,       none, 0, where(x > 0, one(x), where(x < 0, -one(x), x)))                                          \
     ROW(round_even, none, 0, rint(x))                                                                                 \
     ROW(lgamma,     x, digamma(x), log_gamma(x))                                                                      \
-    ROW(digamma,    x, polygamma(one(x), x), polygamma(0 * one(x), x))                                                \
+    ROW(digamma,    x, polygamma(one(x), x), digamma_of(x))                                                           \
     ROW(sigmoid,    y, y * (1 - y), logistic(x, exp(-abs(x))))                                                        \
     ROW(softplus,   y, -expm1(-y), relu(x) + log1p(exp(-abs(x))))                                                     \
     ROW(relu,       y, where(y <= 0, 0, one(y)), where(x <= 0, 0, x))                                                 \

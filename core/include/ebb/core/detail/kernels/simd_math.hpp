@@ -3,7 +3,7 @@
 // The functions of <cmath> on SIMD vectors, within a few ulp over the whole range, with IEEE's special values.
 // Only those that training spends its time in are forced inline.
 
-#include "ebb/core/detail/functions.hpp"
+#include "ebb/core/detail/kernels/functions.hpp"
 #include "ebb/core/detail/kernels/simd/arithmetic.hpp"
 #include "ebb/core/detail/kernels/simd/exponential.hpp"
 #include "ebb/core/detail/kernels/simd/special.hpp"

@@ -20,7 +20,7 @@
 
 #include "ebb/core/detail/ops/fuser.hpp"
 #include "ebb/core/detail/ops/tracer.hpp"
-#include "ebb/core/detail/track.hpp"
+#include "ebb/core/detail/tape/track.hpp"
 
 namespace ebb::detail {
 

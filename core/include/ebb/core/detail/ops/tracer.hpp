@@ -2,8 +2,8 @@
 
 #include <variant>
 
-#include "ebb/core/detail/function_ref.hpp"
-#include "ebb/core/detail/track.hpp"
+#include "ebb/core/detail/base/function_ref.hpp"
+#include "ebb/core/detail/tape/track.hpp"
 
 namespace ebb::detail {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-// The error function, the normal distribution and the logarithm of the gamma function on SIMD vectors.
+// The error function, the normal distribution and the logarithm of the gamma function and its slope, on SIMD vectors.
 
-#include "ebb/core/detail/functions.hpp"
+#include "ebb/core/detail/kernels/functions.hpp"
 #include "ebb/core/detail/kernels/simd/exponential.hpp"
 
 namespace ebb::detail::EBB_SET::simd {
@@ -51,6 +51,21 @@ EBB_INLINE Vec<T> normal_cdf(Vec<T> x) {
     const Vec<T> size = deviations(x);
     const Vec<T> tail = bell(size, T{0.5}).times(0.5 * scaled_erfc(size * (std::numbers::sqrt2 / 2)));
     return where(x < 0, tail, where(x == 0, 0.5, 1 - tail));
+}
+
+inline Vec<double> digamma_of(Vec<double> x) {
+    // digamma(x) = digamma(x + 1) - 1 / x carries every positive lane up to where the series is exact to rounding.
+    constexpr int series_from = 10;
+    Vec<double> steps = 0;
+    for (int step = 0; step < series_from; ++step) steps += 1 / (x + step);
+    const Vec<double> y = x + series_from, r = 1 / (y * y);
+    constexpr std::array series{1.0 / 12, -1.0 / 120, 1.0 / 252, -1.0 / 240, 1.0 / 132, -691.0 / 32760, 1.0 / 12};
+    const Vec<double> positive = log(y) - 0.5 / y - r * polynomial(r, series) - steps;
+    return patch(
+        positive, x <= 0, [](double lane) { return math::digamma_of(lane); }, x);
+}
+inline Vec<float> digamma_of(Vec<float> x) {
+    return in_double([](Vec<double> wide, Vec<double>) { return digamma_of(wide); }, x, x);
 }
 
 template <class T>

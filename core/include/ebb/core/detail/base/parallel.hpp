@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "ebb/core/detail/base/function_ref.hpp"
+#include "ebb/core/detail/base/index.hpp"
 #include "ebb/core/detail/base/thresholds.hpp"
-#include "ebb/core/detail/function_ref.hpp"
-#include "ebb/core/shape.hpp"
 
 namespace ebb::detail {
 

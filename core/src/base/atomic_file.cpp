@@ -1,4 +1,4 @@
-#include "ebb/core/detail/atomic_file.hpp"
+#include "ebb/core/detail/base/atomic_file.hpp"
 
 #include <fcntl.h>
 #include <sys/file.h>

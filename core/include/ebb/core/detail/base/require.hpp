@@ -1,11 +1,12 @@
 #pragma once
 
-// Checks on hyperparameters. Each refuses a NaN.
+// Checks on options. Each refuses a NaN.
 
 #include <cmath>
 #include <limits>
 
-#include "ebb/core/shape.hpp"
+#include "ebb/core/detail/base/index.hpp"
+#include "ebb/core/error.hpp"
 
 namespace ebb::detail {
 

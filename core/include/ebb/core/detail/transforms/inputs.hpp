@@ -2,7 +2,7 @@
 
 // One class for each kind of argument to a gradient call: what the function is given, and what its gradient is.
 
-#include "ebb/core/detail/call.hpp"
+#include "ebb/core/detail/tape/call.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/params.hpp"
 
@@ -89,13 +89,16 @@ private:
     Slot slot_;
 };
 
+/// Watches each of the tree's parameters. Throws for a tree without any.
+void watch_tree(Call& call, TreeRef tree);
+
 template <Tree T>
 class Input<T> {
 public:
     static constexpr bool implicit = std::is_same_v<T, Params>;
     using Gradient = std::conditional_t<implicit, Grads, T>;
 
-    Input(Call& call, const T& tree) : tree_(&tree) { call.watch_tree(tree); }
+    Input(Call& call, const T& tree) : tree_(&tree) { watch_tree(call, tree); }
 
     auto arguments() const {
         if constexpr (implicit) {

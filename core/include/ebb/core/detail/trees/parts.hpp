@@ -8,7 +8,7 @@
 #include <tuple>
 #include <typeinfo>
 
-#include "ebb/core/detail/unlisted.hpp"
+#include "ebb/core/detail/trees/unlisted.hpp"
 
 namespace ebb::detail {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "ebb/core/detail/cell_map.hpp"
-#include "ebb/core/detail/function_ref.hpp"
-#include "ebb/core/detail/walk.hpp"
+#include "ebb/core/detail/base/function_ref.hpp"
+#include "ebb/core/detail/tape/cell_map.hpp"
+#include "ebb/core/detail/trees/walk.hpp"
 
 namespace ebb::detail {
 

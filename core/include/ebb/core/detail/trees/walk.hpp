@@ -10,7 +10,7 @@
 #include <tuple>
 #include <vector>
 
-#include "ebb/core/detail/parts.hpp"
+#include "ebb/core/detail/trees/parts.hpp"
 #include "ebb/core/param.hpp"
 
 namespace ebb::detail {

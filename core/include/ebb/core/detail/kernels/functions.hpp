@@ -46,6 +46,7 @@ T one(const T&) {
 }
 
 double polygamma_of(double order, double x);
+[[gnu::always_inline]] inline double digamma_of(double x) { return polygamma_of(0, x); }
 
 /// `std::lgamma` writes its sign to a global, which would race between threads.
 [[gnu::always_inline]] inline double log_gamma(double x) {

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
-#include "ebb/core/detail/cell_map.hpp"
-#include "ebb/core/detail/track.hpp"
-#include "ebb/core/detail/walk.hpp"
+#include "ebb/core/detail/tape/cell_map.hpp"
+#include "ebb/core/detail/tape/track.hpp"
 
 namespace ebb::detail {
 
@@ -57,8 +57,10 @@ public:
     Real watch(const Real& x);
     Tensor watch(const Tensor& x);
 
-    /// Makes every read of the tree's parameters on this thread count. Throws for a tree without any.
-    void watch_tree(TreeRef tree);
+    /// Makes every read of the cell on this thread count, unless it is frozen.
+    void watch(Cell& cell);
+
+    const char* name() const { return name_; }
 
     /// Ends the recording, with `output` as what is differentiated. Returns it as the enclosing call, if any, sees it.
     Real finish(const Real& output);
@@ -87,7 +89,6 @@ private:
     friend class Adjoints;
     friend class Sweep;
 
-    void bind(Cell& cell);
     void end_recording() noexcept;
     bool depends_on_outer(const Operand& result) const;
     template <class Value>

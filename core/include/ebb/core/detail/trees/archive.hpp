@@ -10,7 +10,7 @@
 #include <memory>
 
 #include "ebb/core/create.hpp"
-#include "ebb/core/detail/rebuild.hpp"
+#include "ebb/core/detail/trees/rebuild.hpp"
 #include "ebb/core/random.hpp"
 
 namespace ebb {
