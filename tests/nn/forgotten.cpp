@@ -91,7 +91,7 @@ TEST_CASE("parameters that are left out on purpose stay quiet") {
     unfreeze(spare);
     freeze(generator);
     gradient(both, params(critic, spare));
-    CHECK(warnings.all == Names{});
+    CHECK(warnings.all.empty());
 }
 
 TEMPLATE_TEST_CASE("layers behind smart pointers are trained, and their gradients are apart", "", Shared, Unique) {
@@ -114,7 +114,7 @@ TEMPLATE_TEST_CASE("layers behind smart pointers are trained, and their gradient
     CHECK(cast(model, f64).head->weight.dtype() == f64);
     CHECK(model.head->weight.dtype() == f32);
     CHECK_THAT(summary(model), ContainsSubstring("head: Dense{2, 1}") && !ContainsSubstring("absent"));
-    CHECK(warnings.all == Names{});
+    CHECK(warnings.all.empty());
 }
 
 TEST_CASE("pointers nest in chains, containers and themselves, and keep their ties") {
@@ -134,7 +134,7 @@ TEST_CASE("pointers nest in chains, containers and themselves, and keep their ti
     const auto weight_at = [](const Node& node, const char* name) { return node.named.at(name).value()->weight; };
     CHECK(same_cell(weight_at(copy, "a"), weight_at(copy, "b")));
     CHECK(!same_cell(weight_at(copy, "a"), weight_at(root, "a")));
-    CHECK(warnings.all == Names{});
+    CHECK(warnings.all.empty());
 }
 
 TEST_CASE("what a pointer hides is reported") {
@@ -204,7 +204,7 @@ TEST_CASE("blending or copying a cell onto itself warns once") {
     blend_params(clone(model), model, 0.1);
     freeze(backbone);
     blend_params(Chain{backbone, clone(model)}, Chain{backbone, model}, 0.1);
-    CHECK(warnings.all == Names{});
+    CHECK(warnings.all.empty());
     for (int step = 0; step < 3; ++step) blend_params(Chain(model), model, 0.1);
     unfreeze(backbone);
     copy_params(Chain{clone(model), backbone}, Chain{model, backbone});

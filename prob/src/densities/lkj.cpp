@@ -30,10 +30,10 @@ T lkj_normaliser(Index n, const T& concentration) {
     T total = 0;
     for (Index below = 1; below < n; ++below) {
         const T b = beta_parameter(concentration, below);
-        // The two are equal. The second is quicker, but its terms cancel.
-        total -=
-            static_cast<double>(below) *
-            (b > careful::large ? laws::log_beta(b, T(0.5)) : (2 * b - 1) * std::numbers::ln2 + laws::log_beta(b, b));
+        // beta(b, 1/2) is 2^(2 b - 1) beta(b, b). That is quicker to find, but for a large b the two factors cancel.
+        const bool large = b > careful::large;
+        const T doubling = large ? T(0) : (2 * b - 1) * std::numbers::ln2;
+        total -= static_cast<double>(below) * (doubling + laws::log_beta(b, large ? T(0.5) : b));
     }
     return total;
 }

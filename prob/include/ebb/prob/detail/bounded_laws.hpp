@@ -30,16 +30,11 @@ struct Uniform : BuiltIn {
     static constexpr std::array parameters{finite("lower"), finite("upper")};
     static auto support(const auto& lower, const auto& upper) { return between(lower, upper); }
 
-    /// The width is measured in halves where it would overflow.
-    static auto unit(const auto& lower, const auto& upper) { return where(upper - lower == infinity, 0.5, 1); }
-
-    static auto log_density(auto x, auto lower, auto upper) {
-        const auto per = unit(lower, upper);
-        return 0 * x - (log(per * upper - per * lower) + (1 - per) * (2 * ln2));  // 0 * x keeps a NaN
-    }
+    // The whole width may overflow, and 0 * x keeps a NaN.
+    static auto log_density(auto x, auto lower, auto upper) { return (0 * x - ln2) - log(0.5 * upper - 0.5 * lower); }
     template <class T>
     static std::array<T, 3> partials(T, auto lower, auto upper) {
-        const auto per = unit(lower, upper), height = per / (per * upper - per * lower);
+        const auto height = 0.5 / (0.5 * upper - 0.5 * lower);
         return {0, height, -height};
     }
     static double draw(Rng& rng, double lower, double upper) { return std::lerp(lower, upper, draw_uniform(rng)); }
@@ -120,7 +115,8 @@ struct Beta : BuiltIn {
     static auto support(const auto&...) { return between(0.0, 1.0); }
 
     static auto log_density(auto x, auto a, auto b) {
-        const auto plain = times(a - 1, log(x)) + times(b - 1, log1p(-x)) - log_beta(a, b);
+        const auto normaliser = log_beta(a, b);  // first, so that no vector is spilled around the call
+        const auto plain = times(a - 1, log(x)) + times(b - 1, log1p(-x)) - normaliser;
         return density_or<Form::beta>(a + b > large, plain, x, a, b);
     }
     template <class T>
