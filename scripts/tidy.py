@@ -32,8 +32,11 @@ class Batch:
 def read_batches(build: Path) -> list[Batch]:
     """Groups the sources of compile_commands.json by their flags, leaving out generated ones."""
     groups: dict[tuple[str, ...], list[Path]] = defaultdict(list)
-    for entry in json.loads((build / "compile_commands.json").read_text()):
-        source = Path(entry["file"]).resolve()
+    # A kernel is compiled for each instruction set, and checked for the last.
+    entries = {
+        Path(entry["file"]).resolve(): entry for entry in json.loads((build / "compile_commands.json").read_text())
+    }
+    for source, entry in entries.items():
         words = shlex.split(entry["command"])
         command = tuple(word for word in words[: words.index("-o")] if not IRRELEVANT_FLAG.fullmatch(word))
         if not source.is_relative_to(build):

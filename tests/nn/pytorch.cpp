@@ -28,7 +28,10 @@ public:
 
     void expect(const std::string& key, const Tensor& got) {
         INFO(fmt::format("{} in {}: {}", name_, dtype_, key));
-        CHECK(testing::relative_error(cast(got, f64), cast((*this)[key], f64)) < (dtype_ == f32 ? 1e-5 : 1e-10));
+        const Tensor ours = cast(got, f64), theirs = cast((*this)[key], f64);
+        // The slope of a bias before a BatchNorm is zero, and both sides have only rounding errors there.
+        const double error = max(abs(theirs)) < 1e-13 ? value(max(abs(ours))) : testing::relative_error(ours, theirs);
+        CHECK(error < (dtype_ == f32 ? 1e-5 : 1e-10));
     }
 
     /// `model` with the case's state_dict, entry by entry under PyTorch's own names.

@@ -101,7 +101,7 @@ struct FusedSum {
         if (guess != nullptr) planned->has_other_readers = true;
         plain.backward(back, dy);
     }
-    void backward_in_ops(Backward& back, const Real& dy) const { plain.backward(back, dy); }
+    void backward_in_ops(Backward& back, const Real& dy) const { plain.backward_in_ops(back, dy); }
 };
 
 /// Sums the group of `x` in one pass if that promises to pay, and else gives `x` its elements.

@@ -1,5 +1,7 @@
 #include "kernels/elementwise.hpp"
 
+#include "ebb/core/detail/base/parallel.hpp"
+
 namespace ebb::detail {
 namespace {
 
@@ -30,5 +32,12 @@ constinit const PerFunction<FunctionInfo> function_infos = for_every_function([]
     return FunctionInfo{
         Row<f>::name, operand_count<f>, cost(f), reads, {constant_slope<f, 0>(), constant_slope<f, 1>()}};
 });
+
+void map_large_arrays(Function f, DType dtype, Index count, void* y, const void* a, const void* b) {
+    const ValueKernel kernel = kernels_of(f, dtype).value;
+    parallel_for(count, describe(f).nanoseconds, [=](Index begin, Index end) {
+        kernel(end - begin, advanced(y, dtype, begin), advanced(a, dtype, begin), advanced(b, dtype, begin));
+    });
+}
 
 }  // namespace ebb::detail

@@ -5,7 +5,6 @@
 #include <array>
 #include <optional>
 
-#include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/detail/kernels/dispatch.hpp"
 #include "ebb/core/detail/kernels/functions.hpp"
 #include "ebb/core/dtype.hpp"
@@ -50,20 +49,19 @@ struct ElementwiseKernels {
     std::array<PerFunction<RowKernels>, 2> rows;
 };
 
-inline const RowKernels& kernels_of(Function f, DType dtype) {
+[[gnu::always_inline]] inline const RowKernels& kernels_of(Function f, DType dtype) {
     return tuned<ElementwiseKernels>().rows[dtype == f64][static_cast<std::size_t>(f)];
 }
 
 /// The elements that fit the first-level cache several times over.
 inline constexpr Index tile_length = 512;
 
+void map_large_arrays(Function f, DType dtype, Index count, void* y, const void* a, const void* b);
+
 /// The value kernel, on several threads where that pays.
-inline void map_arrays(Function f, DType dtype, Index count, void* y, const void* a, const void* b) {
-    const ValueKernel kernel = kernels_of(f, dtype).value;
-    if (count <= tile_length) return kernel(count, y, a, b);
-    parallel_for(count, describe(f).nanoseconds, [=](Index begin, Index end) {
-        kernel(end - begin, advanced(y, dtype, begin), advanced(a, dtype, begin), advanced(b, dtype, begin));
-    });
+[[gnu::always_inline]] inline void map_arrays(Function f, DType dtype, Index count, void* y, const void* a,
+                                              const void* b) {
+    count <= tile_length ? kernels_of(f, dtype).value(count, y, a, b) : map_large_arrays(f, dtype, count, y, a, b);
 }
 
 }  // namespace ebb::detail

@@ -67,31 +67,46 @@ void split_over(int threads, const Product<T>& p, Kernel<T> kernel) {
 
 template <class T>
 void run_threaded(const Product<T>& p, Kernel<T> kernel) {
-    const double work = nanoseconds(p);
-    const int threads = work < 2 * thresholds.thread_nanoseconds ? 1 : threads_for(work);
+    const int threads = threads_for(nanoseconds(p));
     threads == 1 ? kernel(p) : split_over(threads, p, kernel);
 }
 
 template <class T>
-void run_tiled(const Product<T>& p) {
+[[gnu::noinline]] void run_large(const Product<T>& p) {
+    if constexpr (std::is_same_v<T, float>) {
+        // oneDNN shares out a product with a short side badly: on two threads it took up to twice as long as this.
+        if (suits_onednn(p)) return std::min({p.m, p.n, p.k}) < 256 ? run_threaded(p, gemm_onednn) : gemm_onednn(p);
+    }
+    run_threaded(p, tuned<ProductKernels<T>>().tiled);
+}
+
+template <class T>
+[[gnu::always_inline]] inline void run(const Product<T>& p) {
     if (p.m == 0 || p.n == 0) return;
-    const Kernel<T> gemm_tiled = tuned<ProductKernels<T>>().tiled;
-    if (p.n > 1 || p.m == 1 || p.c_stride != 1 || p.addend_stride > 1) return run_threaded<T>(p, gemm_tiled);
-    // A single column is computed as a single row, which the kernels vectorise.
-    const bool has_bias = p.addend != nullptr && p.addend_stride == 0;
-    if (has_bias) std::fill_n(p.c, p.m, *p.addend);
-    run_threaded<T>({1, p.m, p.k, p.b.transposed(), p.a.transposed(), p.c, p.m, has_bias ? p.c : p.addend, 0, p.scale},
-                    gemm_tiled);
+    // No multiply-add takes half a nanosecond, so a product below this is worth no thread, and no further thought.
+    const double work = static_cast<double>(p.m * p.n) * static_cast<double>(p.k + 1);
+    work < 4 * thresholds.thread_nanoseconds ? tuned<ProductKernels<T>>().tiled(p) : run_large(p);
 }
 
 }  // namespace
 
-void gemm(const Product<float>& product) {
-    if (!suits_onednn(product)) return run_tiled(product);
-    // oneDNN shares out a product with a short side badly: on two threads it took up to twice as long as this.
-    std::min({product.m, product.n, product.k}) < 256 ? run_threaded(product, gemm_onednn) : gemm_onednn(product);
-}
+void gemm(const Product<float>& product) { run(product); }
+void gemm(const Product<double>& product) { run(product); }
 
-void gemm(const Product<double>& product) { run_tiled(product); }
+template <class T>
+void gemm_batch(const Product<T>& first, Index count) {
+    const Index m = first.m, n = first.n, k = first.k;
+    parallel_for(m * n == 0 ? 0 : count, static_cast<double>(m * n * k) / 50 + 20, [&](Index begin, Index end) {
+        for (Index i = begin; i < end; ++i) {
+            Product<T> one = first;
+            one.a.data += i * m * k;
+            one.b.data += i * k * n;
+            one.c += i * m * n;
+            gemm(one);
+        }
+    });
+}
+template void gemm_batch(const Product<float>&, Index);
+template void gemm_batch(const Product<double>&, Index);
 
 }  // namespace ebb::detail

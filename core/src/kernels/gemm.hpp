@@ -33,4 +33,8 @@ struct Product {
 void gemm(const Product<float>& product);
 void gemm(const Product<double>& product);
 
+/// `count` products like `first`, whose contiguous arrays follow one another.
+template <class T>
+void gemm_batch(const Product<T>& first, Index count);
+
 }  // namespace ebb::detail

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
+#include "ebb/core/layout.hpp"
 #include "ebb/core/math.hpp"
 #include "kernels/elementwise.hpp"
+#include "kernels/reduce.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/product.hpp"
-#include "ops/reduction.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -50,8 +51,17 @@ struct Affine {
         if (activation) dy = chain_through(*activation, 0, std::move(dy), y, y, y);
         product.backward(back, dy);
         if (!back.needs(2)) return;
-        const auto rows = static_cast<AxisSet>((1 << (dy.rank() - 1)) - 1);
-        back.add(2, sum_repeats(std::move(dy), rows));
+        if (product.m == 1) return back.add(2, std::move(dy));
+        Tensor db = back.blank(2);
+        with_float_type(db.dtype(), [&]<class T>(T) {
+            tuned<ReduceKernels<T>>().sum_middle(in<T>(dy), {1, product.m, product.n}, 1, out<T>(db));
+        });
+        back.add(2, std::move(db));
+    }
+    void backward_in_ops(Backward& back, Tensor& dy) const {
+        if (activation) dy = chain_through(*activation, 0, std::move(dy), y, y, y);
+        product.backward_in_ops(back, dy);
+        if (back.needs(2)) back.add(2, sum_to(dy, {product.n}));
     }
 };
 
@@ -66,7 +76,7 @@ Tensor affine(const Tensor& x, const Tensor& weight, const Tensor* bias, Activat
     std::optional<Function> fused = row_of(activation);
     // The NaN check wants to tell the product's faults from the activation's, and a tracer to see both.
     if (fused && (describe(*fused).reads[0].a || is_observed())) fused.reset();
-    const Index rows = split_at(x.shape(), 0, x.rank() - 1).length;
+    const Index rows = row_count(x);
     const Tensor absent;
     Tensor y = apply(Affine{{1, rows, weight.shape(0), weight.shape(1), {.b = true}}, fused}, x, weight,
                      bias != nullptr ? *bias : absent);

@@ -38,22 +38,29 @@ struct Map {
     [[gnu::always_inline]] void save(Needs needs, const Tensor& result, const Tensor& x) { save(needs, result, x, x); }
 
     void backward(Backward& back, Tensor& dy) const {
-        const FunctionInfo& info = describe(function);
-        const bool second = info.arity == 2 && back.needs(1);
-        if (second && back.needs(0)) {
-            if (info.constant[0] == 1) {
-                back.add(0, dy);
-            } else {
-                back.add(0, chain_through(function, 0, dy, a, b, y));
-            }
-        }
-        const int last = second ? 1 : 0;
-        if (info.constant[last] == 1) return back.add(last, std::move(dy));
-        if (back.needs(last)) back.add(last, chain_through(function, last, std::move(dy), a, b, y));
+        const bool second = describe(function).arity == 2 && back.needs(1);
+        if (second && back.needs(0)) send(back, 0, std::as_const(dy));
+        if (second || back.needs(0)) send(back, second ? 1 : 0, std::move(dy));
+    }
+
+    template <class Adjoint>
+    [[gnu::always_inline]] void send(Backward& back, int k, Adjoint&& dy) const {
+        if (describe(function).constant[k] == 1) return back.add(k, std::forward<Adjoint>(dy));
+        back.add(k, chain_through(function, k, std::forward<Adjoint>(dy), a, b, y));
     }
 };
 
-/// The same on two tensors that broadcast.
+/// The commonest of them, whose rule keeps nothing and computes nothing.
+struct Add : ToBoth {
+    static constexpr const char* name = "add";
+    static constexpr Function function = Function::add_2;
+
+    [[gnu::always_inline]] void compute(Tensor& y, const Tensor& a, const Tensor& b) const {
+        map_arrays(function, y.dtype(), y.size(), out<void>(y), in<void>(a), in<void>(b));
+    }
+};
+
+/// A row on two tensors that broadcast.
 struct BroadcastMap : Map {
     std::array<AxisSet, 2> repeated{};
 
@@ -100,18 +107,22 @@ constexpr bool keeps_whole(Function f) {
 }
 
 /// What is whole for whole numbers is computed in i64, also for masks and bytes.
-[[gnu::cold]] Tensor map_integers(Function f, const Tensor& x) {
+[[gnu::cold, gnu::noinline]] Tensor map_integers(Function f, const Tensor& x) {
     if (f == Function::negative) return 0 - x;
     if (f == Function::abs) return maximum(x, 0 - x);
     if (f == Function::square) return x * x;
     not_floating(describe(f).name, x.dtype());
 }
 
-[[gnu::cold]] Tensor map_other_dtypes(Function f, const Tensor& a, const Tensor& b) {
+[[gnu::cold, gnu::noinline]] Tensor map_other_dtypes(Function f, const Tensor& a, const Tensor& b) {
     const DType dtype = common_dtype(describe(f).name, a, b);
     if (is_floating(dtype)) return map(f, cast(a, dtype), cast(b, dtype));
     if (!keeps_whole(f)) not_floating(describe(f).name, dtype);
     return apply(IntegerMap{describe(f).name, f}, cast(a, i64), cast(b, i64));
+}
+
+[[gnu::noinline]] Tensor map_broadcast(Function f, const Tensor& a, const Tensor& b) {
+    return apply(BroadcastMap{{describe(f).name, f}}, a, b);
 }
 
 /// A number as an operand of arithmetic with `x`.
@@ -120,37 +131,40 @@ Tensor operand_beside(Function f, const Real& number, const Tensor& x) {
     return number_beside(describe(f).name, number, is_floating(x.dtype()) ? x.dtype() : i64);
 }
 
+[[gnu::noinline]] Tensor adjoints_by_tiles(Function f, int k, const Tensor& dy, const TileOperands& operands) {
+    const AdjointKernel kernel = kernels_of(f, dy.dtype()).adjoints[k];
+    Tensor dx = is_unique(dy) ? stop_gradient(dy) : uninitialised_like(dy, dy.dtype());
+    for_each_tile(dx, operands, describe(f).nanoseconds, [=](Index count, void* to, const Tiles& tiles) {
+        kernel(count, {to, nullptr, tiles[0], tiles[1], tiles[2], tiles[3]});
+    });
+    return dx;
+}
+
 /// dy times the derivative of f in operand `k`, as a constant. It reuses `dy` if nobody else holds it.
-Tensor map_adjoints(Function f, int k, Tensor dy, const Tensor& a, const Tensor& b, const Tensor& y) {
+[[gnu::always_inline]] inline Tensor map_adjoints(Function f, int k, Tensor& dy, const Tensor& a, const Tensor& b,
+                                                  const Tensor& y) {
     const Reads reads = describe(f).reads[k];
     const AdjointKernel kernel = kernels_of(f, dy.dtype()).adjoints[k];
-    const TileOperands operands{&dy, reads.a ? &a : nullptr, reads.b ? &b : nullptr, reads.y ? &y : nullptr};
-    const bool reuses = is_unique(dy);
-    Tensor fresh = reuses ? Tensor{} : uninitialised_like(dy, dy.dtype());
-    Tensor& dx = reuses ? dy : fresh;
-    const Index size = dx.size();
-    if (size <= tile_length && (!reads.a || a.size() == size) && (!reads.b || b.size() == size)) {
-        kernel(size, {out<void>(dx), nullptr, in<void>(dy), in<void>(a), in<void>(b), in<void>(y)});
-    } else {
-        for_each_tile(dx, operands, describe(f).nanoseconds, [=](Index count, void* to, const Tiles& tiles) {
-            kernel(count, {to, nullptr, tiles[0], tiles[1], tiles[2], tiles[3]});
-        });
+    const Index size = dy.size();
+    if (size <= tile_length && (!reads.a || a.size() == size) && (!reads.b || b.size() == size) && is_unique(dy)) {
+        void* elements = out<void>(dy);
+        kernel(size, {elements, nullptr, elements, in<void>(a), in<void>(b), in<void>(y)});
+        set_id(dy, 0);
+        return std::move(dy);
     }
-    set_id(dx, 0);
-    return std::move(dx);
+    return adjoints_by_tiles(f, k, dy, {&dy, reads.a ? &a : nullptr, reads.b ? &b : nullptr, reads.y ? &y : nullptr});
 }
 
 }  // namespace
 
-Tensor map(Function f, const Tensor& x) {
+[[gnu::flatten, gnu::noinline]] Tensor map(Function f, const Tensor& x) {
     return is_floating(x.dtype()) ? apply(Map{describe(f).name, f}, x) : map_integers(f, x);
 }
 
-Tensor map(Function f, const Tensor& a, const Tensor& b) {
+[[gnu::flatten, gnu::noinline]] Tensor map(Function f, const Tensor& a, const Tensor& b) {
     if (a.dtype() != b.dtype() || !is_floating(a.dtype())) return map_other_dtypes(f, a, b);
-    if (a.shape() == b.shape()) return apply(Map{describe(f).name, f}, a, b);
-    return [&]() __attribute__((noinline)) { return apply(BroadcastMap{{describe(f).name, f}}, a, b); }
-    ();
+    if (a.shape() != b.shape()) return map_broadcast(f, a, b);
+    return f == Function::add_2 ? apply(Add{}, a, b) : apply(Map{describe(f).name, f}, a, b);
 }
 
 Tensor map(Function f, const Tensor& a, const Real& b) {
@@ -171,7 +185,7 @@ Tensor& assign_result(const char* op, Tensor& target, Tensor result) {
 Tensor chain_through(Function f, int k, Tensor dy, const Tensor& a, const Tensor& b, const Tensor& y) {
     const std::optional<int> constant = describe(f).constant[k];
     if (constant == 1) return dy;
-    if (!Backward::recording()) return map_adjoints(f, k, std::move(dy), a, b, y);
+    if (!Backward::recording()) return map_adjoints(f, k, dy, a, b, y);
     return constant ? strong_product(dy, *constant) : strong_product(dy, derivative_of(f, k, a, b, y));
 }
 

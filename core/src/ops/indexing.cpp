@@ -71,20 +71,22 @@ void copy_run(const T* from, Index count, T* to) {
 
 Tensor take(const Tensor& x, const Selection& selection, const Shape& shape);
 
+void add_to(const Selection& selection, Tensor& x, const Tensor& values) {
+    with_type(x.dtype(), [&]<class T>(T) {
+        const T* from = in<T>(values);
+        T* to = out<T>(x);
+        selection.for_each_run([&](Index whole, Index part, Index length) {
+            if (std::is_floating_point_v<T> && length > 2) {
+                return kernels_of(Function::add_2, dtype_of<T>).value(length, to + whole, to + whole, from + part);
+            }
+            for (Index i = 0; i < length; ++i) to[whole + i] = static_cast<T>(to[whole + i] + from[part + i]);
+        });
+    });
+}
+
 /// Its source is not the tensor itself, though it may share its elements.
 struct AddAt : Selection {
-    void compute(Tensor& x, const Tensor& values) const {
-        with_type(x.dtype(), [&]<class T>(T) {
-            const T* from = in<T>(values);
-            T* to = out<T>(x);
-            for_each_run([&](Index whole, Index part, Index length) {
-                if (std::is_floating_point_v<T> && length > 2) {
-                    return kernels_of(Function::add_2, dtype_of<T>).value(length, to + whole, to + whole, from + part);
-                }
-                for (Index i = 0; i < length; ++i) to[whole + i] = static_cast<T>(to[whole + i] + from[part + i]);
-            });
-        });
-    }
+    void compute(Tensor& x, const Tensor& values) const { add_to(*this, x, values); }
     void backward(Backward& back, const Tensor& dx) const {
         if (back.needs(0)) back.add(0, take(dx, *this, {size()}));
     }
@@ -118,6 +120,12 @@ struct Take : Selection {
         });
     }
     void backward(Backward& back, const Tensor& dy) const {
+        if (!back.needs(0)) return;
+        Tensor& total = back.total(0);
+        if (!is_unique(total)) total = duplicate(total);
+        add_to(*this, total, dy);
+    }
+    void backward_in_ops(Backward& back, const Tensor& dy) const {
         if (back.needs(0)) apply_in_place(AddAt{*this}, back.total(0), dy);
     }
 };

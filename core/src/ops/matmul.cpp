@@ -1,4 +1,3 @@
-#include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/layout.hpp"
 #include "kernels/gemm.hpp"
 #include "ops/product.hpp"
@@ -21,15 +20,17 @@ struct MatMul : FlatProduct {
     }
 };
 
-[[gnu::noinline]] Tensor flat_product(FlatProduct sizes, const Tensor& a, const Tensor& b) {
-    return apply(std::move(sizes), a, b);
-}
-
 /// `x` with these leading axes.
 Tensor repeated_over(Shape leading, const Tensor& x) {
     leading.push_back(x.shape(-2));
     leading.push_back(x.shape(-1));
     return broadcast_to(x, leading);
+}
+
+[[gnu::noinline]] Tensor batched_product(const Tensor& a, const Tensor& b) {
+    if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), -2);
+    const Shape leading = broadcast_shapes("matmul (leading axes)", leading_axes(a), leading_axes(b));
+    return product(repeated_over(leading, a), repeated_over(leading, b));
 }
 
 }  // namespace
@@ -38,7 +39,8 @@ void FlatProduct::list(Attributes& attributes) const {
     attributes.add("sizes", Shape{batch, m, n, k}).add("transposed_a", transposed.a).add("transposed_b", transposed.b);
 }
 
-void FlatProduct::compute(Tensor& y, const Tensor& left, const Tensor& right, const Tensor* bias) const {
+[[gnu::flatten]] void FlatProduct::compute(Tensor& y, const Tensor& left, const Tensor& right,
+                                           const Tensor* bias) const {
     with_float_type(y.dtype(), [&]<class T>(T) {
         const auto matrix = [](const Tensor& x, Index rows, Index columns, bool by_columns) {
             return by_columns ? Matrix<T>{in<T>(x), 1, rows} : Matrix<T>{in<T>(x), columns, 1};
@@ -51,29 +53,35 @@ void FlatProduct::compute(Tensor& y, const Tensor& left, const Tensor& right, co
                                out<T>(y),
                                n,
                                bias != nullptr ? in<T>(*bias) : nullptr};
-        if (batch == 1) return gemm(first);
-        parallel_for(y.size() == 0 ? 0 : batch, static_cast<double>(m * n * k) / 50 + 20, [&](Index begin, Index end) {
-            for (Index i = begin; i < end; ++i) {
-                Product<T> one = first;
-                one.a.data += i * m * k;
-                one.b.data += i * k * n;
-                one.c += i * m * n;
-                gemm(one);
-            }
-        });
+        batch == 1 ? gemm(first) : gemm_batch(first, batch);
     });
 }
 
-void FlatProduct::backward(Backward& back, const Tensor& dy) const {
+template <class Send>
+[[gnu::always_inline]] inline void FlatProduct::for_each_adjoint(Backward& back, const Tensor& dy, Send send) const {
     const Transposed t = transposed;
     if (back.needs(1)) {
-        back.add(1, t.b ? flat_product({batch, n, k, m, {true, t.a}}, dy, a)
-                        : flat_product({batch, k, n, m, {!t.a, false}}, a, dy));
+        send(1, t.b ? FlatProduct{batch, n, k, m, {true, t.a}} : FlatProduct{batch, k, n, m, {!t.a, false}},
+             t.b ? dy : a, t.b ? a : dy);
     }
     if (back.needs(0)) {
-        back.add(0, t.a ? flat_product({batch, k, m, n, {t.b, true}}, b, dy)
-                        : flat_product({batch, m, k, n, {false, !t.b}}, dy, b));
+        send(0, t.a ? FlatProduct{batch, k, m, n, {t.b, true}} : FlatProduct{batch, m, k, n, {false, !t.b}},
+             t.a ? b : dy, t.a ? dy : b);
     }
+}
+
+[[gnu::flatten]] void FlatProduct::backward(Backward& back, const Tensor& dy) const {
+    for_each_adjoint(back, dy, [&](int input, const FlatProduct& product, const Tensor& left, const Tensor& right) {
+        Tensor dx = back.blank(input);
+        product.compute(dx, left, right);
+        back.add(input, std::move(dx));
+    });
+}
+
+void FlatProduct::backward_in_ops(Backward& back, const Tensor& dy) const {
+    for_each_adjoint(back, dy, [&](int input, const FlatProduct& product, const Tensor& left, const Tensor& right) {
+        back.add(input, apply(product, left, right));
+    });
 }
 
 Tensor detail::product(const Tensor& a, const Tensor& b, Transposed transposed) {
@@ -82,19 +90,17 @@ Tensor detail::product(const Tensor& a, const Tensor& b, Transposed transposed) 
     return apply(MatMul{{batch, m, n, k, transposed}}, a, b);
 }
 
-Tensor matmul(const Tensor& a, const Tensor& b) {
+[[gnu::flatten, gnu::noinline]] Tensor matmul(const Tensor& a, const Tensor& b) {
     require_floating("matmul", a);
     require_same_dtype("matmul", a, b);
-    if (a.rank() == 0 || b.rank() == 0 || a.shape(-1) != b.shape(b.rank() == 1 ? -1 : -2)) {
+    if (a.rank() == 0 || b.rank() == 0 || a.shape().end()[-1] != b.shape().end()[b.rank() == 1 ? -1 : -2]) {
         fail("matmul: expected shapes [..., m, k] and [..., k, n], got {} and {}", a.shape(), b.shape());
     }
-    if (b.rank() <= 2) {  // the batch is just more rows
-        const Index rows = split_at(a.shape(), 0, a.rank() - 1).length;
-        return apply(MatMul{{1, rows, b.rank() == 1 ? 1 : b.shape(1), b.shape(0)}}, a, b);
-    }
-    if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), -2);
-    const Shape leading = broadcast_shapes("matmul (leading axes)", leading_axes(a), leading_axes(b));
-    return product(repeated_over(leading, a), repeated_over(leading, b));
+    if (b.rank() > 2) return batched_product(a, b);
+    // Any batch is just more rows. A matrix by a vector is that vector by its transpose, which is how kernels like it.
+    const Index rows = row_count(a), k = *b.shape().begin(), n = b.rank() == 1 ? 1 : b.shape().begin()[1];
+    const bool swaps = a.rank() == 2 && b.rank() == 1;
+    return apply(MatMul{{1, swaps ? 1 : rows, swaps ? rows : n, k, {.b = swaps}}}, swaps ? b : a, swaps ? a : b);
 }
 
 }  // namespace ebb

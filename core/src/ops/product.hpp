@@ -5,6 +5,13 @@
 
 namespace ebb::detail {
 
+/// The product of all lengths but the last.
+inline Index row_count(const Tensor& x) {
+    Index rows = 1;
+    for (int axis = 0; axis + 1 < x.rank(); ++axis) rows *= x.shape().begin()[axis];
+    return rows;
+}
+
 /// `batch` products of [m, k] by [k, n], either of which may be stored transposed. It reads its inputs as flat arrays,
 /// so their shapes do not matter, and gives [batch, m, n].
 struct FlatProduct {
@@ -23,6 +30,11 @@ struct FlatProduct {
         if (needs(0)) b = right;
     }
     void backward(Backward& back, const Tensor& dy) const;
+    void backward_in_ops(Backward& back, const Tensor& dy) const;
+
+    /// Calls `send(k, product, left, right)` for the product that is the adjoint of each needed input k.
+    template <class Send>
+    void for_each_adjoint(Backward& back, const Tensor& dy, Send send) const;
 };
 
 }  // namespace ebb::detail

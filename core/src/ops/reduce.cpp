@@ -8,6 +8,7 @@
 
 #include "ebb/core/create.hpp"
 #include "ebb/core/math.hpp"
+#include "kernels/copy.hpp"
 #include "kernels/reduce.hpp"
 #include "ops/reduction.hpp"
 
@@ -118,6 +119,13 @@ Real SumAll::result(const Tensor& x) const {
 }
 
 void SumAll::backward(Backward& back, const Real& dy) const {
+    if (!back.needs(0)) return;
+    Tensor dx = back.blank(0);
+    with_float_type(dtype, [&]<class T>(T) { fill(out<T>(dx), size, static_cast<T>(value(dy) / divisor)); });
+    back.add(0, std::move(dx));
+}
+
+void SumAll::backward_in_ops(Backward& back, const Real& dy) const {
     if (back.needs(0)) back.add(0, full({size}, dy / divisor, dtype));
 }
 

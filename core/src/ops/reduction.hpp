@@ -47,6 +47,7 @@ struct SumAll {
         dtype = x.dtype();
     }
     void backward(Backward& back, const Real& dy) const;
+    void backward_in_ops(Backward& back, const Real& dy) const;
 };
 
 /// A bit for each axis.

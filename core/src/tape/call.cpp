@@ -7,7 +7,7 @@
 
 namespace ebb::detail {
 
-Call::Call(const char* name) : name_(name), outer_(recorder.call), before_(recorder) {
+[[gnu::flatten]] Call::Call(const char* name) : name_(name), outer_(recorder.call), before_(recorder) {
     if (outer_ != nullptr) {
         tape_ = outer_->tape_;
         begin_ = tape_->mark();

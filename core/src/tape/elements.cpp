@@ -60,7 +60,7 @@ Id link_element(Id tensor, Index offset) {
         return push_record(element_record(slot, offset)) | recorder.curved;
     }
     const Operand whole{slot, false, 1};
-    Node& node = recorder.tape->add_node("index", Node::Kind::elements, {&whole, 1});
+    Node& node = with_operands(recorder.tape->add_node("index", Node::Kind::elements, 1), {&whole, 1});
     node.output = recorder.tape->add_slots(variable.size);
     variable.elements = recorder.base + node.output;
     return (variable.elements + offset) | recorder.curved;
@@ -90,7 +90,7 @@ Node* append_update(const char* name, Tensor& x, const Tensor& source, std::size
     const Operand from = operand(source);
     const Slot variable = prepare_update(x, from.slot != 0);
     if (variable == 0) return nullptr;
-    Node& node = recorder.tape->add_node(name, Node::Kind::update, {&from, 1}, kept_bytes);
+    Node& node = with_operands(recorder.tape->add_node(name, Node::Kind::update, 1, kept_bytes), {&from, 1});
     node.output = variable;
     return &node;
 }

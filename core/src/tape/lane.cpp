@@ -61,7 +61,7 @@ void close_lane(Lane& lane, Id ids) noexcept {
     if (!exhausted) push(own_spares, lane);
 }
 
-void require_not_foreign(Id id) {
+[[gnu::noinline]] void require_not_foreign(Id id) {
     id &= ~curved_bit;
     const Lane& lane = all_lanes[id >> counter_bits];
     const Id live_from = lane.live_from.load(std::memory_order_acquire);

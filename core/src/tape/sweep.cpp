@@ -12,14 +12,6 @@ namespace {
 using detail::is_reached;
 bool is_reached(const Real& adjoint) { return link_of(adjoint).id != 0 || is_reached(value(adjoint)); }
 
-/// The rule of a sum of two adjoints.
-struct ToBoth {
-    void backward(Backward& back, Tensor& dy) const {
-        back.add(0, dy);
-        back.add(1, std::move(dy));
-    }
-};
-
 /// The rule of a tensor that is made of its scalar operands.
 struct ToElements {
     void backward(Backward& back, const Tensor& dy) const {
@@ -28,17 +20,37 @@ struct ToElements {
 };
 
 /// `sum` may be either operand.
-void add_arrays(Tensor& sum, const Tensor& a, const Tensor& b) {
+[[gnu::always_inline]] inline void add_arrays(Tensor& sum, const Tensor& a, const Tensor& b) {
     map_arrays(Function::add_2, sum.dtype(), sum.size(), out<void>(sum), in<void>(a), in<void>(b));
+}
+
+[[gnu::noinline]] Tensor recorded_sum(const Tensor& a, const Tensor& b) {
+    Tensor sum = uninitialised_like(a, a.dtype());
+    add_arrays(sum, a, b);
+    record("add", sum, std::array{operand(a), operand(b)}, ToBoth{});
+    return sum;
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] void wrong_adjoint(const Tensor& given, const Variable& variable) {
+    fail("gradient: a rule gave an adjoint of {}{} for an operand of {}{}", given.dtype(), given.shape(),
+         variable.dtype, variable.shape);
 }
 
 Tensor untouched_zeros(const Shape& shape, Index size, DType dtype) { return adopt(new_zeros(shape, size, dtype)); }
 
 }  // namespace
 
-void Backward::add(std::size_t k, Tensor&& contribution) { sweep_.add_tensor(operands_[k], std::move(contribution)); }
-void Backward::add(std::size_t k, const Tensor& contribution) { sweep_.add_tensor(operands_[k], contribution); }
+[[gnu::noinline]] void Backward::add(std::size_t k, Tensor&& contribution) {
+    sweep_.add_tensor(operands_[k], std::move(contribution));
+}
+[[gnu::noinline]] void Backward::add(std::size_t k, const Tensor& contribution) {
+    sweep_.add_tensor(operands_[k], contribution);
+}
 void Backward::add(std::size_t k, const Real& contribution) { sweep_.add(operands_[k], contribution); }
+Tensor Backward::blank(std::size_t k) const {
+    const Variable& like = sweep_.tape().variable(operands_[k].slot);
+    return adopt(new_storage(like.shape, like.size, like.dtype));
+}
 Tensor& Backward::total(std::size_t k) { return sweep_.total(operands_[k].slot); }
 
 Sweep::Sweep(const Call& call)
@@ -80,8 +92,7 @@ template <class Given>
     if (!needs(target)) return;
     const Variable& variable = tape_.variable(target.scalar ? 0 : target.slot);
     if (target.scalar || contribution.size() != variable.size || contribution.dtype() != variable.dtype) {
-        fail("gradient: a rule gave an adjoint of {}{} for an operand of {}{}", contribution.dtype(),
-             contribution.shape(), variable.dtype, variable.shape);
+        wrong_adjoint(contribution, variable);
     }
     std::optional<Tensor>& total = tensor(target.slot);
     if (!total) {
@@ -98,10 +109,7 @@ template <class Given>
             }
         }
     }
-    Tensor sum = uninitialised_like(*total, variable.dtype);
-    add_arrays(sum, *total, contribution);
-    record("add", sum, std::array{operand(*total), operand(contribution)}, ToBoth{});
-    *total = std::move(sum);
+    *total = recorded_sum(*total, contribution);
 }
 
 void Sweep::add(const Operand& target, Tensor contribution) { add_tensor(target, std::move(contribution)); }
@@ -117,13 +125,15 @@ Tensor& Sweep::total(Slot variable) {
 
 Adjoints Sweep::run(bool last) && {
     for (std::size_t position = call_.end_.entry; position-- > call_.first_op_;) {
-        const Tape::Entry entry = tape_.entry(position);  // a copy: a recorded sweep appends to the same tape
-        if (entry.node != nullptr) {
-            run_node(*entry.node);
-            if (last) drop_rule(*entry.node);
+        if (Node* node = tape_.entry(position).node) {
+            run_node(*node);
+            if (last) drop_rule(*node);
         }
-        if (entry.count != 0) plain() ? run_plain_records(entry) : run_tracked_records(entry);
+        if (tape_.entry(position).count == 0) continue;
+        const Tape::Entry entry = tape_.entry(position);  // a copy: a recorded sweep appends to the same tape
+        plain() ? run_plain_records(entry) : run_tracked_records(entry);
     }
+    if (last && call_.first_op_ == 0) call_.tape_->note_swept();
     return std::move(adjoints_);
 }
 
@@ -165,10 +175,11 @@ void Sweep::run_element(const ElementRecord& record, const Real& read_adjoint) {
     write_element(adjoint, offset, (undoes_write ? Real(0) : after) + read_adjoint);
 }
 
-void Sweep::run_node(const Node& node) {
-    if (node.output == 0) return;  // its op threw before it had an output
-    if (node.kind == Node::Kind::elements) return collect_elements(node);
-    if (node.run == nullptr) return;
+[[gnu::always_inline]] inline void Sweep::run_node(const Node& node) {
+    if (node.run == nullptr) {  // it has no rule, or its op threw before it had one
+        if (node.kind == Node::Kind::elements && node.output != 0) collect_elements(node);
+        return;
+    }
     if (node.kind == Node::Kind::scalar) {
         Real dy = scalar(node.output);
         if (is_reached(dy)) run_rule(node, dy);
@@ -176,10 +187,11 @@ void Sweep::run_node(const Node& node) {
     }
     std::optional<Tensor>& dy = tensor(node.output);
     if (!dy) return;
+    if (node.kind == Node::Kind::update) return run_rule(node, *dy);
     const Shape& shape = tape_.variable(node.output).shape;
-    if (node.kind == Node::Kind::tensor && dy->shape() != shape) dy = with_shape(std::move(*dy), shape);
+    if (dy->shape() != shape) dy = with_shape(std::move(*dy), shape);
     run_rule(node, *dy);
-    if (node.kind == Node::Kind::tensor) dy.reset();
+    dy.reset();
 }
 
 template <class Adjoint>
@@ -190,7 +202,7 @@ template <class Adjoint>
     if (checks_health_) check_adjoints(node, given);
 }
 
-void Sweep::check_adjoints(const Node& node, Health given) {
+[[gnu::cold]] void Sweep::check_adjoints(const Node& node, Health given) {
     for (const Operand& target : node.operands()) {
         if (!needs(target) || (!target.scalar && !tensor(target.slot))) continue;
         const Health after = target.scalar ? health(scalar(target.slot)) : health(*tensor(target.slot));
@@ -200,7 +212,7 @@ void Sweep::check_adjoints(const Node& node, Health given) {
     }
 }
 
-void Sweep::collect_elements(const Node& node) {
+[[gnu::noinline]] void Sweep::collect_elements(const Node& node) {
     const Operand& target = node.operands()[0];
     if (!needs(target)) return;
     const Variable variable = tape_.variable(target.slot);

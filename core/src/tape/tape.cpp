@@ -40,15 +40,14 @@ std::span<std::byte> Blocks::add(std::size_t bytes) {
 }
 
 Tape::Tape() {
-    entries_.reserve(32);
-    variables_.reserve(32);
-    variables_.emplace_back(f32, 0, Shape{});  // slot 0, the constants'
+    ::new (variables_.push()) Variable{};  // slot 0, the constants'
     lane_ = &open_lane();
     base_ = lane_->next;
-    recorder = {.base = base_, .next_id = base_ + 1, .variables = variables_.data(), .tape = this};
+    recorder = {.base = base_, .next_id = base_ + 1, .variables = variables_.begin(), .tape = this};
 }
 
 Tape::~Tape() {
+    if (swept_) return;
     for (const Entry& entry : entries_) {
         if (entry.node != nullptr) drop_rule(*entry.node);
     }
@@ -57,9 +56,13 @@ Tape::~Tape() {
 void Tape::stop_recording() noexcept { close_lane(*lane_, std::max<Id>(next_slot(), variables_.size())); }
 
 void Tape::close_run(Node* node) {
-    const auto count = static_cast<Slot>(recorder.next - run_);
-    if (count != 0 || node != nullptr) entries_.emplace_back(run_, next_slot() - count, count, node);
-    run_ = recorder.next;
+    if (recorder.next != run_) [[unlikely]] {
+        const auto count = static_cast<Slot>(recorder.next - run_);
+        ::new (entries_.push()) Entry{run_, next_slot() - count, count, node};
+        run_ = recorder.next;
+    } else if (node != nullptr) {
+        ::new (entries_.push()) Entry{nullptr, 0, 0, node};
+    }
 }
 
 Mark Tape::mark() {
@@ -67,28 +70,26 @@ Mark Tape::mark() {
     return {entries_.size(), next_slot(), static_cast<Slot>(variables_.size())};
 }
 
-Node& Tape::add_node(const char* name, Node::Kind kind, std::span<const Operand> operands, std::size_t kept_bytes) {
+[[gnu::noinline]] void Tape::add_node_block(std::size_t bytes) {
+    const std::span<std::byte> block = node_blocks_.add(bytes);
+    room_ = block.data();
+    room_end_ = room_ + block.size();
+}
+
+Node& Tape::add_node(const char* name, Node::Kind kind, std::size_t operand_count, std::size_t kept_bytes) {
     const std::size_t bytes =
-        sizeof(Node) + operands.size_bytes() + ((kept_bytes + alignof(Node) - 1) & -alignof(Node));
-    if (bytes > room_.size()) [[unlikely]] {
-        room_ = node_blocks_.add(bytes);
-    }
-    void* place = std::exchange(room_, room_.subspan(bytes)).data();
-    auto* node = ::new (place) Node{.name = name, .operand_count = operands.size(), .kind = kind};
-    auto* copy = reinterpret_cast<Operand*>(node + 1);
-    // Field by field: the caller has just stored them that way, and a wider load would stall.
-    for (const Operand& given : operands) {
-        ::new (copy++) Operand{given.slot, given.scalar, given.scale};
-        if (!given.scalar) ++variables_[given.slot].readers;
-    }
+        sizeof(Node) + operand_count * sizeof(Operand) + ((kept_bytes + alignof(Node) - 1) & -alignof(Node));
+    if (bytes > static_cast<std::size_t>(room_end_ - room_)) add_node_block(bytes);
+    auto* node =
+        ::new (std::exchange(room_, room_ + bytes)) Node{.name = name, .operand_count = operand_count, .kind = kind};
     close_run(node);
     return *node;
 }
 
 Slot Tape::add_variable(const Tensor& like) {
     if (variables_.size() + 1 >= slot_limit) fail("gradient: one call can track at most {} tensors", slot_limit);
-    variables_.emplace_back(like.dtype(), like.size(), like.shape());
-    recorder.variables = variables_.data();
+    ::new (variables_.push()) Variable{.dtype = like.dtype(), .size = like.size(), .shape = like.shape()};
+    recorder.variables = variables_.begin();
     return static_cast<Slot>(variables_.size() - 1);
 }
 
@@ -117,16 +118,19 @@ Attempt<ScalarRecord*> start_record_chunk() noexcept {
 void stash_error() noexcept { stashed_error = std::current_exception(); }
 void rethrow_stashed_error() { std::rethrow_exception(std::exchange(stashed_error, nullptr)); }
 
-Node& append_node(const char* name, Tensor& output, std::span<const Operand> operands, std::size_t kept_bytes) {
-    const Slot slot = recorder.tape->add_variable(output);
-    Node& node = recorder.tape->add_node(name, Node::Kind::tensor, operands, kept_bytes);
+[[gnu::flatten, gnu::noinline]] Node& open_node(const char* name, Tensor& output, std::size_t operand_count,
+                                                std::size_t kept_bytes) {
+    Tape& tape = *recorder.tape;
+    const Slot slot = tape.add_variable(output);
+    Node& node = tape.add_node(name, Node::Kind::tensor, operand_count, kept_bytes);
     node.output = slot;
     set_id(output, recorder.base + slot);
     return node;
 }
 
-Node& append_node(const char* name, Real& output, std::span<const Operand> operands, std::size_t kept_bytes) {
-    Node& node = recorder.tape->add_node(name, Node::Kind::scalar, operands, kept_bytes);
+[[gnu::flatten, gnu::noinline]] Node& open_node(const char* name, Real& output, std::size_t operand_count,
+                                                std::size_t kept_bytes) {
+    Node& node = recorder.tape->add_node(name, Node::Kind::scalar, operand_count, kept_bytes);
     node.output = recorder.tape->add_slots(1);
     output = linked(value(output), {1, (recorder.base + node.output) | recorder.curved});
     return node;

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "ebb/core/detail/tape/call.hpp"
+#include "tape/stack.hpp"
 
 namespace ebb::detail {
 
@@ -36,7 +37,7 @@ public:
     static constexpr std::size_t largest_bytes = 256 << 10;
 
     /// A new block with at least `bytes` of room.
-    std::span<std::byte> add(std::size_t bytes);
+    [[gnu::noinline]] std::span<std::byte> add(std::size_t bytes);
 
 private:
     struct Header {
@@ -51,9 +52,6 @@ class Tape {
 public:
     /// A run of scalar records with consecutive slots, and the node that follows it, if any.
     struct Entry {
-        Entry(const ScalarRecord* run, Slot first, Slot length, Node* next)
-            : records(run), first_slot(first), count(length), node(next) {}
-
         const ScalarRecord* records;
         Slot first_slot, count;
         Node* node;
@@ -71,11 +69,15 @@ public:
     /// The current end, after closing the run of records.
     Mark mark();
 
-    Node& add_node(const char* name, Node::Kind kind, std::span<const Operand> operands, std::size_t kept_bytes = 0);
+    /// The caller writes its operands.
+    Node& add_node(const char* name, Node::Kind kind, std::size_t operand_count, std::size_t kept_bytes = 0);
     Slot add_variable(const Tensor& like);
     /// `count` scalar slots that no record fills. The run must be closed: by `mark`, or by a node.
     Slot add_slots(Index count);
     void start_record_chunk();
+
+    /// Says that a sweep has dropped every rule, so that none is left to look for at the end.
+    void note_swept() { swept_ = true; }
 
     /// The last record, if nothing has come after it.
     ScalarRecord* last_record() const { return recorder.next == run_ ? nullptr : recorder.next - 1; }
@@ -87,14 +89,17 @@ public:
 
 private:
     void close_run(Node* node);
+    void add_node_block(std::size_t bytes);
 
-    PoolVector<Entry> entries_;
-    PoolVector<Variable> variables_;
+    Stack<Entry, 32> entries_;
+    Stack<Variable, 32> variables_;
     Blocks record_blocks_, node_blocks_;
-    std::span<std::byte> room_;
+    std::byte *room_ = first_nodes_, *room_end_ = std::end(first_nodes_);
     ScalarRecord* run_ = nullptr;
     Lane* lane_ = nullptr;
     Id base_ = 0;
+    bool swept_ = false;
+    alignas(Node) std::byte first_nodes_[4096];
 };
 
 /// Frees what the node's rule saved.

@@ -1,7 +1,6 @@
 #include "ebb/core/shape.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <ostream>
 
 #include "ebb/core/dtype.hpp"
@@ -29,17 +28,15 @@ std::ostream& operator<<(std::ostream& stream, const Shape& shape) { return stre
 
 namespace detail {
 
-Index element_count(const Shape& shape) {
-    // Room is left for the element's size and the pool's rounding. Empty axes do not excuse the others, whose
-    // products the kernels take.
-    constexpr Index most = std::numeric_limits<Index>::max() / 16;
+Index count_unusual(const Shape& shape) {
+    // Empty axes do not excuse the others, whose products the kernels take.
     Index count = 1;
     bool empty = false;
     for (const Index length : shape) {
         if (length < 0) fail("shape: expected lengths of 0 or more, got {} in {}", length, shape);
         empty = empty || length == 0;
-        if (__builtin_mul_overflow(count, std::max<Index>(length, 1), &count) || count > most) {
-            fail("shape: the size of {} overflows; expected at most {} elements", shape, most);
+        if (__builtin_mul_overflow(count, std::max<Index>(length, 1), &count) || count > most_elements) {
+            fail("shape: the size of {} overflows; expected at most {} elements", shape, most_elements);
         }
     }
     return empty ? 0 : count;

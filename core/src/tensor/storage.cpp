@@ -14,6 +14,9 @@ static_assert(sizeof(Storage) <= header_bytes);
 /// Small elements follow their header in one block. Larger ones have their own, so that a power of two stays one.
 constexpr std::size_t most_inline_bytes = 4096 - header_bytes;
 
+constexpr std::array width_of{element_bytes(f32), element_bytes(f64), element_bytes(i64), element_bytes(u8),
+                              element_bytes(boolean)};
+
 std::byte* inline_elements(Storage* storage) { return reinterpret_cast<std::byte*>(storage) + header_bytes; }
 
 [[gnu::always_inline]] inline Storage* make_storage(std::size_t inline_bytes, const Shape& shape, Index size,
@@ -49,8 +52,7 @@ alignas(pool_alignment) constinit std::byte no_elements{};
 
 constinit Storage empty_storage{.read_only = true, .data = &no_elements, .shape = {0}};
 
-void destroy(Storage* storage) noexcept {
-    if (storage->has_inline_elements) return pool_free(storage, header_bytes + byte_count(*storage));
+[[gnu::noinline]] static void destroy_with_parts(Storage* storage) noexcept {
     void* data = storage->data.load(std::memory_order_relaxed);
     if (storage->owner != nullptr) {
         release(storage->owner);
@@ -61,6 +63,10 @@ void destroy(Storage* storage) noexcept {
     pool_free(storage, header_bytes);
 }
 
+[[gnu::flatten, gnu::noinline]] void destroy(Storage* storage) noexcept {
+    storage->block_bytes != 0 ? pool_free(storage, storage->block_bytes) : destroy_with_parts(storage);
+}
+
 void* compute_pending(Storage& storage) {
     storage.pending->compute(storage);
     return storage.data.load(std::memory_order_acquire);
@@ -68,13 +74,13 @@ void* compute_pending(Storage& storage) {
 
 Storage* new_header(const Shape& shape, Index size, DType dtype) { return make_storage(0, shape, size, dtype); }
 
-Storage* new_storage(const Shape& shape, Index size, DType dtype) {
-    const std::size_t bytes = static_cast<std::size_t>(size) * element_bytes(dtype);
+[[gnu::flatten, gnu::noinline]] Storage* new_storage(const Shape& shape, Index size, DType dtype) {
+    const std::size_t bytes = static_cast<std::size_t>(size) * width_of[static_cast<std::size_t>(dtype)];
     if (bytes > most_inline_bytes) [[unlikely]] {
         return with_own_block(shape, size, dtype);
     }
     Storage* storage = make_storage(bytes, shape, size, dtype);
-    storage->has_inline_elements = true;
+    storage->block_bytes = static_cast<std::uint16_t>(header_bytes + bytes);
     storage->data.store(inline_elements(storage), std::memory_order_relaxed);
     return storage;
 }

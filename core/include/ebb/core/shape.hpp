@@ -3,6 +3,7 @@
 #include <array>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <initializer_list>
 #include <iosfwd>
 #include <string>
@@ -97,8 +98,19 @@ private:
 
 namespace detail {
 
+/// Room is left for an element's size and the pool's rounding.
+inline constexpr Index most_elements = PTRDIFF_MAX / 16;
+
+[[gnu::cold]] Index count_unusual(const Shape& shape);
+
 /// The number of elements. Throws for a negative length or a count that overflows.
-Index element_count(const Shape& shape);
+inline Index element_count(const Shape& shape) {
+    Index count = 1;
+    for (const Index length : shape) {
+        if (length <= 0 || __builtin_mul_overflow(count, length, &count)) return count_unusual(shape);
+    }
+    return count <= most_elements ? count : count_unusual(shape);
+}
 Index element_count(Index planes, Index rows, Index columns);
 
 /// `axis` counted from the start. Throws, naming `op`, if `shape` has no such axis.

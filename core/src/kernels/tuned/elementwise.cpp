@@ -18,14 +18,29 @@ constexpr bool is_common(Function f) {
     return std::find(common.begin(), common.end(), f) != common.end();
 }
 
+/// A vector of elements or fewer, which keeps the code for fewer out of line.
+template <class T>
+struct RarePart {
+    Index offset, count;
+
+    [[gnu::noinline]] static Vec<T> load_few(const T* from, Index few) { return Vec<T>::load(from, few); }
+    [[gnu::noinline]] static void store_few(Vec<T> x, T* to, Index few) { x.store(to, few); }
+
+    EBB_INLINE Vec<T> load(const T* array) const {
+        return count >= Vec<T>::lanes ? Vec<T>::load(array + offset) : load_few(array + offset, count);
+    }
+    EBB_INLINE void store(T* array, Vec<T> x) const {
+        count >= Vec<T>::lanes ? x.store(array + offset) : store_few(x, array + offset, count);
+    }
+};
+
 /// The rarer functions have one body for whole vectors and the remainder, which halves their time to compile.
 template <Function f, class T>
 EBB_INLINE void over_elements(Index count, auto body) {
     if constexpr (is_common(f)) {
         simd::for_each_part<T>(0, count, body);
     } else {
-        constexpr Index lanes = Vec<T>::lanes;
-        for (Index i = 0; i < count; i += lanes) body(simd::Part<T, false>{i, std::min(lanes, count - i)});
+        for (Index i = 0; i < count; i += Vec<T>::lanes) body(RarePart<T>{i, count - i});
     }
 }
 

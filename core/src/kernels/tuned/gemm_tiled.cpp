@@ -99,7 +99,7 @@ void panel(const Product<T>& p, const Upcoming<T>& upcoming = {}) {
 /// Each row of c as a sum of rows of b, `terms` of them in a pass and then what is left in fewer. Where little is
 /// reused, as for one row or an outer product, this walks memory in order and tiles would not.
 template <Index terms = 4, class T>
-void sums_of_rows(Product<T> p) {
+[[gnu::noinline]] void sums_of_rows(Product<T> p) {
     for (; p.k >= terms; p = terms_of(p, terms, p.k - terms)) {
         for (Index row = 0; row < p.m; ++row) {
             Vec<T> factors[terms];
@@ -201,8 +201,18 @@ template <class T>
     }
 }
 
+/// c = a b for one term, a few vectors wide: each vector of b stays in a register.
 template <class T>
-void gemm_tiled(const Product<T>& p) {
+void outer_product(const Product<T>& given) {
+    const Product<T> p = given;
+    simd::for_each_part<T>(0, p.n, [&](auto part) {
+        const Vec<T> b = part.load(p.b.data);
+        for (Index row = 0; row < p.m; ++row) part.store(p.c + row * p.c_stride, p.a.data[row * p.a.row_stride] * b);
+    });
+}
+
+template <class T>
+[[gnu::noinline]] void by_shape(const Product<T>& p) {
     // The stride along an axis of length 1 means nothing.
     const bool transposed = p.b.column_stride != 1 && p.n > 1;
     const bool runs_are_contiguous = (p.a.column_stride == 1 && p.b.row_stride == 1) || p.k == 1;
@@ -215,6 +225,19 @@ void gemm_tiled(const Product<T>& p) {
     for (Index row = 0; row < p.m; row += block_rows) {
         by_panels(block_of(p, row, std::min(block_rows, p.m - row), 0, p.n), transposed);
     }
+}
+
+template <class T>
+void gemm_tiled(const Product<T>& p) {
+    if (p.n == 1 && p.m > 1 && p.c_stride == 1 && p.addend_stride <= 1) {
+        // A single column is computed as a single row, which the kernels vectorise.
+        const bool has_bias = p.addend != nullptr && p.addend_stride == 0;
+        if (has_bias) std::fill_n(p.c, p.m, *p.addend);
+        return by_shape<T>(
+            {1, p.m, p.k, p.b.transposed(), p.a.transposed(), p.c, p.m, has_bias ? p.c : p.addend, 0, p.scale});
+    }
+    const bool is_outer = p.k == 1 && p.b.column_stride == 1 && p.addend == nullptr && p.scale == 1;
+    is_outer&& p.n <= 4 * Vec<T>::lanes ? outer_product(p) : by_shape(p);
 }
 
 template <class T>

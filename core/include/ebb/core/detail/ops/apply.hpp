@@ -82,13 +82,24 @@ template <class Op, class... Inputs>
     }
 }
 
-template <class Op, class... Inputs>
-[[gnu::cold, gnu::noinline]] void show_to_observers(const Op& op, bool checked, Value y, const Inputs&... inputs) {
+template <class... Inputs>
+[[gnu::cold, gnu::noinline]] void show(const char* name, FunctionRef<void(Attributes&)> list, bool checked, Value y,
+                                       const Inputs&... inputs) {
     const auto values = each_input([](const auto& input) { return Value(input); }, inputs...);
-    if (checked) check_health(op.name, y, values);
-    show_to_tracer(op.name, y, values, [&]([[maybe_unused]] Attributes& attributes) {
-        if constexpr (requires { op.list(attributes); }) op.list(attributes);
-    });
+    if (checked) check_health(name, y, values);
+    show_to_tracer(name, y, values, list);
+}
+
+/// An op without attributes is not passed on, so that it need never be in memory.
+template <class Op, class... Inputs>
+[[gnu::always_inline]] inline void show_to_observers(const Op& op, bool checked, Value y, const Inputs&... inputs) {
+    if constexpr (requires(Attributes & attributes) { op.list(attributes); }) {
+        show(
+            op.name, [&](Attributes& attributes) { op.list(attributes); }, checked, y, inputs...);
+    } else {
+        show(
+            op.name, [](Attributes&) {}, checked, y, inputs...);
+    }
 }
 
 [[gnu::always_inline]] inline bool is_observed() {

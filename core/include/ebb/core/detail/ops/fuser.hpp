@@ -8,7 +8,7 @@ namespace ebb::detail {
 
 /// An op that is a row of the table of functions, and one that sums everything and divides.
 template <class Op>
-concept Elementwise = std::same_as<decltype(Op::function), Function>;
+concept Elementwise = std::convertible_to<decltype(Op::function), Function>;
 template <class Op>
 concept Summing = Op::sums_everything;
 

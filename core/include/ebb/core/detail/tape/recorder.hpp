@@ -20,14 +20,12 @@ inline constexpr Id curved_bit = Id{1} << 63;
 
 /// What the tape knows of a tracked tensor.
 struct Variable {
-    Variable(DType type, Index count, const Shape& lengths) : dtype(type), size(count), shape(lengths) {}
-
     Id elements = 0;       ///< The first of a block of scalar ids, one for each element, once one has been read.
     bool written = false;  ///< Changed in place, so a block would go stale: each read is recorded instead.
-    DType dtype;
+    DType dtype = f32;
     std::uint32_t readers = 0;  ///< How often it has been the operand of a node.
-    Index size;
-    Shape shape;
+    Index size = 0;
+    Shape shape = {};
 };
 
 inline constexpr Index never_deferred = PTRDIFF_MAX;
@@ -60,7 +58,7 @@ inline bool is_flat(Id id) { return id - recorder.base < slot_limit; }
 void require_not_foreign(Id id);
 
 /// The slot of a live id, or 0 for a constant or a dead one.
-inline Slot slot_of(Id id) {
+[[gnu::always_inline]] inline Slot slot_of(Id id) {
     if (id == 0) return 0;
     const Id slot = (id & ~curved_bit) - recorder.base;
     if (slot < slot_limit) return static_cast<Slot>(slot);

@@ -31,7 +31,7 @@ struct Value {
     const Real* real = nullptr;
 };
 
-inline Operand operand(const Tensor& x) { return {slot_of(id_of(x)), false, 1}; }
+[[gnu::always_inline]] inline Operand operand(const Tensor& x) { return {slot_of(id_of(x)), false, 1}; }
 inline Operand operand(const Real& x) { return {slot_of(link_of(x).id), true, link_of(x).scale}; }
 inline Operand operand(Value x) { return x.tensor != nullptr ? operand(*x.tensor) : operand(*x.real); }
 
@@ -84,6 +84,9 @@ public:
     /// rule that touches a small part of it.
     Tensor& total(std::size_t k);
 
+    /// A tensor like operand `k`, for a kernel to fill.
+    Tensor blank(std::size_t k) const;
+
     /// Whether the rule itself is being differentiated.
     static bool recording() { return recorder.tape != nullptr; }
 
@@ -95,9 +98,27 @@ private:
     Slot first_scalar_, first_variable_;
 };
 
-/// Appends a node with room for `kept_bytes`, and gives `output` its id.
-Node& append_node(const char* name, Tensor& output, std::span<const Operand> operands, std::size_t kept_bytes);
-Node& append_node(const char* name, Real& output, std::span<const Operand> operands, std::size_t kept_bytes);
+/// Appends a node with room for `operand_count` operands and `kept_bytes`, and gives `output` its id.
+Node& open_node(const char* name, Tensor& output, std::size_t operand_count, std::size_t kept_bytes);
+Node& open_node(const char* name, Real& output, std::size_t operand_count, std::size_t kept_bytes);
+
+/// This is inlined, since an op knows how many operands it has, and of which kinds.
+[[gnu::always_inline]] inline Node& with_operands(Node& node, std::span<const Operand> operands) {
+    auto* copy = reinterpret_cast<Operand*>(&node + 1);
+    Variable* const variables = recorder.variables;
+#pragma GCC unroll 3
+    for (std::size_t k = 0; k != operands.size(); ++k) {
+        ::new (copy + k) Operand{operands[k].slot, operands[k].scalar, operands[k].scale};
+        if (!operands[k].scalar) ++variables[operands[k].slot].readers;
+    }
+    return node;
+}
+
+template <class Output>
+[[gnu::always_inline]] inline Node& append_node(const char* name, Output& output, std::span<const Operand> operands,
+                                                std::size_t kept_bytes) {
+    return with_operands(open_node(name, output, operands.size(), kept_bytes), operands);
+}
 
 /// Readies `x` to be changed in place from `source`: afterwards nobody else sees its elements. Gives a node if either
 /// is tracked. Its rule gets the adjoint of `x` after the change, in some shape of the right size, and must leave in
@@ -134,6 +155,14 @@ void record(const char* name, Output& output, std::span<const Operand> operands,
 /// The rule of a step whose output is its first operand, for all that a derivative can tell.
 struct HandOn {
     void backward(Backward& back, auto& dy) const { back.add(0, std::move(dy)); }
+};
+
+/// The rule of a sum of two tensors.
+struct ToBoth {
+    void backward(Backward& back, Tensor& dy) const {
+        back.add(0, dy);
+        back.add(1, std::move(dy));
+    }
 };
 
 /// Counts the NaN check, if it is on, and the tracers of all threads: an op looks at nothing else unless there is one.

@@ -24,8 +24,8 @@ public:
 struct Storage {
     std::atomic<int> references{1};
     DType dtype = f32;
-    bool read_only = false;  ///< The elements belong to nobody, and must be copied before a write.
-    bool has_inline_elements = false;
+    bool read_only = false;         ///< The elements belong to nobody, and must be copied before a write.
+    std::uint16_t block_bytes = 0;  ///< Of the one block that holds this and the elements, if they are few.
     Index size = 0;
     std::atomic<void*> data{nullptr};  ///< Null while the elements are pending. It is set once.
     Storage* owner = nullptr;          ///< Whose elements these are, after a reshape.

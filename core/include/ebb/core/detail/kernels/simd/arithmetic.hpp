@@ -145,9 +145,19 @@ EBB_INLINE Vec<T> times_power_of_two(Vec<T> x, Vec<T> n) {
 #undef EBB_X86
 
 template <class T>
+EBB_INLINE bool any_nan(Vec<T> x) {
+#if defined(__AVX512F__)  // straight from the mask register
+    if constexpr (sizeof(T) == 4) return _mm512_cmp_ps_mask(x.v, x.v, _CMP_UNORD_Q) != 0;
+    if constexpr (sizeof(T) == 8) return _mm512_cmp_pd_mask(x.v, x.v, _CMP_UNORD_Q) != 0;
+#else
+    return any_lane(x != x);
+#endif
+}
+
+template <class T>
 EBB_INLINE Vec<T> zero_beats_nan(Vec<T> a, Vec<T> b) {
     const Vec<T> product = a * b;
-    if (any_lane(product != product)) [[unlikely]] {
+    if (any_nan(product)) [[unlikely]] {
         return where((product != product) & ((a == 0) | (b == 0)), 0, product);
     }
     return product;
