@@ -105,9 +105,9 @@ bool is_missing(std::string_view cell, bool among_numbers) {
     return is_among(marks) || (among_numbers && is_among(number_marks));
 }
 
-std::optional<Number> parse_number(std::string_view cell, char decimal) {
+std::optional<Amount> parse_number(std::string_view cell, char decimal) {
     if (decimal == '.' || cell.find('.') == std::string_view::npos) {
-        if (const auto plain = parse_plain(cell)) return Number{*plain, {}};
+        if (const auto plain = parse_plain(cell)) return Amount{*plain, {}};
     }
     int minuses = 0;
     if (cell.starts_with('(') && cell.ends_with(')')) {
@@ -128,7 +128,7 @@ std::optional<Number> parse_number(std::string_view cell, char decimal) {
     // An exponent, unlike a division, makes 0.7% the very number that 0.007 is.
     const auto size = parse_plain(without_groups(cell, decimal) + (percent ? "e-2" : ""));
     if (!size) return {};
-    return Number{minuses == 1 ? -*size : *size, unit};
+    return Amount{minuses == 1 ? -*size : *size, unit};
 }
 
 bool is_number(std::string_view cell) { return parse_number(cell, '.') || parse_number(cell, ','); }

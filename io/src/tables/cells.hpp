@@ -22,13 +22,13 @@ std::string excerpt(std::string_view text);
 /// Whether a cell is empty, or holds a mark such as NA. Among numbers a dash, a dot or "None" is such a mark too.
 bool is_missing(std::string_view cell, bool among_numbers);
 
-struct Number {
+struct Amount {
     double value;
     std::string_view unit;  ///< A currency sign, or empty.
 };
 
 /// A number as spreadsheets show them: -1.5e3, 1,234.5, 1 234, (12), $5, 5%. `decimal` is '.' or ','.
-std::optional<Number> parse_number(std::string_view cell, char decimal);
+std::optional<Amount> parse_number(std::string_view cell, char decimal);
 
 /// Whether a cell is a number with either decimal mark.
 bool is_number(std::string_view cell);

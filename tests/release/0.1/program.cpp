@@ -47,7 +47,8 @@ struct SignStep {
 
 /// Three steps, in both styles. Returns the last loss.
 double train(Net& net, Optimiser& opt) {
-    const Tensor x = cast(fmod(reshape(square(arange(24)), {6, 4}) + floor(reshape(arange(24), {6, 4}) / 7), 5), i64);
+    const Tensor x =
+        cast(fmod(reshape(square(arange(24, f32)), {6, 4}) + floor(reshape(arange(24, f32), {6, 4}) / 7), 5), i64);
     const Tensor labels = tensor({0, 1, 2, 2, 1, 0}, i64);
     const auto loss = [&](const Net& model) { return cross_entropy(model(x), labels, {.label_smoothing = 0.1}); };
     Net slopes = gradient(loss, net);
