@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "core/common.hpp"
-#include "kernels/gemm.hpp"
+#include "ebb/core/detail/kernels/gemm.hpp"
 
 namespace {
 

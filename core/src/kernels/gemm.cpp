@@ -1,6 +1,6 @@
 // Picks a product's kernel and splits it over threads.
 
-#include "kernels/gemm.hpp"
+#include "ebb/core/detail/kernels/gemm.hpp"
 
 #include <algorithm>
 
@@ -92,6 +92,9 @@ template <class T>
 
 void gemm(const Product<float>& product) { run(product); }
 void gemm(const Product<double>& product) { run(product); }
+
+void gemm_tile(const Product<float>& product) { tuned<ProductKernels<float>>().tiled(product); }
+void gemm_tile(const Product<double>& product) { tuned<ProductKernels<double>>().tiled(product); }
 
 template <class T>
 void gemm_batch(const Product<T>& first, Index count) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ebb/core/detail/kernels/dispatch.hpp"
-#include "kernels/gemm.hpp"
+#include "ebb/core/detail/kernels/gemm.hpp"
 
 namespace ebb::detail {
 

@@ -1,5 +1,5 @@
+#include "ebb/core/detail/kernels/gemm.hpp"
 #include "ebb/core/layout.hpp"
-#include "kernels/gemm.hpp"
 #include "ops/product.hpp"
 
 namespace ebb {

@@ -4,10 +4,10 @@
 #include <algorithm>
 
 #include "ebb/core/detail/base/parallel.hpp"
+#include "ebb/core/detail/kernels/gemm.hpp"
 #include "ebb/core/detail/kernels/simd.hpp"
 #include "ebb/core/detail/tensor/pool.hpp"
 #include "kernels/convolution.hpp"
-#include "kernels/gemm.hpp"
 
 namespace ebb::detail::EBB_SET {
 namespace {

@@ -15,6 +15,9 @@ struct Thresholds {
     /// ...unless a side of the product is shorter than this, or two are no longer than twice this.
     Index onednn_side = 16;
 
+    /// Attention works on this many queries by this many keys at a time.
+    Index attention_queries = 64, attention_keys = 192;
+
     /// From here on a few temporaries outgrow the second-level cache, so elementwise ops are fused...
     Index fused_elements = 1 << 16;
     /// ...and under `compile` from here, below which planning would only cost.

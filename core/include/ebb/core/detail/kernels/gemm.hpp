@@ -10,8 +10,8 @@ struct Matrix {
     const T* data;
     Index row_stride, column_stride;
 
-    Matrix transposed() const { return {data, column_stride, row_stride}; }
-    Matrix from(Index row, Index column) const {
+    [[gnu::always_inline]] Matrix transposed() const { return {data, column_stride, row_stride}; }
+    [[gnu::always_inline]] Matrix from(Index row, Index column) const {
         return {data + row * row_stride + column * column_stride, row_stride, column_stride};
     }
 };
@@ -32,6 +32,10 @@ struct Product {
 /// Picks the kernel, and the number of threads, by the shape alone: a product repeats bit for bit.
 void gemm(const Product<float>& product);
 void gemm(const Product<double>& product);
+
+/// Always on this thread and on our own kernel: for the tiles of a larger kernel, which are in the cache.
+void gemm_tile(const Product<float>& product);
+void gemm_tile(const Product<double>& product);
 
 /// `count` products like `first`, whose contiguous arrays follow one another.
 template <class T>
