@@ -26,9 +26,9 @@ struct Line {
 };
 
 /// The lines of a table, in order.
-class Lines {
+class SummaryLines {
 public:
-    explicit Lines(const Outline& outline) { add(outline, 0, "", false); }
+    explicit SummaryLines(const Outline& outline) { add(outline, 0, "", false); }
 
     std::vector<Line> all;
 
@@ -109,7 +109,7 @@ std::string activation_label(Activation activation) {
 }
 
 std::string to_table(const Outline& outline) {
-    const std::vector<Line> lines = Lines(outline).all;
+    const std::vector<Line> lines = SummaryLines(outline).all;
     std::size_t width = 0;
     for (const Line& line : lines) width = std::max(width, line.text.size());
     const std::size_t digits = with_commas(outline.parameters).size();

@@ -1,91 +1,18 @@
 // Layers, losses and a whole VAE against PyTorch, in both dtypes. fixtures/nn.py made the numbers.
 
-#include <fstream>
-#include <nlohmann/json.hpp>
-#include <set>
-
 #include "ebb/core.hpp"
 #include "ebb/nn.hpp"
 #include "support/gradient_check.hpp"
+#include "support/reference.hpp"
 
 using namespace ebb;
+using testing::Reference;
 
 namespace {
 
-/// One case of the fixture, in one dtype.
-class Reference {
-public:
-    Reference(const std::string& name, DType dtype) : name_(name), entries_(all().at(name)), dtype_(dtype) {}
-
-    bool has(const std::string& key) const { return entries_.contains(key); }
-
-    Tensor operator[](const std::string& key) {
-        used_.insert(key);
-        const nlohmann::json &entry = entries_.at(key), &values = entry.at("values");
-        return tensor(values.get<std::vector<double>>(), entry.at("shape").get<std::vector<Index>>(),
-                      values[0].is_number_integer() ? i64 : dtype_);
-    }
-
-    void expect(const std::string& key, const Tensor& got) {
-        INFO(fmt::format("{} in {}: {}", name_, dtype_, key));
-        const Tensor ours = cast(got, f64), theirs = cast((*this)[key], f64);
-        // The slope of a bias before a BatchNorm is zero, and both sides have only rounding errors there.
-        const double error = max(abs(theirs)) < 1e-13 ? value(max(abs(ours))) : testing::relative_error(ours, theirs);
-        CHECK(error < (dtype_ == f32 ? 1e-5 : 1e-10));
-    }
-
-    /// `model` with the case's state_dict, entry by entry under PyTorch's own names.
-    template <class Model>
-    Model loaded(const Model& model) {
-        Model copy = cast(model, dtype_);
-        Cells loader([&](const std::string& path, Param& cell) { cell = (*this)[path]; },
-                     [&](const std::string& path, State& cell) { cell = (*this)[path]; });
-        detail::walk(copy, loader);
-        return copy;
-    }
-
-    /// Compares the parameters of `gradient`, and the state of `model`.
-    void expect_trees(detail::TreeRef gradient, detail::TreeRef model) {
-        Cells gradients([&](const std::string& path, Param& cell) { expect("d " + path, cell); }, nullptr);
-        Cells states(nullptr, [&](const std::string& path, State& cell) { expect("next " + path, cell); });
-        gradient.walk(gradients);
-        model.walk(states);
-    }
-
-    void expect_all_used() const {
-        INFO(name_);
-        CHECK(used_.size() == entries_.size());
-    }
-
-private:
-    struct Cells final : detail::Visitor {
-        using OnParam = std::function<void(const std::string&, Param&)>;
-        using OnState = std::function<void(const std::string&, State&)>;
-        Cells(OnParam for_param, OnState for_state) : on_param(std::move(for_param)), on_state(std::move(for_state)) {}
-        void param(Param& cell) override {
-            if (on_param) on_param(path(), cell);
-        }
-        void state(State& cell) override {
-            if (on_state) on_state(path(), cell);
-        }
-        OnParam on_param;
-        OnState on_state;
-    };
-
-    static const nlohmann::json& all() {
-        static const auto cases = nlohmann::json::parse(std::ifstream(EBB_FIXTURES "/nn.json"));
-        return cases;
-    }
-
-    std::string name_;
-    const nlohmann::json& entries_;
-    DType dtype_;
-    std::set<std::string> used_;
-};
-
 void check_layer(const std::string& name, const AnyLayer& layer) {
     for (const DType dtype : {f64, f32}) {
-        Reference torch(name, dtype);
+        Reference torch("nn", name, dtype);
         const AnyLayer model = torch.loaded(layer), spare = clone(model);
         const Tensor x = torch["x"], dy = torch["d y"];
         torch.expect("y", clone(model)(x));
@@ -101,7 +28,7 @@ void check_layer(const std::string& name, const AnyLayer& layer) {
 template <class Loss>
 void check_loss(const std::string& name, Loss loss) {
     for (const DType dtype : {f64, f32}) {
-        Reference torch(name, dtype);
+        Reference torch("nn", name, dtype);
         const Tensor a = torch["a"], b = torch["b"], dy = torch["d y"];
         const auto weighed = [&](const Tensor& p, const Tensor& t) { return sum(loss(p, t, Reduction::none) * dy); };
         torch.expect("y", loss(a, b, Reduction::none));
@@ -193,7 +120,7 @@ TEST_CASE("Losses match PyTorch") {
 
 TEST_CASE("A VAE's whole gradient matches PyTorch's, in both styles") {
     const DType dtype = GENERATE(f64, f32);
-    Reference torch("vae", dtype);
+    Reference torch("nn", "vae", dtype);
     const Vae model = torch.loaded(Vae{});
     const Tensor x = torch["x"], noise = torch["noise"];
 

@@ -17,6 +17,8 @@ inline constexpr detail::Thresholds as_if_small{
 inline constexpr detail::Thresholds as_if_large{.thread_nanoseconds = 1e-3,
                                                 .onednn_work = 1,
                                                 .onednn_side = 0,
+                                                .attention_queries = 3,
+                                                .attention_keys = 2,
                                                 .fused_elements = 1,
                                                 .compiled_elements = 1,
                                                 .block_elements = 0};

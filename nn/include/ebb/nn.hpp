@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ebb/nn/attention.hpp"
 #include "ebb/nn/branches.hpp"
 #include "ebb/nn/chain.hpp"
 #include "ebb/nn/convolution.hpp"
@@ -11,5 +12,7 @@
 #include "ebb/nn/losses.hpp"
 #include "ebb/nn/metrics.hpp"
 #include "ebb/nn/normalisation.hpp"
+#include "ebb/nn/positions.hpp"
 #include "ebb/nn/predict.hpp"
 #include "ebb/nn/summary.hpp"
+#include "ebb/nn/transformer.hpp"

@@ -4,7 +4,7 @@ namespace ebb::detail::EBB_SET {
 namespace {
 
 [[gnu::always_inline]] inline std::int32_t hash(std::uint64_t key, std::uint32_t position) {
-    std::uint32_t bits = position * 0x9E3779B9U + static_cast<std::uint32_t>(key);
+    std::uint32_t bits = position * HashedMask::step + static_cast<std::uint32_t>(key);
     bits = (bits ^ bits >> 16) * 0x85EBCA6BU;
     bits ^= static_cast<std::uint32_t>(key >> 32);
     bits = (bits ^ bits >> 13) * 0xC2B2AE35U;

@@ -1,0 +1,30 @@
+#pragma once
+
+// What `attention` and the layers that are built on it share.
+
+#include "ebb/nn/attention.hpp"
+#include "ebb/nn/positions.hpp"
+#include "kernels/attention.hpp"
+
+namespace ebb::detail {
+
+/// Where attention finds its queries, keys and values. Each is read in place.
+struct AttentionLayout {
+    /// Whether the tensors and the result are [batch, length, heads * width], as a projection gives them, and not
+    /// [batch, heads, length, width]. One may then have more rows and columns than are read.
+    bool side_by_side = false;
+    std::array<std::size_t, 3> tensor{0, 1, 2};  ///< Which of the given tensors holds each...
+    std::array<Index, 3> column{};               ///< ...and from which column on.
+};
+
+/// What is wrong with `mask` for scores of these sizes; empty if nothing is.
+std::string mask_problem(const Tensor& mask, const AttentionSizes& sizes, DType dtype);
+
+/// The caller has checked the tensors and the options.
+Tensor attend(const AttentionSizes& sizes, const AttentionLayout& layout, const std::array<Tensor, 3>& tensors,
+              const AttentionOptions& options);
+
+/// `rotary` on the first `heads` runs of `width` columns of `x` [..., length, columns]. The others stay.
+Tensor rotate_heads(const Tensor& x, Index heads, Index width, const RotaryOptions& options);
+
+}  // namespace ebb::detail

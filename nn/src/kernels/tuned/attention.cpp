@@ -1,0 +1,277 @@
+// Attention a tile of scores at a time. The softmax keeps a running maximum and total, and the backward pass computes
+// each tile again. A tile has a row for each key, so each query's statistics have a lane to themselves, and keys and
+// values are read where they lie.
+
+#include "kernels/attention.hpp"
+
+#include <algorithm>
+
+#include "ebb/core/detail/kernels/gemm.hpp"
+#include "ebb/core/detail/kernels/simd_math.hpp"
+#include "ebb/core/detail/tensor/pool.hpp"
+
+namespace ebb::detail::EBB_SET {
+namespace {
+
+using simd::Vec;
+
+/// exp(x) for x <= 0. What would be subnormal is 0: it is nothing beside the largest weight, and slow to multiply.
+template <class T>
+EBB_INLINE Vec<T> weight_of(Vec<T> x) {
+    constexpr T least = simd::by_type<T>(-87, -708);
+    return where(x < least, 0, simd::Exponential<T>(at_least(x, least)).times(1));
+}
+
+template <class T>
+EBB_INLINE T with_mask(T score, std::uint8_t allowed) {
+    return allowed != 0 ? score : -simd::infinity<T>;
+}
+template <class T>
+EBB_INLINE T with_mask(T score, T bias) {
+    return bias == -simd::infinity<T> ? bias : score + bias;
+}
+
+/// Some queries of one head, against some keys.
+template <class T>
+class ScoreTile {
+public:
+    ScoreTile(const AttentionProblem<T>& problem, Index of_sample, Index of_head, Index query_tile)
+        : p(problem),
+          sample(of_sample),
+          head(of_head),
+          query(query_tile * p.tile_queries),
+          queries(std::min(p.tile_queries, p.queries - query)) {}
+
+    /// Moves on to the next keys of which some query sees one. Says whether there are any.
+    bool next() {
+        const Index end = p.causal ? last_key_of(query + queries - 1) + 1 : p.keys;
+        do {
+            key += keys;
+            keys = std::min(p.tile_keys, end - key);
+        } while (keys > 0 && (is_hidden_by(p.allowed) || is_hidden_by(p.bias)));
+        return keys > 0;
+    }
+
+    void score(T* scores) const {
+        products(p.k, p.q, p.width, p.scale, scores);
+        apply(p.allowed, scores);
+        apply(p.bias, scores);
+        for (Index row = keys - 1; p.causal && row >= 0 && key + row > last_key_of(query); --row) {
+            simd::for_each_part<T>(0, key + row - last_key_of(query),
+                                   [&](auto part) { part.store(scores + row * queries, -simd::infinity<T>); });
+        }
+    }
+
+    void drop(T* tile) const {
+        for (Index row = 0; row < keys && p.dropout.rate != 0; ++row, tile += queries) {
+            p.drop(p.dropout.from(((sample * p.heads + head) * p.keys + key + row) * p.queries + query), tile, tile, 0,
+                   queries);
+        }
+    }
+
+    /// Fills `tile` with the product of each key's row and each query's.
+    void products(HeadMatrices<const T> by_key, HeadMatrices<const T> by_query, Index width, T scale, T* tile) const {
+        gemm_tile(Product<T>{keys,
+                             queries,
+                             width,
+                             {of_keys(by_key), by_key.row_stride, 1},
+                             {of_queries(by_query), 1, by_query.row_stride},
+                             tile,
+                             queries,
+                             nullptr,
+                             0,
+                             scale});
+    }
+
+    /// Adds to each query's row of `to` the keys' rows of `from`, weighted by `tile`.
+    void add_to_queries(HeadMatrices<T> to, const T* tile, HeadMatrices<const T> from, Index width, T scale) const {
+        if (to.data == nullptr) return;
+        gemm_tile(Product<T>{queries,
+                             width,
+                             keys,
+                             {tile, 1, queries},
+                             {of_keys(from), from.row_stride, 1},
+                             of_queries(to),
+                             to.row_stride,
+                             of_queries(to),
+                             to.row_stride,
+                             scale});
+    }
+
+    /// The same the other way.
+    void add_to_keys(HeadMatrices<T> to, const T* tile, HeadMatrices<const T> from, Index width, T scale) const {
+        if (to.data == nullptr) return;
+        gemm_tile(Product<T>{keys,
+                             width,
+                             queries,
+                             {tile, queries, 1},
+                             {of_queries(from), from.row_stride, 1},
+                             of_keys(to),
+                             to.row_stride,
+                             of_keys(to),
+                             to.row_stride,
+                             scale});
+    }
+
+    void add_to_mask(HeadMatrices<T> mask, const T* tile) const {
+        for (Index row = 0; row < keys && mask.data != nullptr; ++row, tile += queries) {
+            T* to = mask_row(mask, row);
+            simd::for_each_part<T>(0, queries, [&](auto part) {
+                if (p.mask_has_columns) return part.store(to, part.load(to) + part.load(tile));
+                *to += sum_lanes(part.load(tile));
+            });
+        }
+    }
+
+    /// Calls `body(part, offset of the row)` over the tile. `part` also picks the queries' statistics.
+    EBB_INLINE void each(auto body) const {
+        const Index columns = queries, size = keys * queries;
+        for (Index row = 0; row < size; row += columns) {
+            simd::for_each_part<T>(
+                0, columns, [=](auto part) __attribute__((always_inline)) { body(part, row); });
+        }
+    }
+
+    auto* of_queries(auto matrices) const { return matrices.at(sample, head, query); }
+    auto* shifts_in(auto* statistics) const { return statistics + (sample * p.heads + head) * 2 * p.queries + query; }
+    Index query_count() const { return queries; }
+
+private:
+    Index last_key_of(Index one_query) const { return one_query + p.keys - p.queries; }
+    auto* of_keys(auto matrices) const { return matrices.at(sample, head / (p.heads / p.key_heads), key); }
+    auto* mask_row(auto mask, Index row) const {
+        return mask.at(sample, head, key + row) + (p.mask_has_columns ? query : 0);
+    }
+
+    bool is_hidden_by(auto mask) const {
+        if (mask.data == nullptr) return false;
+        const Index columns = p.mask_has_columns ? queries : 1;
+        int seen = 0;
+        for (Index row = 0; row < keys && seen == 0; ++row) {
+            const auto* entries = mask_row(mask, row);
+#pragma omp simd reduction(| : seen)
+            for (Index i = 0; i < columns; ++i) seen |= with_mask(T{0}, entries[i]) != -simd::infinity<T>;
+        }
+        return seen == 0;
+    }
+
+    void apply(auto mask, T* scores) const {
+        const Index columns = queries;
+        for (Index row = 0; row < keys && mask.data != nullptr; ++row, scores += columns) {
+            const auto *entries = mask_row(mask, row), only = *entries;
+            if (p.mask_has_columns) {
+#pragma omp simd
+                for (Index i = 0; i < columns; ++i) scores[i] = with_mask(scores[i], entries[i]);
+            } else {
+#pragma omp simd
+                for (Index i = 0; i < columns; ++i) scores[i] = with_mask(scores[i], only);
+            }
+        }
+    }
+
+    const AttentionProblem<T>& p;
+    Index sample, head, query, queries, key = 0, keys = 0;
+};
+
+template <class T>
+void attend_forward(const AttentionProblem<T>& p, HeadMatrices<T> y, T* statistics, Index begin, Index end) {
+    const Scratch<T> tile_space(p.tile_keys * p.tile_queries), shift_space(p.tile_queries), total_space(p.tile_queries),
+        largest_space(p.tile_queries), factor_space(p.tile_queries);
+    T *scores = tile_space.data(), *shifts = shift_space.data(), *totals = total_space.data(),
+      *largest = largest_space.data(), *factors = factor_space.data();
+    const Index tiles = p.query_tiles();
+    for (Index task = begin; task < end; ++task) {
+        // Early and late tiles alternate, so that a causal mask leaves every thread as much to do.
+        const Index turn = task % tiles, matrix = task / tiles;
+        ScoreTile<T> tile(p, matrix / p.heads, matrix % p.heads, turn % 2 == 0 ? turn / 2 : tiles - 1 - turn / 2);
+        const auto each_query = [&](auto body) { simd::for_each_part<T>(0, tile.query_count(), body); };
+        const auto each_result = [&, width = p.value_width](auto change) {
+            T* row = tile.of_queries(y);
+            for (Index i = 0; i < tile.query_count(); ++i, row += y.row_stride) {
+                simd::for_each_part<T>(0, width, [=](auto part) { part.store(row, change(part.load(row), i)); });
+            }
+        };
+        const auto rescale_results = [&] { each_result([=](Vec<T> sum, Index i) { return sum * factors[i]; }); };
+
+        each_result([](Vec<T>, Index) { return Vec<T>(0); });
+        each_query([=](auto part) {
+            part.store(largest, -simd::infinity<T>);
+            part.store(shifts, 0);
+            part.store(totals, 0);
+        });
+        for (bool first = true; tile.next(); first = false) {
+            tile.score(scores);
+            each_query([=](auto part) { part.store(factors, part.load(largest)); });
+            tile.each([=](auto part, Index row) {
+                const Vec<T> score = part.load(scores + row), before = part.load(largest);
+                part.store(largest, where(score > before, score, before));
+            });
+            each_query([=](auto part) {
+                const Vec<T> shift = where(part.load(largest) > -simd::infinity<T>, part.load(largest), 0);
+                const Vec<T> fade = weight_of(part.load(factors) - shift);
+                part.store(shifts, shift);
+                part.store(factors, fade);
+                part.store(totals, part.load(totals) * fade);
+            });
+            tile.each([=](auto part, Index row) {
+                const Vec<T> weight = weight_of(part.load(scores + row) - part.load(shifts));
+                part.store(scores + row, weight);
+                part.store(totals, part.load(totals) + weight);
+            });
+            tile.drop(scores);
+            if (!first) rescale_results();
+            tile.add_to_queries(y, scores, p.v, p.value_width, 1);
+        }
+        each_query([&](auto part) {
+            const Vec<T> share = where(part.load(totals) == 0, 0, 1 / part.load(totals));
+            part.store(factors, share);
+            part.store(tile.shifts_in(statistics), part.load(shifts));
+            part.store(tile.shifts_in(statistics) + p.queries, share);
+        });
+        rescale_results();
+    }
+}
+
+template <class T>
+void attend_backward(const AttentionProblem<T>& p, HeadMatrices<const T> y, const T* statistics,
+                     HeadMatrices<const T> dy, const AttentionAdjoints<T>& d, Index begin, Index end) {
+    const Scratch<T> weight_space(p.tile_keys * p.tile_queries), slope_space(p.tile_keys * p.tile_queries),
+        mean_space(p.tile_queries);
+    T *weights = weight_space.data(), *slopes = slope_space.data(), *means = mean_space.data();
+    const Index tiles = p.query_tiles(), each_task = p.heads / p.key_heads * tiles;
+    for (Index step = begin * each_task; step < end * each_task; ++step) {
+        ScoreTile<T> tile(p, step / tiles / p.heads, step / tiles % p.heads, step % tiles);
+        // The weighted mean of a query's adjoints of weights, which the softmax's rule subtracts, is y . dy.
+        for (Index i = 0; i < tile.query_count(); ++i) {
+            const T *result = tile.of_queries(y) + i * y.row_stride, *adjoint = tile.of_queries(dy) + i * dy.row_stride;
+            Vec<T> sum = 0;
+            simd::for_each_part<T>(0, p.value_width, [&](auto part) { sum += part.load(result) * part.load(adjoint); });
+            means[i] = sum_lanes(sum);
+        }
+        const T *shifts = tile.shifts_in(statistics), *shares = shifts + p.queries;
+        while (tile.next()) {
+            tile.score(weights);
+            tile.products(p.v, dy, p.value_width, 1, slopes);
+            tile.drop(slopes);
+            tile.each([=](auto part, Index row) {
+                const Vec<T> weight = weight_of(part.load(weights + row) - part.load(shifts)) * part.load(shares);
+                part.store(weights + row, weight);
+                part.store(slopes + row, weight * (part.load(slopes + row) - part.load(means)));
+            });
+            tile.drop(weights);
+            tile.add_to_keys(d.v, weights, dy, p.value_width, 1);
+            tile.add_to_keys(d.k, slopes, p.q, p.width, p.scale);
+            tile.add_to_queries(d.q, slopes, p.k, p.width, p.scale);
+            tile.add_to_mask(d.bias, slopes);
+        }
+    }
+}
+
+template <class T>
+constexpr AttentionKernels<T> attention_kernels{attend_forward, attend_backward};
+
+}  // namespace
+}  // namespace ebb::detail::EBB_SET
+
+EBB_PROVIDE(attention_kernels<float>)
+EBB_PROVIDE(attention_kernels<double>)
