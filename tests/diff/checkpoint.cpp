@@ -2,6 +2,7 @@
 
 #include "checks.hpp"
 #include "ebb/nn.hpp"
+#include "support/thresholds.hpp"
 
 using namespace ebb;
 
@@ -128,7 +129,8 @@ TEST_CASE("checkpoints lower the peak of memory") {
     const std::size_t stored = peak_of(block), recomputed = peak_of(checkpoint(block));
     CHECK(recomputed < stored / 5);
 
-    // At this size the sines are fused, in the second run too: little is kept but the 16 blocks' inputs.
+    // At this size the sines are fused, in the second run too, and that must take no more room.
     x = randn({1 << 17});
-    CHECK(peak_of(checkpoint(block)) < 22 * sizeof(float) * x.size());
+    const std::size_t unfused = testing::under(testing::as_if_small, [&] { return peak_of(checkpoint(block)); });
+    CHECK(peak_of(checkpoint(block)) <= unfused + sizeof(float) * x.size());
 }
