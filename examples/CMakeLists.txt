@@ -21,11 +21,13 @@ ebb_add_support(ebb_example_support ebb_without_prob scope)
 target_link_libraries(ebb_example_support ${scope} CLI11::CLI11)
 
 # The sample digits: in the source tree, and as seen from the folder of an installed program.
+# The manual is the sample text.
 file(RELATIVE_PATH installed_sample
   ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_DATADIR}/ebb/mnist-sample)
 target_compile_definitions(ebb_example_support ${scope}
   EBB_SAMPLE_DATA="${PROJECT_SOURCE_DIR}/data/mnist-sample"
-  EBB_INSTALLED_SAMPLE_DATA="${installed_sample}")
+  EBB_INSTALLED_SAMPLE_DATA="${installed_sample}"
+  EBB_MANUAL="${PROJECT_SOURCE_DIR}/docs")
 if(scope STREQUAL "PUBLIC")
   ebb_optimise(ebb_example_support 1)
 endif()
@@ -40,7 +42,7 @@ foreach(source IN LISTS programs)
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE ebb_example_support)
-  if(NOT name MATCHES "^(first|mlp|vae)$")
+  if(NOT name MATCHES "^(first|gpt|mlp|vae)$")
     target_link_libraries(${name} PRIVATE ebb::ebb)
   endif()
   ebb_optimise(${name} 2)

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <ebb/ebb.hpp>
 
+#include "support/digits.hpp"
 #include "support/plot.hpp"
 #include "support/ranks.hpp"
-#include "support/training.hpp"
 
 using namespace ebb;
 using namespace examples;
@@ -82,7 +82,7 @@ void train(World& world, int argc, char** argv) {
     TrainingOptions options{.epochs = 5, .batch = 128, .out = "out/mlp"};
     std::string architecture = "mlp", style = "explicit";
     Flags flags("Trains a classifier of handwritten digits.");
-    options.add_to(flags);
+    options.add_to(flags, digits_help);
     flags.add("--model", architecture, "The network; lenet starts from --batch 64 and --lr 0.002, and lowers its rate",
               {"mlp", "lenet"});
     flags.add("--style", style, "How gradients are taken; the result is the same", {"explicit", "implicit"});
@@ -90,7 +90,7 @@ void train(World& world, int argc, char** argv) {
     if (architecture == "lenet" && !flags.given("--batch")) options.batch = 64;
     if (architecture == "lenet" && !flags.given("--lr")) options.lr = 2e-3;
 
-    Training training(world, flags, options);
+    DigitTraining training(world, flags, options);
     training.pin("--model", architecture);
     Chain model = architecture == "lenet" ? lenet() : perceptron();
     Adam opt{options.lr};
@@ -100,7 +100,7 @@ void train(World& world, int argc, char** argv) {
     const auto step = style == "explicit" ? explicit_step : implicit_step;
     auto loader = batches(training.data().train, options.batch, {.seed = options.seed});
     loader.seek(opt.steps());
-    while (training.next_epoch()) {
+    while (training.next_period()) {
         for (const LabelledImages& batch : loader) {
             const double loss = step(world, model, opt, batch);
             if (architecture == "lenet") opt.set_lr(0.9993 * opt.lr());  // halves every 1,000 steps

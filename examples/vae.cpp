@@ -5,7 +5,6 @@
 #include "support/digits.hpp"
 #include "support/plot.hpp"
 #include "support/ranks.hpp"
-#include "support/training.hpp"
 
 using namespace ebb;
 using namespace examples;
@@ -83,7 +82,7 @@ void train(World& world, int argc, char** argv) {
     Flags flags(
         "Trains a variational autoencoder on handwritten digits, and draws what it learned. "
         "On fewer than 10,000 images the default is 40 epochs.");
-    options.add_to(flags);
+    options.add_to(flags, digits_help);
     flags.add("--latent", latent, "The length of a code", {.min = 1, .max = 4096});
     flags.add("--anneal", anneal, "Epochs over which the weight of the KL term rises from 0 to 1", {.min = 0});
     flags.add("--sample", sample_from, "Do not train: draw samples from the checkpoint in --out, or from this one");
@@ -95,7 +94,7 @@ void train(World& world, int argc, char** argv) {
             world, [&] { sample_only(options.checkpoint(*sample_from), options.out / "samples.png", options.seed); });
     }
 
-    Training training(world, flags, options);
+    DigitTraining training(world, flags, options);
     training.pin("--latent", latent);
     training.pin("--anneal", anneal);
     // Ten passes through a small sample are too few steps to draw well.
@@ -106,13 +105,13 @@ void train(World& world, int argc, char** argv) {
     fmt::print("{}\n", summary(vae));
 
     const auto loss_of = [&](const Vae& model, const Tensor& images) {
-        const double kl_weight = training.elapsed_epochs() < anneal ? training.elapsed_epochs() / anneal : 1;
+        const double kl_weight = training.elapsed() < anneal ? training.elapsed() / anneal : 1;
         const auto [reconstruction, kl] = negative_elbo(model, images);
         return reconstruction + kl_weight * kl;
     };
     auto loader = batches(training.data().train.images, options.batch, {.seed = options.seed});
     loader.seek(opt.steps());
-    while (training.next_epoch()) {
+    while (training.next_period()) {
         for (const Tensor& images : loader) {
             // This is `value_and_gradient`, with the batch shared among any MPI ranks. The gradient is another Vae.
             const auto [loss, g] = world.value_and_gradient(loss_of, vae, images);

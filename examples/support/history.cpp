@@ -15,8 +15,8 @@ void History::add_step(double loss, Index samples) {
     samples_ += samples;
 }
 
-void History::add_epoch(const Metrics& metrics) {
-    Metrics row{{"epoch", static_cast<double>(epochs() + 1)}, {"train_loss", train_loss()}};
+void History::add_row(const Metric& position, const Metrics& metrics) {
+    Metrics row{position, {"train_loss", train_loss()}};
     row.insert(row.end(), metrics.begin(), metrics.end());
     row.push_back({"seconds", seconds_});
     names_.resize(row.size());
@@ -50,20 +50,22 @@ void History::write_csv(const std::filesystem::path& path) const {
     ebb::write_csv(path, table);
 }
 
-Plot History::loss_curves(const std::string& title, std::string_view test_name) const {
+Plot History::loss_curves(const std::string& title, std::string_view test_name, std::string_view sample) const {
     constexpr Index most_points = 120;
     const Index steps = std::ssize(step_losses_), window = (steps + most_points - 1) / most_points;
+    const auto &position = columns_.front(), &test = (*this)[test_name];
     Values when, loss;
     for (Index first = 0; first < steps; first += window) {
         const Index last = std::min(first + window, steps);
         const double total = std::accumulate(step_losses_.begin() + first, step_losses_.begin() + last, 0.0);
-        when.push_back(static_cast<double>((first + last) * epochs()) / static_cast<double>(2 * steps));
+        when.push_back(static_cast<double>(first + last) * position.back() / static_cast<double>(2 * steps));
         loss.push_back(total / static_cast<double>(last - first));
     }
-    const auto &epoch = (*this)["epoch"], &test = (*this)[test_name];
-    Plot plot{{.title = title, .x_label = "epoch", .y_label = "nats per image", .log_y = true}};
+    Plot plot{
+        {.title = title, .x_label = names_.front(), .y_label = fmt::format("nats per {}", sample), .log_y = true}};
     plot.line(when, loss, {.label = "train", .colour = blue});
-    return plot.line(epoch, test, {.label = "test", .colour = orange}).points(epoch, test, {.colour = orange});
+    const std::string held_out(test_name.substr(0, test_name.find('_')));
+    return plot.line(position, test, {.label = held_out, .colour = orange}).points(position, test, {.colour = orange});
 }
 
 void History::ebb_archive(ebb::Archive& archive) {

@@ -1,12 +1,11 @@
 #pragma once
 
-// What `mlp` and `vae` share around their loops: flags, data, progress, metrics, checkpoints and Ctrl-C.
+// What `mlp`, `vae` and `gpt` share around their loops: flags, progress, metrics, checkpoints and Ctrl-C.
 
 #include <functional>
 #include <optional>
 
 #include "ebb/io/checkpoint.hpp"
-#include "ebb/io/mnist.hpp"
 #include "ebb/io/progress.hpp"
 #include "ebb/optim/optimiser.hpp"
 #include "ebb/optim/world.hpp"
@@ -14,6 +13,11 @@
 #include "support/history.hpp"
 
 namespace examples {
+
+/// What `--help` says of `--data`, and what it calls the rows of a batch.
+struct DataHelp {
+    const char *source, *rows;
+};
 
 struct TrainingOptions {
     std::filesystem::path data{};
@@ -25,17 +29,24 @@ struct TrainingOptions {
     std::optional<std::filesystem::path> resume{};
 
     /// Declares the flags that set these.
-    void add_to(Flags& flags);
+    void add_to(Flags& flags, const DataHelp& help);
     /// The file that a flag such as `--resume` names; without a name, the checkpoint in `out`.
     std::filesystem::path checkpoint(const std::filesystem::path& named = {}) const;
     /// Sets the threads and the seed, and checks that `out` can be written.
     void apply(ebb::World& world) const;
 };
 
+/// How long a run is. It goes in periods, each of which ends with a row of metrics and a checkpoint.
+struct Course {
+    std::string unit;  ///< What the user counts in, such as "epoch"...
+    ebb::Index unit_steps = 1;
+    ebb::Index length = 0, period = 1;  ///< ...as these do.
+    ebb::Tensor data{};                 ///< i64 numbers that tell this data set from another, wherever it is kept.
+};
+
 class Training {
 public:
-    /// Applies the options and loads the data. With `--resume`, options not on the command line come from the
-    /// checkpoint.
+    /// Applies the options. With `--resume`, those not on the command line come from the checkpoint.
     Training(ebb::World& world, const Flags& flags, TrainingOptions& options);
 
     /// Makes a flag part of the run: a resumed run gets its `value` back, and refuses another.
@@ -48,24 +59,36 @@ public:
             fmt::format("--resume: the run was started with {} {}, and cannot go on with {}", flag, value, asked));
     }
 
-    const ebb::Mnist& data() const { return data_; }
+    /// Like `pin`, but the command line wins.
+    template <class T>
+    void carry(const std::string& flag, T& value) {
+        const T asked = value;
+        remember(flag, value);
+        if (flags_.given(flag)) value = asked;
+    }
+
     const History& history() const { return history_; }
 
     /// Says what to save. With `--resume`, it loads them.
-    template <class Model>
-    void start(Model& model, ebb::Optimiser& opt) {
-        start_with(ebb::Checkpoint{model}, opt);
-    }
+    void start(ebb::Checkpoint model, ebb::Optimiser& opt, const Course& course);
 
-    /// Whether an epoch is still to be trained.
-    bool next_epoch();
+    /// Whether a period is still to be trained, and whether this one has a step left.
+    bool next_period();
+    bool next_step() const { return steps() < period_end_; }
+
     /// Throws if the loss is not finite. After Ctrl-C it saves, and ends the program.
-    void end_step(double loss);
-    /// Averages `measure(images, labels)` over the test set, prints the epoch's line, and saves.
-    void end_epoch(const std::function<Metrics(const ebb::Tensor&, const ebb::Tensor&)>& measure);
+    void end_step(double loss, ebb::Index samples);
 
-    /// The epochs trained, with the part of this one.
-    double elapsed_epochs() const { return static_cast<double>(opt_->steps()) / static_cast<double>(epoch_steps_); }
+    /// Stops the clock, takes the period's metrics, prints its line, and saves.
+    void end_period(const std::function<Metrics()>& measure);
+
+    /// The units trained, with the part of this one.
+    double elapsed() const { return static_cast<double>(steps()) / static_cast<double>(course_.unit_steps); }
+
+protected:
+    ebb::World& world() const { return world_; }
+    const TrainingOptions& options() const { return options_; }
+    ebb::Index steps() const { return opt_->steps(); }
 
 private:
     template <class T>
@@ -75,10 +98,8 @@ private:
         settings_.emplace_back([name, &value](ebb::Checkpoint& checkpoint) { checkpoint.add(name, value); });
     }
 
-    /// Like `pin`, but the command line wins.
-    template <class T>
-    void carry(const std::string& flag, T& value);
-    void start_with(ebb::Checkpoint model, ebb::Optimiser& opt);
+    /// As in "epoch 2/5": where this period ends.
+    std::string position() const;
     void require_finite(const Metric& metric) const;
     void stop_clock();
     void save();
@@ -88,9 +109,9 @@ private:
     const Flags& flags_;
     TrainingOptions& options_;
     std::vector<std::function<void(ebb::Checkpoint&)>> settings_;
-    std::string data_folder_;
-    ebb::Mnist data_;
-    ebb::Index epoch_steps_ = 0;
+    std::string data_path_;
+    Course course_;
+    ebb::Index period_end_ = 0;
     ebb::Optimiser* opt_ = nullptr;
     ebb::Checkpoint model_, run_;
     History history_;

@@ -1,8 +1,5 @@
-#include <ebb/io.hpp>
-
-#include "program.hpp"
-#include "support/catch.hpp"
 #include "support/idx_bytes.hpp"
+#include "training.hpp"
 
 using namespace ebb;
 namespace fs = std::filesystem;
@@ -20,43 +17,6 @@ void write_few_digits(const TemporaryFolder& folder, const fs::path& inner = "fe
     };
     write("train", sample.train, 150);
     write("t10k", sample.test, 30);
-}
-
-Outcome succeed(const TemporaryFolder& folder, const std::string& name, const Arguments& arguments = {}) {
-    Outcome outcome = run(folder, name, arguments);
-    INFO(outcome.out << outcome.err);
-    REQUIRE(outcome.status == 0);
-    return outcome;
-}
-
-void check_refusal(const Outcome& outcome, const std::string& problem) {
-    CHECK(outcome.status == 1);
-    CHECK_THAT(outcome.err, StartsWith("error: ") && ContainsSubstring(problem));
-    CHECK(outcome.err.find('\n') + 1 == outcome.err.size());
-    CHECK_THAT(outcome.out, !ContainsSubstring("epoch 1/"));
-}
-
-double number_after(const std::string& text, const std::string& lead) {
-    REQUIRE_THAT(text, ContainsSubstring(lead));
-    return std::stod(text.substr(text.rfind(lead) + lead.size()));
-}
-
-bool same_file(const TemporaryFolder& folder, const fs::path& one, const fs::path& other, const fs::path& name) {
-    return file_bytes(folder / one / name) == file_bytes(folder / other / name);
-}
-
-/// The metrics without their last column, the seconds.
-std::string timeless_metrics(const fs::path& out) {
-    std::ifstream file(out / "metrics.csv");
-    std::string text;
-    for (std::string line; std::getline(file, line);) text += line.substr(0, line.rfind(',')) + '\n';
-    return text;
-}
-
-void check_picture(const fs::path& path) {
-    const Tensor image = read_png(path);
-    CHECK(image.shape(0) > 100);
-    CHECK(value(mean(image < 128)) > 0.002);
 }
 
 }  // namespace

@@ -39,4 +39,13 @@ echo damaged >"$cache/$last"
 ./run data
 diff -r mirror "$cache"
 
+# The text comes only from a mirror of its own, and is checked too.
+[[ ! -e $XDG_CACHE_HOME/ebb/shakespeare ]] || die "the text was fetched without a mirror"
+echo "To be" >mirror/input.txt
+export EBB_SHAKESPEARE_MIRROR=$EBB_MNIST_MIRROR
+fails_with "could not get input.txt" ./run data
+(cd mirror && sha256sum input.txt) >data/shakespeare.sha256
+./run data
+diff mirror/input.txt "$XDG_CACHE_HOME/ebb/shakespeare"
+
 XDG_CACHE_HOME=$scratch/run fails_with "cannot create" ./run data

@@ -21,7 +21,7 @@ fails_with "install takes one argument" ./run install
 fails_with "cannot create" ./run install run/prefix
 fails_with "takes asan or tsan" ./run sanitize msan
 fails_with "positive whole number" ./run fuzz soon
-fails_with "only mlp and vae" ./run ode --ranks 2
+fails_with "only gpt, mlp and vae" ./run ode --ranks 2
 for ranks in 0 -1 two 1.5 ""; do
     fails_with "positive whole number" ./run mlp --ranks "$ranks"
     fails_with "positive whole number" ./run mlp "--ranks=$ranks"

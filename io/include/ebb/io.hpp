@@ -13,3 +13,4 @@
 #include "ebb/io/preprocess.hpp"
 #include "ebb/io/progress.hpp"
 #include "ebb/io/table.hpp"
+#include "ebb/io/text.hpp"

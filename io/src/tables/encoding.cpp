@@ -5,6 +5,7 @@
 #include <array>
 
 #include "ebb/core/log.hpp"
+#include "ebb/io/text.hpp"
 #include "tables/reading.hpp"
 
 namespace ebb::detail {
@@ -26,7 +27,8 @@ void refuse_other_formats(std::string_view bytes, const FileName& file) {
                                                                       {"\x1F\x8B", "gzip data"},
                                                                       {"\x93NUMPY", "a NumPy array"}}};
     for (const auto& [signature, name] : formats) {
-        if (bytes.starts_with(signature)) file.fail("expected text, got {}; unpack it, or save it as CSV", name);
+        if (bytes.starts_with(signature))
+            file.fail("expected text, got {}; unpack it, or save it as CSV or plain text", name);
     }
 }
 
@@ -83,3 +85,8 @@ std::string decode_text(const std::string& bytes, const std::string& named, cons
 }
 
 }  // namespace ebb::detail
+
+std::string ebb::read_text(const std::filesystem::path& path, const TextOptions& options) {
+    const detail::FileName file{"read_text", path};
+    return detail::decode_text(detail::read_file(file.op, path, options.max_bytes), options.encoding, file);
+}

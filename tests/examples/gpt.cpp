@@ -1,0 +1,53 @@
+#include "training.hpp"
+
+namespace {
+
+std::string repeated(const std::string& line) {
+    std::string text;
+    while (text.size() < 3000) text += line;
+    return text;
+}
+
+}  // namespace
+
+TEST_CASE("gpt learns a text, and goes on with it past its context") {
+    const TemporaryFolder folder;
+    const std::string line = "Łódź is a city\n";
+    folder.write("text", "\uFEFF" + repeated("Łódź is a city\r\n"));
+    const Outcome outcome = succeed(folder, "gpt",
+                                    {"--data", "text", "--steps", "80", "--batch", "4", "--lr", "0.003", "--prompt",
+                                     "Łó", "--length", "90", "--temperature", "0.1"});
+    CHECK(number_after(outcome.last_line(), "validation loss ") < 0.1);
+    CHECK_THAT(outcome.out, ContainsSubstring(repeated(line).substr(0, 6 * line.size())));
+    check_picture(folder / "out/gpt/loss.png");
+
+    const Outcome again =
+        succeed(folder, "gpt", {"--resume", "--prompt", "a c", "--length", "3", "--temperature", "0.1"});
+    CHECK_THAT(again.out, ContainsSubstring("\na city\n"));
+    CHECK(again.last_line() == outcome.last_line());
+}
+
+TEST_CASE("gpt goes on after Ctrl-C as if it had not stopped") {
+    const TemporaryFolder folder;
+    folder.write("text", repeated("one two three "));
+    const Arguments settings{"--data", "text", "--steps", "60", "--batch", "1", "--lr", "0.002", "--length", "0"};
+    Program program(folder, "gpt", settings + Arguments{"--out", "broken"});
+    REQUIRE(program.wait_for("TransformerBlock"));
+    CHECK(program.stop(SIGINT).status == 128 + SIGINT);
+    succeed(folder, "gpt", {"--resume", "--length", "0", "--out", "broken"});
+    succeed(folder, "gpt", settings + Arguments{"--out", "unbroken"});
+    CHECK(same_file(folder, "broken", "unbroken", "model.safetensors"));
+    CHECK(timeless_metrics(folder / "broken") == timeless_metrics(folder / "unbroken"));
+}
+
+TEST_CASE("gpt finds a text, and refuses what it cannot use") {
+    const TemporaryFolder folder;
+    const Outcome on_manual = run(folder, "gpt", {"--prompt", "☃"});
+    CHECK_THAT(on_manual.out, ContainsSubstring("from ebb's manual"));
+    check_refusal(on_manual, "--prompt: expected only characters that the text has, got \"☃\"");
+    folder.write("ebb/shakespeare/input.txt", "To be");
+    check_refusal(run(folder, "gpt"), "more than 640 characters, got 5");
+    check_refusal(run(folder, "gpt", {"--data", "absent"}), "absent");
+    check_refusal(run(folder, "gpt", {"--data", folder.write("zip", "PK\3\4")}), "expected text");
+    check_refusal(run(folder, "gpt", {"--steps", "5", "--epochs", "1"}), "got both");
+}
