@@ -59,7 +59,8 @@ Real loss_of(const Gpt& model, const Tensor& windows) {
 /// The mean over all the windows that follow one another in `text`, or over `most` of them, evenly spread.
 double mean_loss(World& world, const Gpt& model, const Tensor& text, Index most) {
     const Index all = (text.size() - 1) / context, count = std::min(all, most);
-    const Tensor own = world.shard(arange(count) * (all / count) * context);
+    const Index spacing = all / count * context;
+    const Tensor own = world.shard(arange(count) * spacing);
     double total = 0;
     for (Index first = 0; first < own.size(); first += 16) {
         const Tensor starts = slice(own, 0, first, std::min(first + 16, own.size()));

@@ -35,49 +35,49 @@ EBB_INLINE T with_mask(T score, T bias) {
 template <class T>
 class ScoreTile {
 public:
-    ScoreTile(const AttentionProblem<T>& problem, Index of_sample, Index of_head, Index query_tile)
-        : p(problem),
-          sample(of_sample),
-          head(of_head),
-          query(query_tile * p.tile_queries),
-          queries(std::min(p.tile_queries, p.queries - query)) {}
+    ScoreTile(const AttentionProblem<T>& problem, Index sample, Index head, Index query_tile)
+        : p_(problem),
+          sample_(sample),
+          head_(head),
+          query_(query_tile * p_.tile_queries),
+          queries_(std::min(p_.tile_queries, p_.queries - query_)) {}
 
     /// Moves on to the next keys of which some query sees one. Says whether there are any.
     bool next() {
-        const Index end = p.causal ? last_key_of(query + queries - 1) + 1 : p.keys;
+        const Index end = p_.causal ? last_key_of(query_ + queries_ - 1) + 1 : p_.keys;
         do {
-            key += keys;
-            keys = std::min(p.tile_keys, end - key);
-        } while (keys > 0 && (is_hidden_by(p.allowed) || is_hidden_by(p.bias)));
-        return keys > 0;
+            key_ += keys_;
+            keys_ = std::min(p_.tile_keys, end - key_);
+        } while (keys_ > 0 && (is_hidden_by(p_.allowed) || is_hidden_by(p_.bias)));
+        return keys_ > 0;
     }
 
     void score(T* scores) const {
-        products(p.k, p.q, p.width, p.scale, scores);
-        apply(p.allowed, scores);
-        apply(p.bias, scores);
-        for (Index row = keys - 1; p.causal && row >= 0 && key + row > last_key_of(query); --row) {
-            simd::for_each_part<T>(0, key + row - last_key_of(query),
-                                   [&](auto part) { part.store(scores + row * queries, -simd::infinity<T>); });
+        products(p_.k, p_.q, p_.width, p_.scale, scores);
+        apply(p_.allowed, scores);
+        apply(p_.bias, scores);
+        for (Index row = keys_ - 1; p_.causal && row >= 0 && key_ + row > last_key_of(query_); --row) {
+            simd::for_each_part<T>(0, key_ + row - last_key_of(query_),
+                                   [&](auto part) { part.store(scores + row * queries_, -simd::infinity<T>); });
         }
     }
 
     void drop(T* tile) const {
-        for (Index row = 0; row < keys && p.dropout.rate != 0; ++row, tile += queries) {
-            p.drop(p.dropout.from(((sample * p.heads + head) * p.keys + key + row) * p.queries + query), tile, tile, 0,
-                   queries);
+        for (Index row = 0; row < keys_ && p_.dropout.rate != 0; ++row, tile += queries_) {
+            p_.drop(p_.dropout.from(((sample_ * p_.heads + head_) * p_.keys + key_ + row) * p_.queries + query_), tile,
+                    tile, 0, queries_);
         }
     }
 
     /// Fills `tile` with the product of each key's row and each query's.
     void products(HeadMatrices<const T> by_key, HeadMatrices<const T> by_query, Index width, T scale, T* tile) const {
-        gemm_tile(Product<T>{keys,
-                             queries,
+        gemm_tile(Product<T>{keys_,
+                             queries_,
                              width,
                              {of_keys(by_key), by_key.row_stride, 1},
                              {of_queries(by_query), 1, by_query.row_stride},
                              tile,
-                             queries,
+                             queries_,
                              nullptr,
                              0,
                              scale});
@@ -86,10 +86,10 @@ public:
     /// Adds to each query's row of `to` the keys' rows of `from`, weighted by `tile`.
     void add_to_queries(HeadMatrices<T> to, const T* tile, HeadMatrices<const T> from, Index width, T scale) const {
         if (to.data == nullptr) return;
-        gemm_tile(Product<T>{queries,
+        gemm_tile(Product<T>{queries_,
                              width,
-                             keys,
-                             {tile, 1, queries},
+                             keys_,
+                             {tile, 1, queries_},
                              {of_keys(from), from.row_stride, 1},
                              of_queries(to),
                              to.row_stride,
@@ -101,10 +101,10 @@ public:
     /// The same the other way.
     void add_to_keys(HeadMatrices<T> to, const T* tile, HeadMatrices<const T> from, Index width, T scale) const {
         if (to.data == nullptr) return;
-        gemm_tile(Product<T>{keys,
+        gemm_tile(Product<T>{keys_,
                              width,
-                             queries,
-                             {tile, queries, 1},
+                             queries_,
+                             {tile, queries_, 1},
                              {of_queries(from), from.row_stride, 1},
                              of_keys(to),
                              to.row_stride,
@@ -114,10 +114,10 @@ public:
     }
 
     void add_to_mask(HeadMatrices<T> mask, const T* tile) const {
-        for (Index row = 0; row < keys && mask.data != nullptr; ++row, tile += queries) {
+        for (Index row = 0; row < keys_ && mask.data != nullptr; ++row, tile += queries_) {
             T* to = mask_row(mask, row);
-            simd::for_each_part<T>(0, queries, [&](auto part) {
-                if (p.mask_has_columns) return part.store(to, part.load(to) + part.load(tile));
+            simd::for_each_part<T>(0, queries_, [&](auto part) {
+                if (p_.mask_has_columns) return part.store(to, part.load(to) + part.load(tile));
                 *to += sum_lanes(part.load(tile));
             });
         }
@@ -125,29 +125,31 @@ public:
 
     /// Calls `body(part, offset of the row)` over the tile. `part` also picks the queries' statistics.
     EBB_INLINE void each(auto body) const {
-        const Index columns = queries, size = keys * queries;
+        const Index columns = queries_, size = keys_ * queries_;
         for (Index row = 0; row < size; row += columns) {
             simd::for_each_part<T>(
                 0, columns, [=](auto part) __attribute__((always_inline)) { body(part, row); });
         }
     }
 
-    auto* of_queries(auto matrices) const { return matrices.at(sample, head, query); }
-    auto* shifts_in(auto* statistics) const { return statistics + (sample * p.heads + head) * 2 * p.queries + query; }
-    Index query_count() const { return queries; }
+    auto* of_queries(auto matrices) const { return matrices.at(sample_, head_, query_); }
+    auto* shifts_in(auto* statistics) const {
+        return statistics + (sample_ * p_.heads + head_) * 2 * p_.queries + query_;
+    }
+    Index query_count() const { return queries_; }
 
 private:
-    Index last_key_of(Index one_query) const { return one_query + p.keys - p.queries; }
-    auto* of_keys(auto matrices) const { return matrices.at(sample, head / (p.heads / p.key_heads), key); }
+    Index last_key_of(Index query) const { return query + p_.keys - p_.queries; }
+    auto* of_keys(auto matrices) const { return matrices.at(sample_, head_ / (p_.heads / p_.key_heads), key_); }
     auto* mask_row(auto mask, Index row) const {
-        return mask.at(sample, head, key + row) + (p.mask_has_columns ? query : 0);
+        return mask.at(sample_, head_, key_ + row) + (p_.mask_has_columns ? query_ : 0);
     }
 
     bool is_hidden_by(auto mask) const {
         if (mask.data == nullptr) return false;
-        const Index columns = p.mask_has_columns ? queries : 1;
+        const Index columns = p_.mask_has_columns ? queries_ : 1;
         int seen = 0;
-        for (Index row = 0; row < keys && seen == 0; ++row) {
+        for (Index row = 0; row < keys_ && seen == 0; ++row) {
             const auto* entries = mask_row(mask, row);
 #pragma omp simd reduction(| : seen)
             for (Index i = 0; i < columns; ++i) seen |= with_mask(T{0}, entries[i]) != -simd::infinity<T>;
@@ -156,10 +158,10 @@ private:
     }
 
     void apply(auto mask, T* scores) const {
-        const Index columns = queries;
-        for (Index row = 0; row < keys && mask.data != nullptr; ++row, scores += columns) {
+        const Index columns = queries_;
+        for (Index row = 0; row < keys_ && mask.data != nullptr; ++row, scores += columns) {
             const auto *entries = mask_row(mask, row), only = *entries;
-            if (p.mask_has_columns) {
+            if (p_.mask_has_columns) {
 #pragma omp simd
                 for (Index i = 0; i < columns; ++i) scores[i] = with_mask(scores[i], entries[i]);
             } else {
@@ -169,8 +171,8 @@ private:
         }
     }
 
-    const AttentionProblem<T>& p;
-    Index sample, head, query, queries, key = 0, keys = 0;
+    const AttentionProblem<T>& p_;
+    Index sample_, head_, query_, queries_, key_ = 0, keys_ = 0;
 };
 
 template <class T>
