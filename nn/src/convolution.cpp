@@ -4,200 +4,176 @@
 
 #include "ebb/core/create.hpp"
 #include "layer_support.hpp"
+#include "sliding.hpp"
 
-namespace ebb {
-
-using namespace detail;
-
+namespace ebb::detail {
 namespace {
 
-/// Small enough that no sum of products of sizes overflows.
-constexpr Index size_limit = Index{1} << 24;
+/// A convolution layer or a transposed one, with any number of axes. Its fields are public, so each call checks them.
+struct ConvView {
+    Sliding sliding;
+    const Param& weight;
+    const OptionalParam& bias;
+    Activation activation;
+    Index groups;
+    bool transposed = false;
+    Size3d output_padding = 0;
 
-std::string spelled(Size2d size) {
-    return size.height == size.width ? std::to_string(size.height) : fmt::format("{{{}, {}}}", size.height, size.width);
-}
+    int axes() const { return sliding.window.axes; }
+    Index in() const { return transposed ? weight.shape(0) : weight.shape(1) * groups; }
+    Index out() const { return transposed ? weight.shape(1) * groups : weight.shape(0); }
 
-/// ", name size", unless the size is the usual one.
-std::string option(const char* name, Size2d size, Size2d usual) {
-    return size == usual ? "" : fmt::format(", {} {}", name, spelled(size));
-}
-
-void require_size(const char* layer, const char* what, Size2d size, Index least) {
-    if (std::min(size.height, size.width) < least || std::max(size.height, size.width) > size_limit) {
-        fail("{}: expected a {} from {} to {}, got {}", layer, what, least, size_limit, spelled(size));
+    std::string label() const {
+        if (weight.rank() != axes() + 2) return sliding.layer;
+        const Window& window = sliding.window;
+        return fmt::format("{}{{{}, {}, {}{}{}{}{}{}{}}}", sliding.layer, in(), out(), spelled(window.size, axes()),
+                           label_options(activation, bias.has_value(), weight.dtype()),
+                           sliding.option("stride", window.stride, 1), sliding.padding_option(),
+                           sliding.option("output padding", output_padding, 0),
+                           sliding.option("dilation", window.dilation, 1), sliding.option("groups", groups, 1));
     }
-}
 
-Window checked(const char* layer, const Window& window) {
-    require_size(layer, "window", window.size, 1);
-    require_size(layer, "stride", window.stride, 1);
-    require_size(layer, "padding", window.padding, 0);
-    require_size(layer, "dilation", window.dilation, 1);
-    return window;
-}
-
-/// A weight [rows, columns / groups, height, width].
-Param initial_kernel(const char* layer, Index rows, Index columns, Size2d kernel, const auto& options) {
-    checked(layer, {kernel, options.stride, options.padding, options.dilation});
-    const Index groups = positive(layer, "number of groups", options.groups);
-    for (const Index channels : {rows, columns}) {
-        if (positive(layer, "number of channels", channels) % groups != 0) {
-            fail("{}: expected channels that divide into {} groups, got {}", layer, groups, channels);
+    void check_options() const {
+        sliding.check();
+        const Window& window = sliding.window;
+        const Size3d limit = for_each_axis(
+            [&](int axis) { return sliding.same ? 1 : std::max(window.stride[axis], window.dilation[axis]); });
+        for (int axis = 0; axis < most_spatial_axes; ++axis) {
+            if (output_padding[axis] >= 0 && output_padding[axis] < limit[axis]) continue;
+            fail("{}: expected an output padding of at least 0 and below {}{}, got {}", sliding.layer,
+                 spelled(limit, axes()), sliding.same ? R"( with "same")" : "", spelled(output_padding, axes()));
         }
     }
-    return initial_weight(layer, {rows, columns / groups, kernel.height, kernel.width}, options.dtype, options.init,
-                          options.rng);
-}
 
-/// The layer's window. Its fields are public, so each call checks them again.
-Window window_of(const char* name, const auto& layer) {
-    const Param& weight = layer.weight;
-    if (weight.rank() != 4 || weight.size() == 0 || layer.groups < 1 || weight.shape(0) % layer.groups != 0) {
-        layer_failed(name, identity(weight),
-                     fmt::format("expected a weight with four axes, the first in {} groups, got {}", layer.groups,
-                                 weight.shape()));
+    /// Throws unless the layer is whole, and `x` has its channels and dtype.
+    void check(const Tensor& x) const {
+        if (weight.rank() != axes() + 2 || weight.size() == 0 || groups < 1 || weight.shape(0) % groups != 0) {
+            layer_failed(sliding.layer, identity(weight),
+                         fmt::format("expected a weight with {} axes, the first in {} groups, got {}", axes() + 2,
+                                     groups, weight.shape()));
+        }
+        check_options();
+        if (bias.has_value()) require_like(*this, "bias", bias, {out()}, weight.dtype());
+        if ((x.rank() != axes() + 1 && x.rank() != axes() + 2) || x.shape(-1 - axes()) != in() ||
+            Size3d::from(x.shape(), axes()).volume() == 0) {
+            constexpr std::array names{"length", "height, width", "depth, height, width"};
+            wrong_input_shape(label(), identity(weight),
+                              fmt::format("[batch, {}, {}] for its weight {}", in(), names[axes() - 1], weight.shape()),
+                              x);
+        }
+        if (x.dtype() != weight.dtype()) wrong_input_dtype(label(), weight, x);
     }
-    return checked(name, {{weight.shape(2), weight.shape(3)}, layer.stride, layer.padding, layer.dilation});
-}
 
-/// The size of the images in `x`. Throws unless it and the bias suit a layer from `in` channels to `out`.
-Size2d checked_images(const auto& layer, const Tensor& x, Index in, Index out) {
-    if (layer.bias.has_value()) require_like(layer, "bias", layer.bias, {out}, layer.weight.dtype());
-    if ((x.rank() != 3 && x.rank() != 4) || x.shape(-3) != in || x.shape(-2) == 0 || x.shape(-1) == 0) {
-        wrong_input_shape(layer.label(), identity(layer.weight),
-                          fmt::format("[batch, {}, height, width] for its weight {}", in, layer.weight.shape()), x);
+    /// The convolution that the layer is, or whose transpose it is.
+    Convolution sizes_for(const Tensor& x) const {
+        const Index batch = x.rank() == axes() + 2 ? x.shape(0) : 1;
+        const Size3d image = Size3d::from(x.shape(), axes());
+        if (!transposed) {
+            if (!sliding.fits(x)) wrong_input_shape(label(), identity(weight), sliding.least_shape(), x);
+            const Window window = sliding.over(image);
+            return {batch, in(), out(), groups, image, window.places(image), window};
+        }
+        const Window& window = sliding.window;
+        const Size3d grown = for_each_axis([&](int axis) {
+            const Index last = window.extent(axis) - window.before[axis] - window.after[axis] + output_padding[axis];
+            return (image[axis] - 1) * window.stride[axis] + (sliding.same ? window.stride[axis] : last);
+        });
+        if (std::min({grown.depth, grown.height, grown.width}) < 1) {
+            layer_failed(label(), identity(weight),
+                         fmt::format("its padding leaves nothing of an input of shape {}", x.shape()));
+        }
+        return {batch, out(), in(), groups, grown, image, sliding.over(grown)};
     }
-    if (x.dtype() != layer.weight.dtype()) wrong_input_dtype(layer.label(), layer.weight, x);
-    return {x.shape(-2), x.shape(-1)};
-}
 
-void require_fit(const auto& layer, const void* cell, const Window& window, const Tensor& x) {
-    const Index height = std::max<Index>(1, window.extent().height - 2 * window.padding.height);
-    const Index width = std::max<Index>(1, window.extent().width - 2 * window.padding.width);
-    if (x.rank() < 3 || x.shape(-2) < height || x.shape(-1) < width) {
-        wrong_input_shape(layer.label(), cell, fmt::format("[batch, channels, {} or more, {} or more]", height, width),
-                          x);
+    Tensor operator()(const Tensor& x) const {
+        check(x);
+        const bool single = x.rank() == axes() + 1;
+        Tensor y = (transposed ? convolve_transposed : convolve)(sizes_for(x), single ? unsqueeze(x, 0) : x,
+                                                                 *Reading(weight), Reading(bias).get());
+        if (single) y = squeeze(std::move(y), 0);
+        return activation != nullptr ? activation(y) : y;
     }
+};
+
+template <template <int> class Layer, int axes>
+ConvView view_of(const Layer<axes>& layer) {
+    constexpr bool transposed = requires { layer.output_padding; };
+    constexpr const char* names[2][3] = {{"Conv1d", "Conv2d", "Conv3d"},
+                                         {"ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"}};
+    const Size3d kernel = layer.weight.rank() == axes + 2 ? Size3d::from(layer.weight.shape(), axes) : 1;
+    ConvView view{Sliding::from<axes>(names[transposed][axes - 1], kernel, layer.stride, layer.padding, layer.dilation),
+                  layer.weight,
+                  layer.bias,
+                  layer.activation,
+                  layer.groups,
+                  transposed};
+    if constexpr (transposed) view.output_padding = widened(layer.output_padding, 0);
+    return view;
 }
 
-Index batch_of(const Tensor& x) { return x.rank() == 4 ? x.shape(0) : 1; }
-
-Tensor run(decltype(convolve) op, const Convolution& sizes, const auto& layer, const Tensor& x) {
-    const bool single = x.rank() == 3;
-    Tensor y = op(sizes, single ? unsqueeze(x, 0) : x, *Reading(layer.weight), Reading(layer.bias).get());
-    if (single) y = squeeze(std::move(y), 0);
-    return layer.activation != nullptr ? layer.activation(y) : y;
-}
-
-std::string describe(const char* name, const auto& layer, bool transposed, const std::string& more) {
-    const Param& weight = layer.weight;
-    if (weight.rank() != 4) return name;
-    const Index rows = weight.shape(0), columns = weight.shape(1) * layer.groups;
-    return fmt::format("{}{{{}, {}, {}{}{}{}{}{}{}}}", name, transposed ? rows : columns, transposed ? columns : rows,
-                       spelled({weight.shape(2), weight.shape(3)}),
-                       label_options(layer.activation, layer.bias.has_value(), weight.dtype()),
-                       option("stride", layer.stride, 1), option("padding", layer.padding, 0), more,
-                       option("dilation", layer.dilation, 1), option("groups", layer.groups, 1));
-}
-
-void require_output_padding(const ConvTranspose2d& layer) {
-    const Size2d limit{std::max(layer.stride.height, layer.dilation.height),
-                       std::max(layer.stride.width, layer.dilation.width)};
-    const Size2d extra = layer.output_padding;
-    if (extra.height < 0 || extra.width < 0 || extra.height >= limit.height || extra.width >= limit.width) {
-        fail("ConvTranspose2d: expected an output padding of at least 0 and below {}, got {}", spelled(limit),
-             spelled(extra));
-    }
-}
-
-Window pooling_window(const char* layer, Size2d size, const Pool2dOptions& options) {
-    const Window window = checked(layer, {size, options.stride == 0 ? size : options.stride, options.padding});
-    if (2 * window.padding.height > size.height || 2 * window.padding.width > size.width) {
-        fail("{}: expected a padding of at most half the window {}, got {}", layer, spelled(size),
-             spelled(window.padding));
-    }
-    return window;
-}
-
-std::string describe_pooling(const char* name, const Window& window) {
-    return fmt::format("{}{{{}{}{}}}", name, spelled(window.size), option("stride", window.stride, window.size),
-                       option("padding", window.padding, 0));
+/// The weight for a layer that has none yet: [rows, columns / groups, kernel...].
+Param initial_kernel(ConvView view, Index rows, Index columns, Size3d kernel, DType dtype, Initialiser init, Rng* rng) {
+    const char* layer = view.sliding.layer;
+    view.sliding.window.size = kernel;
+    view.check_options();
+    for (const Index channels : {rows, columns}) require_groups(layer, channels, view.groups);
+    return initial_weight(layer, kernel.after({rows, columns / view.groups}, view.axes()), dtype, init, rng);
 }
 
 }  // namespace
 
-Conv2d::Conv2d(AnyInteger in, AnyInteger out, Size2d kernel, Activation function, const Conv2dOptions& options)
-    : weight(initial_kernel("Conv2d", out.value, in.value, kernel, options)),
-      activation(function),
+template <int axes>
+ConvLayer<axes>::ConvLayer(AnyInteger in, AnyInteger out, SizeOf<axes> kernel, Activation function,
+                           const ConvOptions<axes>& options)
+    : activation(function),
       stride(options.stride),
       padding(options.padding),
       dilation(options.dilation),
       groups(options.groups) {
+    weight = initial_kernel(view_of(*this), out.value, in.value, widened(kernel, 1), options.dtype, options.init,
+                            options.rng);
     if (options.bias) bias = Param(zeros({out}, options.dtype));
 }
 
-Tensor Conv2d::operator()(const Tensor& x) const {
-    const Window window = window_of("Conv2d", *this);
-    const Index in = weight.shape(1) * groups, out = weight.shape(0);
-    const Size2d image = checked_images(*this, x, in, out);
-    require_fit(*this, identity(weight), window, x);
-    return run(convolve, {batch_of(x), in, out, groups, image, window.places(image), window}, *this, x);
+template <int axes>
+Tensor ConvLayer<axes>::operator()(const Tensor& x) const {
+    return view_of(*this)(x);
 }
 
-std::string Conv2d::label() const { return describe("Conv2d", *this, false, ""); }
+template <int axes>
+std::string ConvLayer<axes>::label() const {
+    return view_of(*this).label();
+}
 
-ConvTranspose2d::ConvTranspose2d(AnyInteger in, AnyInteger out, Size2d kernel, Activation function,
-                                 const ConvTranspose2dOptions& options)
-    : weight(initial_kernel("ConvTranspose2d", in.value, out.value, kernel, options)),
-      activation(function),
+template <int axes>
+ConvTransposeLayer<axes>::ConvTransposeLayer(AnyInteger in, AnyInteger out, SizeOf<axes> kernel, Activation function,
+                                             const ConvTransposeOptions<axes>& options)
+    : activation(function),
       stride(options.stride),
       padding(options.padding),
       output_padding(options.output_padding),
       dilation(options.dilation),
       groups(options.groups) {
-    require_output_padding(*this);
+    weight = initial_kernel(view_of(*this), in.value, out.value, widened(kernel, 1), options.dtype, options.init,
+                            options.rng);
     if (options.bias) bias = Param(zeros({out}, options.dtype));
 }
 
-Tensor ConvTranspose2d::operator()(const Tensor& x) const {
-    const Window window = window_of("ConvTranspose2d", *this);
-    require_output_padding(*this);
-    const Index in = weight.shape(0), out = weight.shape(1) * groups;
-    const Size2d image = checked_images(*this, x, in, out);
-    const Size2d grown{
-        (image.height - 1) * stride.height - 2 * padding.height + window.extent().height + output_padding.height,
-        (image.width - 1) * stride.width - 2 * padding.width + window.extent().width + output_padding.width};
-    if (grown.height < 1 || grown.width < 1) {
-        layer_failed(label(), identity(weight),
-                     fmt::format("its padding leaves nothing of an input of shape {}", x.shape()));
-    }
-    return run(convolve_transposed, {batch_of(x), out, in, groups, grown, image, window}, *this, x);
+template <int axes>
+Tensor ConvTransposeLayer<axes>::operator()(const Tensor& x) const {
+    return view_of(*this)(x);
 }
 
-std::string ConvTranspose2d::label() const {
-    return describe("ConvTranspose2d", *this, true, option("output padding", output_padding, 0));
+template <int axes>
+std::string ConvTransposeLayer<axes>::label() const {
+    return view_of(*this).label();
 }
 
-MaxPool2d::MaxPool2d(Size2d size, const Pool2dOptions& options) : window_(pooling_window("MaxPool2d", size, options)) {}
+template class ConvLayer<1>;
+template class ConvLayer<2>;
+template class ConvLayer<3>;
+template class ConvTransposeLayer<1>;
+template class ConvTransposeLayer<2>;
+template class ConvTransposeLayer<3>;
 
-Tensor MaxPool2d::operator()(const Tensor& x) const {
-    require_floating("MaxPool2d", x);
-    require_fit(*this, nullptr, window_, x);
-    return max_pool(x, window_);
-}
-
-std::string MaxPool2d::label() const { return describe_pooling("MaxPool2d", window_); }
-
-MeanPool2d::MeanPool2d(Size2d size, const Pool2dOptions& options)
-    : window_(pooling_window("MeanPool2d", size, options)) {}
-
-Tensor MeanPool2d::operator()(const Tensor& x) const {
-    require_floating("MeanPool2d", x);
-    require_fit(*this, nullptr, window_, x);
-    return mean_pool(x, window_);
-}
-
-std::string MeanPool2d::label() const { return describe_pooling("MeanPool2d", window_); }
-
-}  // namespace ebb
+}  // namespace ebb::detail

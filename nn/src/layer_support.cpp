@@ -56,6 +56,12 @@ Index positive(const char* layer, const char* what, Index count) {
     return count;
 }
 
+void require_groups(const char* layer, Index channels, Index groups) {
+    if (positive(layer, "number of channels", channels) % positive(layer, "number of groups", groups) != 0) {
+        fail("{}: expected channels that divide into {} groups, got {}", layer, groups, channels);
+    }
+}
+
 Param initial_weight(const char* layer, const Shape& shape, DType dtype, Initialiser init, Rng* rng) {
     if (!is_floating(dtype)) fail("{}: expected the dtype f32 or f64, got {}", layer, dtype);
     if (init == nullptr) fail("{}: expected an initialiser, got a null pointer", layer);

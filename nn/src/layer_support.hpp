@@ -25,11 +25,20 @@ void require_like(const auto& layer, const char* name, const auto& field, const 
         fmt::format("expected its {} to be {} {}, got {} {}", name, dtype, shape, field.dtype(), field.shape()));
 }
 
+/// Throws unless `x` is [batch, channels, ...]. `own` is a cell of `layer`.
+void require_channels(const auto& layer, const CellHandle& own, Index channels, const Tensor& x) {
+    if (x.rank() >= 2 && x.shape(1) == channels) return;
+    wrong_input_shape(layer.label(), identity(own), fmt::format("[batch, {}, ...]", channels), x);
+}
+
 /// Inside a handler: rethrows, with `name` and the way down through `layer` added to an `Error`'s path.
 [[noreturn]] void rethrow_from(const std::string& name, const AnyLayer& layer);
 
 /// `count`, if it is positive. Throws otherwise, naming the layer and what is counted.
 Index positive(const char* layer, const char* what, Index count);
+
+/// Throws unless there are channels, and they divide into `groups`.
+void require_groups(const char* layer, Index channels, Index groups);
 
 /// A new weight. Throws unless `init` gives the shape and dtype that were asked for.
 Param initial_weight(const char* layer, const Shape& shape, DType dtype, Initialiser init, Rng* rng);

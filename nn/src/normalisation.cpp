@@ -4,6 +4,8 @@
 #include <mutex>
 
 #include "ebb/core/create.hpp"
+#include "ebb/core/layout.hpp"
+#include "ebb/core/reduce.hpp"
 #include "layer_support.hpp"
 #include "normalise.hpp"
 
@@ -66,21 +68,38 @@ void follow(State running, const Tensor& measured, double scale, double momentum
     running = std::move(next);
 }
 
-/// Threads that train one `BatchNorm` take turns at its state, in no fixed order.
+/// Threads that train one layer take turns at its state, in no fixed order.
 std::mutex statistics_mutex;
 
-/// Throws unless `x` suits the layer.
-void require_input(const BatchNorm& layer, const Tensor& x) {
-    const State& mean = layer.running_mean;
-    if (x.rank() < 2 || x.shape(1) != mean.size()) {
-        wrong_input_shape(layer.label(), identity(mean), fmt::format("[batch, {}, ...]", mean.size()), x);
+/// Throws unless `x` has the layer's channels, and the dtype of its weight and bias.
+void require_input(const char* name, const auto& layer, const CellHandle& own, Index channels, const Tensor& x) {
+    require_channels(layer, own, channels, x);
+    if (layer.weight.has_value()) {
+        if (x.dtype() != layer.weight.dtype()) wrong_input_dtype(layer.label(), layer.weight, x);
+        require_like(layer, "weight", layer.weight, {channels}, x.dtype());
     }
+    require_floating(name, x);
+    if (layer.bias.has_value()) require_like(layer, "bias", layer.bias, {channels}, x.dtype());
+}
+
+/// Throws unless the layer's running statistics suit `x`.
+void require_statistics(const auto& layer, const State& mean, const State& variance, const Tensor& x) {
     if (x.dtype() != mean.dtype()) wrong_input_dtype(layer.label(), mean, x);
-    const Shape channels{x.shape(1)};
-    require_like(layer, "running_var", layer.running_var, channels, x.dtype());
-    require_like(layer, "num_batches_tracked", layer.num_batches_tracked, {}, i64);
-    if (layer.weight.has_value()) require_like(layer, "weight", layer.weight, channels, x.dtype());
-    if (layer.bias.has_value()) require_like(layer, "bias", layer.bias, channels, x.dtype());
+    require_like(layer, "running_mean", mean, {x.shape(1)}, x.dtype());
+    require_like(layer, "running_var", variance, {x.shape(1)}, x.dtype());
+}
+
+double checked_momentum(const char* layer, double momentum) {
+    if (!(momentum >= 0 && momentum <= 1)) fail("{}: expected a momentum in [0, 1], got {}", layer, momentum);
+    return momentum;
+}
+
+/// Gives a layer that normalises channels its weight and bias, if it is to have them.
+void start_affine(const char* name, auto& layer, Index channels, const auto& options) {
+    if (!is_floating(options.dtype)) not_floating(name, options.dtype);
+    if (!options.affine) return;
+    layer.weight = Param(ones({channels}, options.dtype));
+    layer.bias = Param(zeros({channels}, options.dtype));
 }
 
 }  // namespace
@@ -116,26 +135,24 @@ std::string RmsNorm::label() const { return describe("RmsNorm", shape, weight, t
 
 BatchNorm::BatchNorm(AnyInteger channels, const BatchNormOptions& options)
     : epsilon(checked_epsilon("BatchNorm", options.epsilon)),
-      momentum(options.momentum),
+      momentum(checked_momentum("BatchNorm", options.momentum)),
       running_mean(zeros({positive("BatchNorm", "number of channels", channels.value)}, options.dtype)),
       running_var(ones({channels}, options.dtype)),
       num_batches_tracked(zeros({}, i64)) {
-    require_floating("BatchNorm", running_mean);
-    if (!(momentum >= 0 && momentum <= 1)) fail("BatchNorm: expected a momentum in [0, 1], got {}", momentum);
-    if (options.affine) {
-        weight = Param(ones({channels}, options.dtype));
-        bias = Param(zeros({channels}, options.dtype));
-    }
+    start_affine("BatchNorm", *this, channels.value, options);
 }
 
 Tensor BatchNorm::operator()(const Tensor& x) const {
-    if (!trains(mode, "BatchNorm")) {
-        require_input(*this, x);
+    const bool training = trains(mode, "BatchNorm");
+    require_channels(*this, running_mean, running_mean.size(), x);
+    require_statistics(*this, running_mean, running_var, x);
+    require_like(*this, "num_batches_tracked", num_batches_tracked, {}, i64);
+    require_input("BatchNorm", *this, running_mean, x.shape(1), x);
+    if (!training) {
         Moments running{running_mean, running_var};
         return normalise_channels(x, running, false, epsilon, Reading(weight).get(), Reading(bias).get());
     }
 
-    require_input(*this, x);
     if (x.size() < 2 * x.shape(1)) {
         layer_failed(label(), identity(running_mean),
                      fmt::format("in train mode, expected at least two values for each channel, got the shape {}; "
@@ -157,5 +174,66 @@ Tensor BatchNorm::operator()(const Tensor& x) const {
 }
 
 std::string BatchNorm::label() const { return describe("BatchNorm", running_mean.shape(), weight, true); }
+
+GroupNorm::GroupNorm(AnyInteger group_count, AnyInteger channel_count, const GroupNormOptions& options)
+    : groups(group_count.value), channels(channel_count.value), epsilon(checked_epsilon("GroupNorm", options.epsilon)) {
+    require_groups("GroupNorm", channels, groups);
+    start_affine("GroupNorm", *this, channels, options);
+}
+
+Tensor GroupNorm::operator()(const Tensor& x) const {
+    require_groups("GroupNorm", channels, groups);
+    require_input("GroupNorm", *this, weight, channels, x);
+    return normalise_groups("GroupNorm", x, groups, nullptr, epsilon, Reading(weight).get(), Reading(bias).get());
+}
+
+std::string GroupNorm::label() const {
+    return fmt::format("GroupNorm{{{}, {}{}}}", groups, channels,
+                       weight.has_value() ? label_options(nullptr, true, weight.dtype()) : ", not affine");
+}
+
+InstanceNorm::InstanceNorm(AnyInteger channel_count, const InstanceNormOptions& options)
+    : channels(positive("InstanceNorm", "number of channels", channel_count.value)),
+      epsilon(checked_epsilon("InstanceNorm", options.epsilon)),
+      momentum(checked_momentum("InstanceNorm", options.momentum)) {
+    start_affine("InstanceNorm", *this, channels, options);
+    if (!options.track_running_stats) return;
+    running_mean.emplace(zeros({channels}, options.dtype));
+    running_var.emplace(ones({channels}, options.dtype));
+    num_batches_tracked.emplace(zeros({}, i64));
+    mode.emplace();
+}
+
+Tensor InstanceNorm::operator()(const Tensor& x) const {
+    require_input("InstanceNorm", *this, weight, positive("InstanceNorm", "number of channels", channels), x);
+    const bool tracks = running_mean && running_var && mode;
+    if (tracks) require_statistics(*this, *running_mean, *running_var, x);
+    if (tracks && !trains(*mode, "InstanceNorm")) {
+        Moments running{*running_mean, *running_var};
+        return normalise_channels(x, running, false, epsilon, Reading(weight).get(), Reading(bias).get());
+    }
+
+    const auto count = static_cast<double>(split_at(x.shape(), 1, 2).inner);
+    if (count < 2) {
+        wrong_input_shape(label(), identity(weight),
+                          fmt::format("[batch, {}, ...] with at least two values in each channel", channels), x);
+    }
+    Moments each;
+    Tensor y = normalise_groups("InstanceNorm", x, channels, tracks ? &each : nullptr, epsilon, Reading(weight).get(),
+                                Reading(bias).get());
+    if (!tracks || x.size() == 0 || !all_finite(each.mean) || !all_finite(each.variance)) return y;
+    const auto over_batch = [&](const Tensor& lines) { return mean(reshape(lines, {-1, channels}), 0); };
+    const Moments batch{over_batch(each.mean), over_batch(each.variance)};
+    const std::lock_guard lock(statistics_mutex);
+    follow(*running_mean, batch.mean, 1, momentum);
+    follow(*running_var, batch.variance, count / (count - 1), momentum);
+    return y;
+}
+
+std::string InstanceNorm::label() const {
+    return fmt::format("InstanceNorm{{{}{}{}}}", channels,
+                       weight.has_value() ? ", affine" + label_options(nullptr, true, weight.dtype()) : "",
+                       running_mean ? ", running statistics" : "");
+}
 
 }  // namespace ebb

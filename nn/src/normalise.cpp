@@ -26,6 +26,7 @@ struct Normalise {
 
     void list(Attributes& attributes) const {
         attributes.add_number("epsilon", lines.epsilon).add("length", lines.view.inner);
+        if (lines.kind == Kind::groups) attributes.add("groups", lines.groups);
         if (lines.kind == Kind::given_channels) attributes.add("statistics", statistics);
     }
     void compute(Tensor& y, const Tensor& input, const Tensor& gain, const Tensor& bias) {
@@ -43,13 +44,15 @@ struct Normalise {
     void backward(Backward& back, const Tensor& dy) const {
         const Index blocks = (lines.view.length + rows_in_block - 1) / rows_in_block;
         Tensor dx = back.needs(0) ? uninitialised(dy.shape(), dy.dtype()) : Tensor{};
-        Tensor sums = uninitialised(lines.by_rows() ? Shape{blocks, 2, lines.view.inner} : Shape{2, lines.view.length},
+        Tensor sums = uninitialised(lines.by_rows()              ? Shape{blocks, 2, lines.view.inner}
+                                    : lines.kind == Kind::groups ? Shape{x.shape(0), 2, x.shape(1)}
+                                                                 : Shape{2, lines.view.length},
                                     dy.dtype());
         with_float_type(dy.dtype(), [&]<class T>(T) {
             tuned<NormaliseKernels<T>>().backward(lines, in<T>(x), in_or_null<T>(weight), in<T>(statistics), in<T>(dy),
                                                   back.needs(0) ? out<T>(dx) : nullptr, out<T>(sums));
         });
-        if (lines.by_rows()) sums = sum(sums, 0);
+        if (sums.rank() == 3) sums = sum(sums, 0);
         back.add(0, std::move(dx));
         if (back.needs(1)) back.add(1, row(sums, 0));
         if (back.needs(2)) back.add(2, row(sums, 1));
@@ -57,23 +60,25 @@ struct Normalise {
 
     void backward_in_ops(Backward& back, const Tensor& adjoint) const {
         const Shape shape{lines.view.outer, lines.view.length, lines.view.inner};
-        const Shape per_weight = lines.by_rows() ? Shape{lines.view.inner} : Shape{lines.view.length, 1};
+        // A group is a line, but its weights go by channel.
+        const Shape weighted = lines.kind == Kind::groups ? Shape{x.shape(0), x.shape(1), lines.pixels} : shape;
+        const Shape per_weight = lines.by_rows() ? Shape{lines.view.inner} : Shape{weighted[1], 1};
         const auto average = [](const Tensor& terms) { return mean(terms, {0, 2}, {.keep_dims = true}); };
         const auto kept = [&](Statistic which) { return unsqueeze(row(statistics, which), 1); };
         const bool given = lines.kind == Kind::given_channels, centres = !given && lines.kind != Kind::uncentred_rows;
 
-        const Tensor dy = reshape(adjoint, shape), scale = kept(line_scale);
+        const Tensor dy = reshape(adjoint, weighted), scale = kept(line_scale);
         Tensor centred = reshape(x, shape) * scale - kept(line_pivot);
         if (centres) centred -= average(centred);
         const Tensor deviation =
             sqrt((given ? kept(line_variance) : average(square(centred))) + lines.epsilon * scale * scale);
         const Tensor unit = centred / deviation;
         if (back.needs(0)) {
-            const Tensor g = weight.size() != 0 ? dy * reshape(weight, per_weight) : dy;
+            const Tensor g = reshape(weight.size() != 0 ? dy * reshape(weight, per_weight) : dy, shape);
             const Tensor level = centres ? g - average(g) : g;
             back.add(0, (given ? level : level - unit * average(g * unit)) / deviation * scale);
         }
-        if (back.needs(1)) back.add(1, sum_to(dy * unit, per_weight));
+        if (back.needs(1)) back.add(1, sum_to(dy * reshape(unit, weighted), per_weight));
         if (back.needs(2)) back.add(2, sum_to(dy, per_weight));
     }
 };
@@ -81,6 +86,20 @@ struct Normalise {
 Tensor normalised(Normalise op, const Tensor& x, const Tensor* weight, const Tensor* bias) {
     const Tensor absent;
     return apply(std::move(op), x, weight != nullptr ? *weight : absent, bias != nullptr ? *bias : absent);
+}
+
+/// The mean and the variance of each line.
+Moments moments_of(const Tensor& statistics) {
+    const Index count = statistics.shape(1);
+    Moments moments{uninitialised({count}, statistics.dtype()), uninitialised({count}, statistics.dtype())};
+    with_float_type(statistics.dtype(), [&]<class T>(T) {
+        for (Index i = 0; i < count; ++i) {
+            const auto kept = [&](Statistic which) { return in<T>(statistics)[which * count + i]; };
+            out<T>(moments.mean)[i] = (kept(line_pivot) + kept(line_offset)) / kept(line_scale);
+            out<T>(moments.variance)[i] = kept(line_variance) / kept(line_scale) / kept(line_scale);
+        }
+    });
+    return moments;
 }
 
 }  // namespace
@@ -97,25 +116,29 @@ Tensor normalise_channels(const Tensor& x, Moments& moments, bool measure, doubl
     const Lines lines{measure ? Kind::channels : Kind::given_channels, split_at(x.shape(), 1, 2), epsilon};
     const Index channels = lines.view.length;
     Tensor statistics = uninitialised({Index{statistic_count}, channels}, x.dtype());
-    return with_float_type(x.dtype(), [&]<class T>(T) {
-        const auto kept = [&](Statistic which) { return out<T>(statistics) + which * channels; };
-        T *scale = kept(line_scale), *pivot = kept(line_pivot), *offset = kept(line_offset),
-          *variance = kept(line_variance);
-        if (!measure) {
-            std::fill_n(scale, channels, 1);
-            std::copy_n(in<T>(moments.mean), channels, pivot);
-            std::fill_n(offset, channels, 0);
-            std::copy_n(in<T>(moments.variance), channels, variance);
-        }
-        Tensor y = normalised({"BatchNorm", lines, statistics}, x, weight, bias);
-        if (!measure) return y;
-        moments = {uninitialised({channels}, x.dtype()), uninitialised({channels}, x.dtype())};
-        for (Index i = 0; i < channels; ++i) {
-            out<T>(moments.mean)[i] = (pivot[i] + offset[i]) / scale[i];
-            out<T>(moments.variance)[i] = variance[i] / scale[i] / scale[i];
-        }
-        return y;
-    });
+    if (!measure) {
+        with_float_type(x.dtype(), [&]<class T>(T) {
+            const auto kept = [&](Statistic which) { return out<T>(statistics) + which * channels; };
+            std::fill_n(kept(line_scale), channels, 1);
+            std::copy_n(in<T>(moments.mean), channels, kept(line_pivot));
+            std::fill_n(kept(line_offset), channels, 0);
+            std::copy_n(in<T>(moments.variance), channels, kept(line_variance));
+        });
+    }
+    Tensor y = normalised({"BatchNorm", lines, statistics}, x, weight, bias);
+    if (measure) moments = moments_of(statistics);
+    return y;
+}
+
+Tensor normalise_groups(const char* name, const Tensor& x, Index groups, Moments* moments, double epsilon,
+                        const Tensor* weight, const Tensor* bias) {
+    const auto [batch, channels, pixels] = split_at(x.shape(), 1, 2);
+    if (pixels == 0) return x;
+    const Lines lines{Kind::groups, {1, batch * groups, channels / groups * pixels}, epsilon, groups, pixels};
+    const Tensor statistics = uninitialised({Index{statistic_count}, lines.view.length}, x.dtype());
+    Tensor y = normalised({name, lines, statistics}, x, weight, bias);
+    if (moments != nullptr) *moments = moments_of(statistics);
+    return y;
 }
 
 }  // namespace ebb::detail

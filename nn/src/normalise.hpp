@@ -21,4 +21,9 @@ struct Moments {
 Tensor normalise_channels(const Tensor& x, Moments& moments, bool measure, double epsilon, const Tensor* weight,
                           const Tensor* bias);
 
+/// Normalises each of `groups` groups of channels in each sample, then applies each channel's weight and bias.
+/// Unless it is null, `moments` gets an element for each group of each sample.
+Tensor normalise_groups(const char* name, const Tensor& x, Index groups, Moments* moments, double epsilon,
+                        const Tensor* weight, const Tensor* bias);
+
 }  // namespace ebb::detail

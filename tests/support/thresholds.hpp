@@ -17,6 +17,7 @@ inline constexpr detail::Thresholds as_if_small{
 inline constexpr detail::Thresholds as_if_large{.thread_nanoseconds = 1e-3,
                                                 .onednn_work = 1,
                                                 .onednn_side = 0,
+                                                .onednn_channels = 0,
                                                 .fused_elements = 1,
                                                 .compiled_elements = 1,
                                                 .block_elements = 0};

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "ebb/core/detail/kernels/dispatch.hpp"
 #include "ebb/core/detail/kernels/window.hpp"
 
 namespace ebb::detail {
@@ -14,18 +13,14 @@ struct ConvolutionTask {
     Convolution sizes;
     Role role;
     T *input, *weight, *output;
+    const T* bias = nullptr;  ///< For each channel of the images that are written.
 };
 
+/// On the arrays as they lie, with no change of layout. It may use threads.
 template <class T>
-struct ConvolutionKernels {
-    /// As matrix products with the unfolded windows of each image.
-    void (*unfolded)(const ConvolutionTask<T>& task);
+void convolve_directly(const ConvolutionTask<T>& task);
 
-    /// Adds each channel's element of `bias` to images seen as [batch, channels, pixels].
-    void (*add_to_channels)(const T* bias, AxisSplit split, T* images);
-};
-
-/// Returns false, having done nothing, for sizes that are better unfolded.
+/// Returns false, having done nothing, for sizes that are better convolved directly.
 bool convolve_with_onednn(const ConvolutionTask<float>& task);
 
 }  // namespace ebb::detail

@@ -6,6 +6,7 @@
 #include "ebb/core/threads.hpp"
 #include "kernels/convolution.hpp"
 #include "kernels/onednn.hpp"
+#include "kernels/stencil.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -17,19 +18,18 @@ using Tag = dnnl::memory::format_tag;
 /// One for each `Role`.
 using Layouts = std::array<Layout, 3>;
 
+Dims dims_of(const Shape& shape) { return {shape.begin(), shape.end()}; }
+
 /// Row-major, or left for oneDNN to choose.
 Layouts layouts_of(const Convolution& sizes, bool row_major) {
     const auto layout = [&](const Dims& dims) {
-        return Layout(dims, dnnl::memory::data_type::f32,
-                      !row_major         ? Tag::any
-                      : dims.size() == 4 ? Tag::abcd
-                                         : Tag::abcde);
+        constexpr std::array by_rank{Tag::abc, Tag::abcd, Tag::abcde, Tag::abcdef};
+        return Layout(dims, dnnl::memory::data_type::f32, row_major ? by_rank.at(dims.size() - 3) : Tag::any);
     };
-    Dims weight{sizes.out_channels / sizes.groups, sizes.in_channels / sizes.groups, sizes.window.size.height,
-                sizes.window.size.width};
+    Dims weight = dims_of(sizes.weight_shape());
+    weight[0] /= sizes.groups;
     if (sizes.groups > 1) weight.insert(weight.begin(), sizes.groups);
-    return {layout({sizes.batch, sizes.in_channels, sizes.input.height, sizes.input.width}), layout(weight),
-            layout({sizes.batch, sizes.out_channels, sizes.output.height, sizes.output.width})};
+    return {layout(dims_of(sizes.input_shape())), layout(weight), layout(dims_of(sizes.output_shape()))};
 }
 
 /// A primitive in the layouts that it likes best, between the reorders from and to ours.
@@ -38,24 +38,24 @@ public:
     Plan(const Convolution& sizes, Role role) : result_(static_cast<std::size_t>(role)) {
         const auto [x, w, y] = layouts_of(sizes, false);
         const Window& window = sizes.window;
-        const Dims stride{window.stride.height, window.stride.width},
-            padding{window.padding.height, window.padding.width};
-        const Dims gaps{window.dilation.height - 1, window.dilation.width - 1};
+        const auto dims = [&](Size3d lengths) { return dims_of(lengths.after({}, window.axes)); };
+        const Dims stride = dims(window.stride), before = dims(window.before), after = dims(window.after);
+        const Dims gaps = dims(for_each_axis([&](int axis) { return window.dilation[axis] - 1; }));
         const auto direct = dnnl::algorithm::convolution_direct;
         const dnnl::primitive_attr attr = onednn::attributes();
-        const auto forward = onednn::describe<dnnl::convolution_forward>(
-            attr, dnnl::prop_kind::forward_training, direct, x, w, y, stride, gaps, padding, padding);
+        const auto forward = onednn::describe<dnnl::convolution_forward>(attr, dnnl::prop_kind::forward_training,
+                                                                         direct, x, w, y, stride, gaps, before, after);
         if (role == Role::output) {
             bind(sizes, forward, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST});
         } else if (role == Role::input) {
             bind(sizes,
                  onednn::describe_backward<dnnl::convolution_backward_data>(attr, forward, direct, x, w, y, stride,
-                                                                            gaps, padding, padding),
+                                                                            gaps, before, after),
                  {DNNL_ARG_DIFF_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_DST});
         } else {
             bind(sizes,
                  onednn::describe_backward<dnnl::convolution_backward_weights>(attr, forward, direct, x, w, y, stride,
-                                                                               gaps, padding, padding),
+                                                                               gaps, before, after),
                  {DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_DST});
         }
     }
@@ -101,13 +101,13 @@ struct Key {
     friend bool operator==(const Key&, const Key&) = default;
 };
 
-/// oneDNN's call costs microseconds and reaches for the heap, and its kernels fill their vectors with channels.
-/// A window of one element is a plain product, which the reorders would only slow down.
+/// oneDNN's call costs microseconds and reaches for the heap. Its kernels fill their vectors with channels, so the
+/// images are reordered on the way in and out: only many channels give that enough arithmetic to hide behind.
 bool pays(const Convolution& sizes) {
     const double work = static_cast<double>(element_count(sizes.weight_shape())) *
-                        static_cast<double>(sizes.batch * sizes.output.area());
+                        static_cast<double>(sizes.batch * sizes.output.volume());
     const bool depthwise = sizes.groups == sizes.in_channels && sizes.groups == sizes.out_channels;
-    const bool wide = sizes.in_channels / sizes.groups >= 4 && sizes.out_channels / sizes.groups >= 8;
+    const bool wide = std::min(sizes.in_channels, sizes.out_channels) / sizes.groups >= thresholds.onednn_channels;
     return work >= thresholds.onednn_work && sizes.window.size != 1 && (depthwise ? sizes.groups >= 8 : wide);
 }
 
@@ -115,12 +115,11 @@ bool pays(const Convolution& sizes) {
 /// the padding.
 bool is_ordinary(const Convolution& sizes) {
     const Window& window = sizes.window;
-    const auto ordinary = [](Index length, Index padding, Index extent) {
-        return padding < extent && extent <= length + 2 * padding;
-    };
-    return ordinary(sizes.input.height, window.padding.height, window.extent().height) &&
-           ordinary(sizes.input.width, window.padding.width, window.extent().width) &&
-           window.places(sizes.input) == sizes.output;
+    for (int axis = 0; axis < most_spatial_axes; ++axis) {
+        const Index extent = window.extent(axis), padding = std::max(window.before[axis], window.after[axis]);
+        if (padding >= extent || extent > window.padded(sizes.input)[axis]) return false;
+    }
+    return window.places(sizes.input) == sizes.output;
 }
 
 }  // namespace
@@ -138,6 +137,12 @@ bool convolve_with_onednn(const ConvolutionTask<float>& task) {
         onednn::rethrow("convolution");
     } catch (...) {
         onednn::rethrow("convolution");
+    }
+    if (task.bias != nullptr) {
+        const bool backwards = task.role == Role::input;
+        const Shape shape = backwards ? task.sizes.input_shape() : task.sizes.output_shape();
+        tuned<StencilKernels<float>>().add_to_channels(task.bias, split_at(shape, 1, 2),
+                                                       backwards ? task.input : task.output);
     }
     return true;
 }

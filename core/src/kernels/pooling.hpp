@@ -7,10 +7,22 @@
 
 namespace ebb::detail {
 
+/// The positions from `begin` up to `end`.
+struct Bin {
+    Index begin, end;
+};
+
+/// Bin `i` of `count` that cover `length` positions. Neighbours overlap where they cannot part at a whole number.
+[[gnu::always_inline]] constexpr Bin even_bin(Index i, Index count, Index length) {
+    return {i * length / count, ((i + 1) * length + count - 1) / count};
+}
+
+/// A plane is one channel of one image, with all its spatial axes.
 struct Pooling {
     Window window;
-    Size2d input, output;
+    Size3d input, output;
     Index planes;
+    bool adaptive = false;  ///< For maxima: even bins take the window's place.
 };
 
 /// `x` has planes of the input's size and `y` of the output's. Winners, like `y`, are positions within a plane of `x`:

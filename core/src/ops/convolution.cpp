@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "ebb/core/reduce.hpp"
+#include "ops/reduction.hpp"
 #include "ops/windows.hpp"
 
 namespace ebb::detail {
@@ -30,14 +31,14 @@ struct Convolve {
         }
         with_float_type(result.dtype(), [&]<class T>(T) {
             T *first = const_cast<T*>(in<T>(left)), *second = const_cast<T*>(in<T>(right)), *to = out<T>(result);
-            const ConvolutionTask<T> task = role == Role::input    ? ConvolutionTask<T>{sizes, role, to, second, first}
-                                            : role == Role::weight ? ConvolutionTask<T>{sizes, role, first, to, second}
-                                                                   : ConvolutionTask<T>{sizes, role, first, second, to};
-            const auto& kernels = tuned<ConvolutionKernels<T>>();
-            bool done = false;
-            if constexpr (std::is_same_v<T, float>) done = convolve_with_onednn(task);
-            if (!done) kernels.unfolded(task);
-            if (bias.size() != 0) kernels.add_to_channels(in<T>(bias), split_at(result.shape(), 1, 2), to);
+            ConvolutionTask<T> task = role == Role::input    ? ConvolutionTask<T>{sizes, role, to, second, first}
+                                      : role == Role::weight ? ConvolutionTask<T>{sizes, role, first, to, second}
+                                                             : ConvolutionTask<T>{sizes, role, first, second, to};
+            if (bias.size() != 0) task.bias = in<T>(bias);
+            if constexpr (std::is_same_v<T, float>) {
+                if (convolve_with_onednn(task)) return;
+            }
+            convolve_directly(task);
         });
     }
 
@@ -52,7 +53,7 @@ struct Convolve {
             return;
         }
         const bool transposed = role == Role::input;
-        if (back.needs(2)) back.add(2, sum(sum(adjoint, {2, 3}), 0));
+        if (back.needs(2)) back.add(2, sum(sum(as_lines(adjoint, split_at(adjoint.shape(), 1, 2)), 2), 0));
         if (back.needs(1)) back.add(1, transposed ? correlate(sizes, adjoint, a) : correlate(sizes, a, adjoint));
         if (back.needs(0)) back.add(0, (transposed ? convolve : convolve_transposed)(sizes, adjoint, b, nullptr));
     }

@@ -13,32 +13,22 @@ struct Pool {
     Pooling pooling;
     bool adjoint = false;
 
-    Pool(const char* op, const Tensor& x, const Window& window)
-        : name(op), pooling{window, {x.shape(-2), x.shape(-1)}, 0, 0} {
-        pooling.output = window.places(pooling.input);
-        pooling.planes = x.size() / pooling.input.area();
+    void list(Attributes& attributes) const {
+        attributes.add("adjoint", adjoint);
+        if (pooling.adaptive) {
+            attributes.add("bins", pooling.output.after({}, pooling.window.axes));
+        } else {
+            list_window(pooling.window, attributes);
+        }
     }
-
-    void list(Attributes& attributes) const { list_window(pooling.window, attributes.add("adjoint", adjoint)); }
     Shape shape(const Tensor& x) const {
-        const Size2d plane = adjoint ? pooling.input : pooling.output;
-        Shape result = x.shape();
-        result[-2] = plane.height;
-        result[-1] = plane.width;
-        return result;
+        return with_image_size(x, pooling.window.axes, adjoint ? pooling.input : pooling.output);
     }
 };
 
-template <class Op>
-Tensor adjoint_of(Op op, const Tensor& dy) {
-    op.adjoint = !op.adjoint;
-    return apply(std::move(op), dy);
-}
-
 /// It finds its winners when it first runs on a tracked tensor. From then on it is linear.
 struct MaxPool : Pool {
-    using Pool::Pool;
-    std::optional<Tensor> winners;
+    std::optional<Tensor> winners = {};
 
     void compute(Tensor& y, const Tensor& x) {
         with_float_type(x.dtype(), [&]<class T>(T) {
@@ -52,8 +42,6 @@ struct MaxPool : Pool {
 };
 
 struct MeanPool : Pool {
-    using Pool::Pool;
-
     void compute(Tensor& y, const Tensor& x) const {
         with_float_type(x.dtype(), [&]<class T>(T) {
             const auto& kernels = tuned<PoolingKernels<T>>();
@@ -63,16 +51,32 @@ struct MeanPool : Pool {
     void backward(Backward& back, const Tensor& dy) const { back.add(0, adjoint_of(*this, dy)); }
 };
 
-}  // namespace
-
-Tensor max_pool(const Tensor& x, const Window& window) {
-    // A window may reach into padding as large as the image, and its positions must still fit a winner.
-    if (x.shape(-2) * x.shape(-1) > Index{1} << 28) {
-        fail("max_pool: expected at most 2^28 pixels, got the shape {}", x.shape());
-    }
-    return apply(MaxPool("max_pool", x, window), x);
+Pooling pooling_of(const Tensor& x, const Window& window) {
+    const Size3d input = Size3d::from(x.shape(), window.axes);
+    return {window, input, window.places(input), x.size() / input.volume()};
 }
 
-Tensor mean_pool(const Tensor& x, const Window& window) { return apply(MeanPool("mean_pool", x, window), x); }
+Tensor largest(const char* name, const Tensor& x, const Pooling& pooling) {
+    // A window may reach into padding as large as the image, and its positions must still fit a winner.
+    if (pooling.input.volume() > Index{1} << 28) {
+        fail("{}: expected at most 2^28 pixels, got the shape {}", name, x.shape());
+    }
+    return apply(MaxPool{{name, pooling}}, x);
+}
+
+}  // namespace
+
+Tensor max_pool(const Tensor& x, const Window& window) { return largest("max_pool", x, pooling_of(x, window)); }
+
+Tensor mean_pool(const Tensor& x, const Window& window) {
+    return apply(MeanPool{{"mean_pool", pooling_of(x, window)}}, x);
+}
+
+Tensor adaptive_max_pool(const Tensor& x, int axes, Size3d bins) {
+    Pooling pooling = pooling_of(x, {axes, 1, 1, 0, 0});
+    pooling.output = bins;
+    pooling.adaptive = true;
+    return largest("adaptive_max_pool", x, pooling);
+}
 
 }  // namespace ebb::detail

@@ -11,5 +11,8 @@
 #include "ebb/nn/losses.hpp"
 #include "ebb/nn/metrics.hpp"
 #include "ebb/nn/normalisation.hpp"
+#include "ebb/nn/pooling.hpp"
 #include "ebb/nn/predict.hpp"
+#include "ebb/nn/prelu.hpp"
+#include "ebb/nn/resize.hpp"
 #include "ebb/nn/summary.hpp"

@@ -7,18 +7,20 @@
 
 namespace ebb::detail {
 
-/// What is normalised. A line is a row or a channel: the elements that share their statistics.
+/// What is normalised. A line is a row, a channel or a group: the elements that share their statistics.
 struct Lines {
     enum class Kind : unsigned char {
         rows,            ///< Of [1, rows, length], with a weight and a bias along each.
         uncentred_rows,  ///< The same, with the mean taken to be zero.
         channels,        ///< Of [outer, channels, inner], with a weight and a bias for each.
         given_channels,  ///< The same, with statistics that are given, and constant.
+        groups,  ///< Of [1, samples and groups, channels and pixels], with a weight and a bias for each channel.
     };
 
     Kind kind;
     AxisSplit view;
     double epsilon;
+    Index groups = 1, pixels = 1;  ///< Only of groups: how many a sample has, and the elements of a channel.
 
     [[gnu::always_inline]] bool by_rows() const { return kind == Kind::rows || kind == Kind::uncentred_rows; }
 };
@@ -37,7 +39,8 @@ struct NormaliseKernels {
     /// Writes the statistics first, unless they are given.
     void (*forward)(const Lines& lines, const T* x, const T* weight, const T* bias, T* statistics, T* y);
 
-    /// `sums` gets the adjoints of the weight and the bias: [2, channels], or [blocks of rows, 2, length].
+    /// `sums` gets the adjoints of the weight and the bias: [2, channels], [blocks of rows, 2, length], or for groups
+    /// [samples, 2, channels].
     void (*backward)(const Lines& lines, const T* x, const T* weight, const T* statistics, const T* dy, T* dx, T* sums);
 };
 

@@ -35,8 +35,8 @@ Tensor& assign_result(const char* op, Tensor& target, Tensor result);
 
 // abs, sqrt, cbrt, exp, exp2, expm1, log, log2, log10, log1p, sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh,
 // acosh, atanh, erf, erfc, lgamma, tgamma, digamma, floor, ceil, trunc, round (halves away from zero),
-// round_even, negative, square, sign, and the activations sigmoid, softplus, relu, leaky_relu, elu, selu, gelu, silu
-// and mish.
+// round_even, negative, square, sign, and the activations sigmoid, softplus, relu, leaky_relu, elu, selu, gelu,
+// gelu_tanh (its approximation by tanh), hard_swish, silu and mish.
 EBB_UNARY_FUNCTIONS(EBB_TENSOR_UNARY)
 
 // pow, atan2, hypot, fmod, copysign, maximum, minimum, leaky_relu(x, slope), elu(x, alpha), polygamma(order, x), and

@@ -23,6 +23,24 @@ EBB_INLINE Vec<T> every_other(Vec<T> a, Vec<T> b) {
     (std::make_integer_sequence<int, lanes>{});
 }
 
+/// Lanes 0, 2, 4 and so on, of `low` and then of `high`.
+template <class T>
+EBB_INLINE Vec<T> even_lanes(Vec<T> low, Vec<T> high) {
+    return [&]<int... lane>(std::integer_sequence<int, lane...>) {
+        return Vec<T>(__builtin_shufflevector(low.v, high.v, 2 * lane...));
+    }
+    (std::make_integer_sequence<int, Vec<T>::lanes>{});
+}
+
+/// The first halves of `a` and `b`, a lane of each in turn.
+template <class T>
+EBB_INLINE Vec<T> alternate_lanes(Vec<T> a, Vec<T> b) {
+    return [&]<int... lane>(std::integer_sequence<int, lane...>) {
+        return Vec<T>(__builtin_shufflevector(a.v, b.v, (lane / 2 + lane % 2 * Vec<T>::lanes)...));
+    }
+    (std::make_integer_sequence<int, Vec<T>::lanes>{});
+}
+
 /// Lane i of the result is the sum of the lanes of `rows[i]`.
 template <Index round = 1, class T>
 EBB_INLINE Vec<T> sum_each(Vec<T> (&rows)[Vec<T>::lanes]) {

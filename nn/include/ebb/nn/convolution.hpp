@@ -1,20 +1,22 @@
 #pragma once
 
-// Layers on images: [batch, channels, height, width], or one image without the first axis.
+// Convolutions of signals [batch, channels, length], images [batch, channels, height, width] and volumes
+// [batch, channels, depth, height, width]. One of them may come without the first axis.
 
-#include "ebb/core/detail/ops/windows.hpp"
 #include "ebb/nn/initialisers.hpp"
-#include "ebb/nn/summary.hpp"
+#include "ebb/nn/pooling.hpp"
 
 namespace ebb {
 
-/// A size on an image: `{height, width}`, or one number for both.
-using Size2d = detail::Size2d;
+namespace detail {
 
-struct Conv2dOptions {
-    Size2d stride = 1;
-    Size2d padding = 0;  ///< Zeros on each side.
-    Size2d dilation = 1;
+template <int axes>
+struct ConvOptions {
+    SizeOf<axes> stride = 1;
+    /// Zeros on each side; or `{before, after}` for each axis; or "same", with which a side of length n becomes
+    /// n / stride, rounded up, and an odd zero goes at the end.
+    Padding<axes> padding = 0;
+    SizeOf<axes> dilation = 1;
     Index groups = 1;  ///< It must divide both channel counts.
     bool bias = true;
     DType dtype = f32;
@@ -23,33 +25,40 @@ struct Conv2dOptions {
 };
 
 /// activation(the cross-correlation of x with the weight + bias).
-/// A side of length n becomes (n + 2 padding - dilation (kernel - 1) - 1) / stride + 1, rounded down.
-class Conv2d : public detail::BuiltInLayer {
+/// A side of length n becomes (n + both paddings - dilation (kernel - 1) - 1) / stride + 1, rounded down.
+template <int axes>
+class ConvLayer : public BuiltInLayer {
 public:
     /// From `in` channels to `out`. Throws unless the padding is at least 0 and every other size at least 1.
-    Conv2d(detail::AnyInteger in, detail::AnyInteger out, Size2d kernel, const Conv2dOptions& options = {})
-        : Conv2d(in, out, kernel, nullptr, options) {}
-    Conv2d(detail::AnyInteger in, detail::AnyInteger out, Size2d kernel, Activation function,
-           const Conv2dOptions& options = {});
+    ConvLayer(AnyInteger in, AnyInteger out, SizeOf<axes> kernel, const ConvOptions<axes>& options = {})
+        : ConvLayer(in, out, kernel, nullptr, options) {}
+    ConvLayer(AnyInteger in, AnyInteger out, SizeOf<axes> kernel, Activation function,
+              const ConvOptions<axes>& options = {});
 
     /// Throws for other channels or another dtype, or for an image that is smaller than the kernel.
     Tensor operator()(const Tensor& x) const;
 
     std::string label() const;
 
-    Param weight;        ///< [out, in / groups, height, width]
+    Param weight;        ///< [out, in / groups, kernel...]
     OptionalParam bias;  ///< [out]
     Activation activation;
-    Size2d stride, padding, dilation;
+    SizeOf<axes> stride;
+    Padding<axes> padding;
+    SizeOf<axes> dilation;
     Index groups;
     EBB_FIELDS(weight, bias)
 };
 
-struct ConvTranspose2dOptions {
-    Size2d stride = 1;
-    Size2d padding = 0;         ///< Cut from each side of the output.
-    Size2d output_padding = 0;  ///< Added to its bottom and right. It must be below the stride or the dilation.
-    Size2d dilation = 1;
+template <int axes>
+struct ConvTransposeOptions {
+    SizeOf<axes> stride = 1;
+    /// Cut from each side of the output; or `{before, after}` for each axis; or "same", with which a side of length n
+    /// becomes n stride.
+    Padding<axes> padding = 0;
+    /// Added to the end of each axis. It must be below the stride or the dilation, and 0 with "same".
+    SizeOf<axes> output_padding = 0;
+    SizeOf<axes> dilation = 1;
     Index groups = 1;
     bool bias = true;
     DType dtype = f32;
@@ -57,61 +66,61 @@ struct ConvTranspose2dOptions {
     Rng* rng = nullptr;
 };
 
-/// The adjoint of a `Conv2d` with the same weight and options, then a bias and an activation.
-/// A side of length n becomes (n - 1) stride - 2 padding + dilation (kernel - 1) + output_padding + 1.
-class ConvTranspose2d : public detail::BuiltInLayer {
+/// The adjoint of a convolution with the same weight and options, then a bias and an activation.
+/// A side of length n becomes (n - 1) stride - both paddings + dilation (kernel - 1) + output_padding + 1.
+template <int axes>
+class ConvTransposeLayer : public BuiltInLayer {
 public:
-    /// As for `Conv2d`.
-    ConvTranspose2d(detail::AnyInteger in, detail::AnyInteger out, Size2d kernel,
-                    const ConvTranspose2dOptions& options = {})
-        : ConvTranspose2d(in, out, kernel, nullptr, options) {}
-    ConvTranspose2d(detail::AnyInteger in, detail::AnyInteger out, Size2d kernel, Activation function,
-                    const ConvTranspose2dOptions& options = {});
+    /// As for a convolution.
+    ConvTransposeLayer(AnyInteger in, AnyInteger out, SizeOf<axes> kernel,
+                       const ConvTransposeOptions<axes>& options = {})
+        : ConvTransposeLayer(in, out, kernel, nullptr, options) {}
+    ConvTransposeLayer(AnyInteger in, AnyInteger out, SizeOf<axes> kernel, Activation function,
+                       const ConvTransposeOptions<axes>& options = {});
 
     /// Throws for other channels or another dtype, or if the padding leaves no output.
     Tensor operator()(const Tensor& x) const;
 
     std::string label() const;
 
-    Param weight;        ///< [in, out / groups, height, width]
+    Param weight;        ///< [in, out / groups, kernel...]
     OptionalParam bias;  ///< [out]
     Activation activation;
-    Size2d stride, padding, output_padding, dilation;
+    SizeOf<axes> stride;
+    Padding<axes> padding;
+    SizeOf<axes> output_padding, dilation;
     Index groups;
     EBB_FIELDS(weight, bias)
 };
 
-struct Pool2dOptions {
-    Size2d stride = 0;   ///< 0 stands for the window's size.
-    Size2d padding = 0;  ///< On each side; at most half the window.
+}  // namespace detail
+
+using Conv1dOptions = detail::ConvOptions<1>;
+using Conv2dOptions = detail::ConvOptions<2>;
+using Conv3dOptions = detail::ConvOptions<3>;
+
+class Conv1d : public detail::ConvLayer<1> {
+    using ConvLayer::ConvLayer;
+};
+class Conv2d : public detail::ConvLayer<2> {
+    using ConvLayer::ConvLayer;
+};
+class Conv3d : public detail::ConvLayer<3> {
+    using ConvLayer::ConvLayer;
 };
 
-/// The largest element of each window. A NaN wins, and of a tie the first gets the gradient.
-class MaxPool2d : public detail::BuiltInLayer {
-public:
-    /// Throws unless the window is at least 1, and the options are in range.
-    explicit MaxPool2d(Size2d size, const Pool2dOptions& options = {});
+using ConvTranspose1dOptions = detail::ConvTransposeOptions<1>;
+using ConvTranspose2dOptions = detail::ConvTransposeOptions<2>;
+using ConvTranspose3dOptions = detail::ConvTransposeOptions<3>;
 
-    /// Throws for an image that is smaller than the window. Rows and columns that fill no window are dropped.
-    Tensor operator()(const Tensor& x) const;
-
-    std::string label() const;
-
-private:
-    detail::Window window_;
+class ConvTranspose1d : public detail::ConvTransposeLayer<1> {
+    using ConvTransposeLayer::ConvTransposeLayer;
 };
-
-/// The mean of each window, in which padding counts as zeros. Otherwise as `MaxPool2d`.
-class MeanPool2d : public detail::BuiltInLayer {
-public:
-    explicit MeanPool2d(Size2d size, const Pool2dOptions& options = {});
-
-    Tensor operator()(const Tensor& x) const;
-
-    std::string label() const;
-
-private:
-    detail::Window window_;
+class ConvTranspose2d : public detail::ConvTransposeLayer<2> {
+    using ConvTransposeLayer::ConvTransposeLayer;
+};
+class ConvTranspose3d : public detail::ConvTransposeLayer<3> {
+    using ConvTransposeLayer::ConvTransposeLayer;
 };
 
 }  // namespace ebb

@@ -23,4 +23,21 @@ public:
     EBB_FIELDS(mode)
 };
 
+/// `Dropout` of whole channels: each of [batch, channels, ...] is zeroed or scaled as one, for each sample apart.
+class ChannelDropout : public detail::BuiltInLayer {
+public:
+    /// Throws unless 0 <= probability <= 1.
+    explicit ChannelDropout(double probability = 0.5);
+
+    /// Throws for fewer than two axes.
+    Tensor operator()(const Tensor& x) const;
+    Tensor operator()(const Tensor& x, Rng& rng) const;
+
+    std::string label() const;
+
+    double rate;
+    Mode mode;
+    EBB_FIELDS(mode)
+};
+
 }  // namespace ebb

@@ -1,19 +1,9 @@
 #pragma once
 
+#include "ebb/nn/detail/sizes.hpp"
 #include "ebb/nn/summary.hpp"
 
 namespace ebb {
-
-namespace detail {
-
-/// A shape, which may be written as one bare length.
-struct Lengths : Shape {
-    using Shape::Shape;
-    Lengths(const Shape& shape) : Shape(shape) {}
-    Lengths(std::integral auto length) : Shape{length} {}
-};
-
-}  // namespace detail
 
 struct LayerNormOptions {
     double epsilon = 1e-5;  ///< Added to the variance.
@@ -85,6 +75,58 @@ public:
     State running_mean, running_var;  ///< [channels]. The variance is the unbiased estimate.
     State num_batches_tracked;        ///< One i64.
     Mode mode;
+    EBB_FIELDS(weight, bias, running_mean, running_var, num_batches_tracked, mode)
+};
+
+struct GroupNormOptions {
+    double epsilon = 1e-5;  ///< Added to the variance.
+    bool affine = true;     ///< Whether it has a weight and a bias.
+    DType dtype = f32;
+};
+
+/// Gives each group of neighbouring channels, in each sample of [batch, channels, ...], zero mean and unit variance.
+/// Then it scales and shifts each channel.
+class GroupNorm : public detail::BuiltInLayer {
+public:
+    /// Throws unless the channels divide into the groups.
+    GroupNorm(detail::AnyInteger group_count, detail::AnyInteger channel_count, const GroupNormOptions& options = {});
+
+    /// Throws for other channels or another dtype.
+    Tensor operator()(const Tensor& x) const;
+
+    std::string label() const;
+
+    Index groups, channels;
+    double epsilon;
+    OptionalParam weight, bias;  ///< [channels]
+    EBB_FIELDS(weight, bias)
+};
+
+struct InstanceNormOptions {
+    double epsilon = 1e-5;             ///< Added to the variance.
+    double momentum = 0.1;             ///< In [0, 1]: the share of each batch in the running statistics.
+    bool affine = false;               ///< Whether it has a weight and a bias.
+    bool track_running_stats = false;  ///< Whether it keeps the samples' mean statistics, and uses those in eval mode.
+    DType dtype = f32;
+};
+
+/// Gives each channel of each sample of [batch, channels, ...] zero mean and unit variance.
+class InstanceNorm : public detail::BuiltInLayer {
+public:
+    /// Throws unless there is at least one channel.
+    explicit InstanceNorm(detail::AnyInteger channel_count, const InstanceNormOptions& options = {});
+
+    /// Throws for other channels or another dtype, or if it would measure fewer than two values a channel.
+    Tensor operator()(const Tensor& x) const;
+
+    std::string label() const;
+
+    Index channels;
+    double epsilon, momentum;
+    OptionalParam weight, bias;  ///< [channels]
+    /// As in `BatchNorm`, with `track_running_stats`. The count stays as it is loaded, as PyTorch's does.
+    std::optional<State> running_mean, running_var, num_batches_tracked;
+    std::optional<Mode> mode;
     EBB_FIELDS(weight, bias, running_mean, running_var, num_batches_tracked, mode)
 };
 

@@ -81,15 +81,38 @@ EBB_INLINE Vec<T> along_row(const T* values, auto part, Index row_begin, T absen
     return values != nullptr ? part.load(values) : absent;
 }
 
+/// Calls `body(group, each_channel)` for each group, where `each_channel(f)` calls `f` with each of its channels as a
+/// line that is numbered within the sample.
+template <class T>
+void for_each_group(const Lines& lines, const auto& body) {
+    const Index size = lines.view.inner, pixels = lines.pixels, width = size / pixels;
+    const auto run = [&](Index begin, Index end) __attribute__((flatten)) {
+        for (Index i = begin; i < end; ++i) {
+            body(OneLine<T>{i, i * size, size}, [&](auto f) {
+                const Index first = i % lines.groups * width;
+                for (Index k = 0; k < width; ++k) f(OneLine<T>{first + k, i * size + k * pixels, pixels});
+            });
+        }
+    };
+    parallel_for(lines.view.length, element_ns * static_cast<double>(size), run);
+}
+
 template <class T>
 void normalise(const Lines& lines, const T* x, const T* weight, const T* bias, T* statistics, T* y) {
-    if (!lines.by_rows()) {
-        return for_each_channel<T>(lines.view, [=](const auto& line) {
-            const Standard<T> standard = standard_of(lines, line, x, statistics);
-            const Vec<T> gain = standard.inverse * (weight != nullptr ? line.read(weight) : 1);
-            const Vec<T> shift = bias != nullptr ? line.read(bias) : 0;
-            line.each([=](auto part) { part.store(y, standard.centred(part.load(x)) * gain + shift); });
+    const auto write_channel = [=](const auto& channel, const Standard<T>& standard) {
+        const Vec<T> gain = standard.inverse * (weight != nullptr ? channel.read(weight) : 1);
+        const Vec<T> shift = bias != nullptr ? channel.read(bias) : 0;
+        channel.each([=](auto part) { part.store(y, standard.centred(part.load(x)) * gain + shift); });
+    };
+    if (lines.kind == Lines::Kind::groups) {
+        return for_each_group<T>(lines, [=](const OneLine<T>& group, auto each_channel) {
+            const Standard<T> standard = standard_of(lines, group, x, statistics);
+            each_channel([&](const OneLine<T>& channel) { write_channel(channel, standard); });
         });
+    }
+    if (!lines.by_rows()) {
+        return for_each_channel<T>(
+            lines.view, [=](const auto& line) { write_channel(line, standard_of(lines, line, x, statistics)); });
     }
     const Index length = lines.view.inner;
     const auto run = [=](Index begin, Index end) __attribute__((flatten)) {
@@ -128,6 +151,34 @@ void channels_adjoint(const Lines& lines, const T* x, const T* weight, const T* 
 }
 
 template <class T>
+void groups_adjoint(const Lines& lines, const T* x, const T* weight, const T* statistics, const T* dy, T* dx, T* sums) {
+    const Index channels = lines.groups * (lines.view.inner / lines.pixels);
+    for_each_group<T>(lines, [=](const OneLine<T>& group, auto each_channel) {
+        const auto standard = Standard<T>::recall(lines, group, statistics);
+        const auto unit = [=](auto part) { return standard.unit(part.load(x)); };
+        const auto weight_of = [=](const OneLine<T>& channel) { return weight != nullptr ? channel.read(weight) : 1; };
+        T* const sample_sums = sums + group.number / lines.groups * 2 * channels;
+        Vec<T> level = 0, slope = 0;
+        each_channel([&](const OneLine<T>& channel) {
+            const Vec<T> along = sum_over(channel, [&](auto part) { return part.load(dy) * unit(part); });
+            const Vec<T> total = sum_over(channel, [&](auto part) { return part.load(dy); });
+            channel.write(sample_sums, along);
+            channel.write(sample_sums + channels, total);
+            level += weight_of(channel) * total / group.size();
+            slope += weight_of(channel) * along / group.size();
+        });
+        if (dx == nullptr) return;
+        const Vec<T> gain = standard.inverse * standard.scale;
+        each_channel([&](const OneLine<T>& channel) {
+            // A group of one element has no slope, but the product below would leave its rounding error.
+            const Vec<T> factor = group.size() > 1 ? weight_of(channel) : 0, offset = group.size() > 1 ? level : 0;
+            channel.each(
+                [=](auto part) { part.store(dx, gain * (part.load(dy) * factor - offset - unit(part) * slope)); });
+        });
+    });
+}
+
+template <class T>
 void rows_adjoint(const Lines& lines, const T* x, const T* weight, const T* statistics, const T* dy, T* dx, T* sums) {
     const Index rows = lines.view.length, length = lines.view.inner;
     const auto run = [=](Index begin, Index end) __attribute__((flatten)) {
@@ -157,7 +208,9 @@ void rows_adjoint(const Lines& lines, const T* x, const T* weight, const T* stat
 template <class T>
 void normalise_adjoint(const Lines& lines, const T* x, const T* weight, const T* statistics, const T* dy, T* dx,
                        T* sums) {
-    (lines.by_rows() ? rows_adjoint<T> : channels_adjoint<T>)(lines, x, weight, statistics, dy, dx, sums);
+    const bool grouped = lines.kind == Lines::Kind::groups;
+    const auto adjoint = lines.by_rows() ? rows_adjoint<T> : grouped ? groups_adjoint<T> : channels_adjoint<T>;
+    adjoint(lines, x, weight, statistics, dy, dx, sums);
 }
 
 template <class T>

@@ -14,6 +14,8 @@ struct Thresholds {
     double onednn_work = 1 << 20;
     /// ...unless a side of the product is shorter than this, or two are no longer than twice this.
     Index onednn_side = 16;
+    /// With this many channels on both sides, a convolution is worth a change to oneDNN's layouts and back.
+    Index onednn_channels = 128;
 
     /// Attention works on this many queries by this many keys at a time.
     Index attention_queries = 64, attention_keys = 192;

@@ -54,6 +54,8 @@
     ROW(elu,        x, where(x <= 0, exp(x), 1), where(x <= 0, expm1(x), x))                                          \
     ROW(selu,       x, where(x <= 0, selu_floor * exp(x), selu_gain), selu_value(x))                                  \
     ROW(gelu,       x, gelu_slope(x), strong_product(x, normal_cdf(x)))                                               \
+    ROW(gelu_tanh,  x, gelu_tanh_slope(x, gelu_logit(x)), strong_product(x, sigmoid(gelu_logit(x))))                  \
+    ROW(hard_swish, x, where(x <= -3, 0, where(x >= 3, 1, x / 3 + 0.5)), hard_swish_value(x))                         \
     ROW(silu,       x, sigmoid(x) + strong_product(x, sigmoid(x) * sigmoid(-x)), strong_product(x, sigmoid(x)))       \
     ROW(mish,       x, mish_slope(x, mish_gate(x)), strong_product(x, mish_gate(x)))
 

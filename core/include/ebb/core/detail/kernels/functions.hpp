@@ -15,6 +15,7 @@ namespace ebb::detail::math {
 
 using std::numbers::inv_sqrtpi, std::numbers::ln2, std::numbers::log10e, std::numbers::log2e, std::numbers::sqrt2;
 inline constexpr double selu_gain = 1.0507009873554805, selu_floor = 1.7580993408473769;
+inline constexpr double gelu_linear = 2 * sqrt2 * inv_sqrtpi, gelu_cubic = 0.044715 * gelu_linear;
 
 /// A number that carries no derivative: a float, a double or a SIMD vector of them.
 template <class T>
@@ -91,6 +92,23 @@ T normal_density(const T& x) {
 template <class T>
 T gelu_slope(const T& x) {
     return normal_cdf(x) + strong_product(x, normal_density(x));
+}
+
+/// (1 + tanh(u)) / 2 is the sigmoid of 2 u, which keeps its accuracy in the lower tail. This is that 2 u.
+template <class T>
+T gelu_logit(const T& x) {
+    return x * (gelu_linear + gelu_cubic * x * x);
+}
+
+template <class T>
+T gelu_tanh_slope(const T& x, const T& logit) {
+    const T gate = sigmoid(logit);
+    return gate + strong_product(x * (gelu_linear + 3 * gelu_cubic * x * x), gate * sigmoid(-logit));
+}
+
+template <class T>
+T hard_swish_value(const T& x) {
+    return where(x <= -3, 0, where(x >= 3, x, x * (x + 3) / 6));
 }
 
 template <class T>

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "ebb/core/detail/kernels/dispatch.hpp"
+#include "ebb/core/shape.hpp"
+
+namespace ebb::detail {
+
+/// An element of a sparse matrix: position `to` gets `weight` times position `from`.
+struct Share {
+    Index to, from;
+    double weight;
+};
+
+/// A sparse matrix by rows: those of position i are the shares from `edges[i]` to `edges[i + 1]`.
+struct Mixing {
+    Index rows;
+    const Index* edges;
+    const Share* shares;
+};
+
+template <class T>
+struct ResampleKernels {
+    /// Multiplies the middle axis of `x` by the matrix, which gives [outer, rows, inner]. It may use threads.
+    void (*mix_middle)(const Mixing& mixing, const T* x, AxisSplit split, T* y);
+};
+
+}  // namespace ebb::detail

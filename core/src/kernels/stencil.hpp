@@ -1,0 +1,63 @@
+#pragma once
+
+// The loops of a direct convolution. They know nothing of windows: tables of offsets say where everything lies.
+
+#include "ebb/core/detail/kernels/dispatch.hpp"
+#include "ebb/core/shape.hpp"
+
+namespace ebb::detail {
+
+/// Where one term of a sum lies, from the start of a row of `a` and of a vector of `b`.
+struct Term {
+    Index a, b;
+};
+
+/// Vector v of row r of `c` is the sum, over the terms, of a[rows[r] + term.a] times the vector at
+/// b[vectors[v] + term.b]. Whole vectors of `b` are read, also for a last one of `c` that is short.
+template <class T>
+struct IndexedProduct {
+    Index height, width, depth;  ///< The rows of `c`, its columns, and the terms.
+    const T *a, *b;
+    const Index *rows, *vectors;
+    const Term* terms;
+    T* c;
+    Index c_stride;
+    bool adds = false;        ///< Whether the sums are added to `c`.
+    const T* bias = nullptr;  ///< For each row.
+
+    /// Elements that will be needed next. They come from memory while the arithmetic runs.
+    const T* upcoming = nullptr;
+    Index upcoming_count = 0;
+};
+
+/// `count` neighbouring elements to write at `to`, of which the first is read at `from`.
+struct Run {
+    Index from, to, count;
+};
+
+/// The same runs in each of several planes.
+struct Runs {
+    const Run *begin, *end;
+    Index planes, from_stride, to_stride;
+};
+
+template <class T>
+struct StencilKernels {
+    Index lanes;
+
+    void (*multiply)(const IndexedProduct<T>& product);
+    /// The same with vectors of `a`, so that each lane is a sum of its own. The last term has `last_lanes` of them.
+    void (*multiply_lanewise)(const IndexedProduct<T>& product, Index last_lanes);
+
+    /// Reads elements that lie `step` apart, for runs of at most one vector.
+    void (*gather)(const Runs& runs, Index step, const T* from, T* to);
+    /// Reads in turn from `ways` arrays that lie `distance` apart.
+    void (*interleave)(const Runs& runs, Index ways, Index distance, const T* from, T* to);
+    /// Writes the transpose of a [rows, columns] matrix, with its own rows filled up to whole vectors.
+    void (*transpose)(const T* from, Index from_stride, Index rows, Index columns, T* to, Index to_stride);
+
+    /// Adds each channel's element of `bias` to images seen as [batch, channels, pixels]. It may use threads.
+    void (*add_to_channels)(const T* bias, AxisSplit split, T* images);
+};
+
+}  // namespace ebb::detail

@@ -1,0 +1,156 @@
+// Convolutions and pools against their definitions, written as plain loops. Volumes stand for signals and images too,
+// since the kernels see those as volumes.
+
+#include "nn/support.hpp"
+#include "support/thresholds.hpp"
+
+using namespace ebb;
+using testing::relative_error, testing::same;
+
+namespace {
+
+using Padding = detail::Padding<3>;
+
+Size3d size_of(const Shape& shape) { return {shape[-3], shape[-2], shape[-1]}; }
+
+/// An element of a window that lies on the image: its positions in the output, the input and the window.
+struct Touch {
+    Index output, input, tap;
+};
+
+std::vector<Touch> touches(Size3d input, Size3d output, Size3d window, Size3d stride, Size3d before, Size3d dilation) {
+    std::vector<Touch> all{{0, 0, 0}};
+    for (int axis = 0; axis < 3; ++axis) {
+        std::vector<Touch> finer;
+        for (const Touch& outer : all) {
+            for (Index i = 0; i < output[axis] * window[axis]; ++i) {
+                const Index place = i / window[axis], tap = i % window[axis];
+                const Index at = place * stride[axis] - before[axis] + tap * dilation[axis];
+                if (at < 0 || at >= input[axis]) continue;
+                finer.push_back({outer.output * output[axis] + place, outer.input * input[axis] + at,
+                                 outer.tap * window[axis] + tap});
+            }
+        }
+        all = std::move(finer);
+    }
+    return all;
+}
+
+/// Checks the value and both gradients of a layer without bias, in both dtypes and on both sides of the thresholds.
+void check_convolution(const Conv3d& layer, const Shape& shape, Rng& rng) {
+    INFO(fmt::format("{} on {}", layer, shape));
+    const Tensor images = randn(shape, f32, rng), adjoint = randn(layer(images).shape(), f32, rng);
+    const Size3d input = size_of(shape), output = size_of(adjoint.shape()), kernel = size_of(layer.weight.shape());
+    const Index channels = layer.weight.shape(1), filters = layer.weight.shape(0);
+    const std::vector<double> x = images.to_vector(), w = layer.weight.to_vector(), dy = adjoint.to_vector();
+    std::vector<double> y(dy.size()), dx(x.size()), dw(w.size());
+    const std::vector<Touch> all = touches(input, output, kernel, layer.stride, layer.padding, layer.dilation);
+    for (Index plane = 0; plane < shape[0] * filters; ++plane) {
+        for (Index c = 0; c < channels; ++c) {
+            const Index to = plane * output.volume(), at = (plane % filters * channels + c) * kernel.volume();
+            const Index from = (plane / (filters / layer.groups) * channels + c) * input.volume();
+            for (const Touch& touch : all) {
+                y[to + touch.output] += x[from + touch.input] * w[at + touch.tap];
+                dx[from + touch.input] += dy[to + touch.output] * w[at + touch.tap];
+                dw[at + touch.tap] += dy[to + touch.output] * x[from + touch.input];
+            }
+        }
+    }
+
+    for (const DType dtype : {f32, f64}) {
+        for (const detail::Thresholds* forced : {&testing::as_if_small, &testing::as_if_large}) {
+            const auto expect = [&](const Tensor& got, const std::vector<double>& expected) {
+                CHECK(relative_error(got, tensor(expected, got.shape(), f64)) < (dtype == f32 ? 1e-5 : 1e-13));
+            };
+            const auto loss = [&](const Conv3d& m, const Tensor& in) {
+                const Tensor result = m(in);
+                expect(result, y);
+                return sum(result * cast(adjoint, dtype));
+            };
+            const auto slopes =
+                testing::under(*forced, [&] { return gradient(loss, cast(layer, dtype), cast(images, dtype)); });
+            expect(std::get<0>(slopes).weight, dw);
+            expect(std::get<1>(slopes), dx);
+        }
+    }
+}
+
+Size3d draw_size(Rng& rng, Size3d low, Size3d high) {
+    return detail::for_each_axis([&](int axis) { return low[axis] + rng.below(high[axis] - low[axis] + 1); });
+}
+
+Padding draw_padding(Rng& rng, Size3d most) {
+    const Size3d before = draw_size(rng, 0, most), after = draw_size(rng, 0, most);
+    return {{before.depth, after.depth}, {before.height, after.height}, {before.width, after.width}};
+}
+
+}  // namespace
+
+TEST_CASE("Random convolutions and their gradients equal their definition") {
+    Rng rng{11};
+    for (int trial = 0; trial < 40; ++trial) {
+        const Index groups = 1 + rng.below(2), in = groups * (1 + rng.below(3)), out = groups * (1 + rng.below(5));
+        const Conv3dOptions options{.stride = draw_size(rng, 1, 3),
+                                    .padding = draw_padding(rng, {1, 3, 3}),
+                                    .dilation = draw_size(rng, 1, 2),
+                                    .groups = groups,
+                                    .rng = &rng};
+        const Conv3d layer{in, out, draw_size(rng, 1, {2, 3, 4}), options};
+        check_convolution(layer, draw_size(rng, {3, 5, 7}, {3, 7, 36}).after({1 + rng.below(2), in}, 3), rng);
+    }
+}
+
+TEST_CASE("So do those that are cut into bands, fill whole vectors, or have many filters") {
+    Rng rng{12};
+    const Padding around{0, 1, 1};
+    check_convolution(Conv3d{2, 3, {1, 3, 3}, {.padding = around}}, {2, 2, 1, 37, 32}, rng);
+    check_convolution(Conv3d{1, 2, {1, 3, 3}, {.padding = around}}, {2, 1, 1, 41, 29}, rng);
+    check_convolution(Conv3d{1, 2, {1, 3, 3}, {.stride = 2, .padding = around}}, {1, 1, 1, 73, 64}, rng);
+    check_convolution(Conv3d{2, 2, {1, 2, 5}, {.dilation = {1, 2, 3}}}, {1, 2, 1, 4, 1100}, rng);
+    check_convolution(Conv3d{1, 19, {1, 2, 2}}, {2, 1, 1, 36, 35}, rng);
+    check_convolution(Conv3d{14, 70, {1, 3, 2}, {.stride = {1, 1, 2}, .padding = around, .groups = 2}},
+                      {3, 14, 1, 4, 7}, rng);
+    check_convolution(Conv3d{17, 67, 1, {.stride = 2}}, {2, 17, 2, 3, 5}, rng);
+    check_convolution(Conv3d{2, 3, 2, {.stride = 5, .padding = 3}}, {2, 2, 1, 2, 3}, rng);
+}
+
+TEST_CASE("An infinity reaches only the weights that read it") {
+    const DType dtype = GENERATE(f32, f64);
+    const Conv2d layer{1, GENERATE(1, 20), 2, {.bias = false, .dtype = dtype}};
+    Tensor x = ones({1, 1, 4, 4}, dtype);
+    x(0, 0, 3, 0) = testing::inf;
+    const Tensor dw = gradient([&](const Conv2d& m) { return sum(m(x)); }, layer).weight;
+    CHECK(same(row(dw, 0), tensor({9.0, 9.0, testing::inf, 9.0}, {1, 2, 2}, dtype)));
+}
+
+TEST_CASE("Random poolings equal their definition") {
+    const DType dtype = GENERATE(f32, f64);
+    Rng rng{5};
+    for (int trial = 0; trial < 40; ++trial) {
+        const Size3d size = draw_size(rng, 1, {2, 3, 4}), input = draw_size(rng, {2, 3, 4}, {3, 6, 73});
+        const Pool3dOptions options{draw_size(rng, 1, 3),
+                                    draw_padding(rng, {size.depth / 2, size.height / 2, size.width / 2})};
+        const MaxPool3d largest{size, options};
+        const MeanPool3d average{size, options};
+        const Tensor x = randn(input.after({2}, 3), dtype, rng), y = largest(x);
+        const Size3d output = size_of(y.shape());
+        const std::vector<double> pixels = x.to_vector();
+        std::vector<double> maxima(y.size(), -testing::inf), means(y.size());
+        for (const Touch& touch : touches(input, output, size, options.stride, options.padding, 1)) {
+            for (Index plane = 0; plane < 2; ++plane) {
+                const double pixel = pixels[plane * input.volume() + touch.input];
+                const Index to = plane * output.volume() + touch.output;
+                maxima[to] = std::max(maxima[to], pixel);
+                means[to] += pixel / static_cast<double>(size.volume());
+            }
+        }
+        INFO(fmt::format("{} on {}", largest, x.shape()));
+        CHECK(same(y, tensor(maxima, y.shape(), dtype)));
+        CHECK(relative_error(average(x), tensor(means, y.shape(), dtype)) < 1e-6);
+        // Both scale with their input, so the slope along it is the value.
+        for (const AnyLayer& pool : {AnyLayer(largest), AnyLayer(average)}) {
+            const auto [total, slope] = value_and_gradient([&](const Tensor& in) { return sum(pool(in)); }, x);
+            CHECK_THAT(value(sum(slope * x)), WithinAbs(value(total), 1e-3));
+        }
+    }
+}
