@@ -41,9 +41,9 @@ struct Normalise {
         weight = gain;
     }
 
-    void backward(Backward& back, const Tensor& dy) const {
+    void backward(Backward& back, Tensor& dy) const {
         const Index blocks = (lines.view.length + rows_in_block - 1) / rows_in_block;
-        Tensor dx = back.needs(0) ? uninitialised(dy.shape(), dy.dtype()) : Tensor{};
+        Tensor dx = !back.needs(0) ? Tensor{} : is_unique(dy) ? stop_gradient(dy) : uninitialised_like(dy, dy.dtype());
         Tensor sums = uninitialised(lines.by_rows()              ? Shape{blocks, 2, lines.view.inner}
                                     : lines.kind == Kind::groups ? Shape{x.shape(0), 2, x.shape(1)}
                                                                  : Shape{2, lines.view.length},
@@ -53,6 +53,7 @@ struct Normalise {
                                                   back.needs(0) ? out<T>(dx) : nullptr, out<T>(sums));
         });
         if (sums.rank() == 3) sums = sum(sums, 0);
+        dy = {};  // so that whoever gets dx may write into it too
         back.add(0, std::move(dx));
         if (back.needs(1)) back.add(1, row(sums, 0));
         if (back.needs(2)) back.add(2, row(sums, 1));

@@ -100,7 +100,7 @@ TEST_CASE("Random convolutions and their gradients equal their definition") {
     }
 }
 
-TEST_CASE("So do those that are cut into bands, fill whole vectors, or have many filters") {
+TEST_CASE("So do those that are cut into bands, fill whole vectors, have many channels, or are plain products") {
     Rng rng{12};
     const Padding around{0, 1, 1};
     check_convolution(Conv3d{2, 3, {1, 3, 3}, {.padding = around}}, {2, 2, 1, 37, 32}, rng);
@@ -110,6 +110,8 @@ TEST_CASE("So do those that are cut into bands, fill whole vectors, or have many
     check_convolution(Conv3d{1, 19, {1, 2, 2}}, {2, 1, 1, 36, 35}, rng);
     check_convolution(Conv3d{14, 70, {1, 3, 2}, {.stride = {1, 1, 2}, .padding = around, .groups = 2}},
                       {3, 14, 1, 4, 7}, rng);
+    check_convolution(Conv3d{45, 7, {1, 3, 3}, {.padding = around}}, {2, 45, 1, 3, 4}, rng);
+    check_convolution(Conv3d{5, 9, 1}, {3, 5, 2, 3, 4}, rng);
     check_convolution(Conv3d{17, 67, 1, {.stride = 2}}, {2, 17, 2, 3, 5}, rng);
     check_convolution(Conv3d{2, 3, 2, {.stride = 5, .padding = 3}}, {2, 2, 1, 2, 3}, rng);
 }

@@ -21,6 +21,7 @@ Tensor slopes(const AnyLayer& layer, const Tensor& x) {
 TEST_CASE("Convolutions of signals and volumes pass the gradient check") {
     check_layer(Conv1d{2, 3, 4, tanh, {.stride = 2, .padding = "same"}}, {2, 2, 7});
     check_layer(Conv2d{2, 2, 2, {.padding = {{1, 0}, {0, 2}}}}, {1, 2, 3, 3});
+    check_layer(Conv2d{2, 3, 1, tanh}, {2, 2, 2, 3});
     check_layer(Conv3d{2, 2, 2, tanh, {.padding = {1, 0, 1}, .groups = 2}}, {2, 2, 3, 2});
     check_layer(ConvTranspose1d{2, 2, 2, tanh, {.stride = 3, .padding = "same"}}, {2, 2, 3});
     check_layer(ConvTranspose3d{2, 1, {2, 1, 3}, {.stride = 2, .padding = {{0, 1}, {0, 0}, {2, 1}}}}, {1, 2, 2, 2, 2});

@@ -22,8 +22,8 @@ Chain mlp() {
 
 /// Its second convolution is large enough for oneDNN.
 Chain convolutional() {
-    return resting({Conv2d{1, 16, 3, relu}, MaxPool2d{2}, Conv2d{16, 32, 3, tanh}, Flatten{}, Dropout{0.5},
-                    Dense{800, 300, relu}, Dense{300, 4}});
+    return resting({Conv2d{1, 64, 3, relu}, MaxPool2d{2}, Conv2d{64, 64, 3, tanh}, Flatten{}, Dropout{0.5},
+                    Dense{1600, 300, relu}, Dense{300, 4}});
 }
 
 /// How many of `repeats` calls of `is_right` on each of four threads say no, or throw.

@@ -20,7 +20,9 @@ struct ConvolutionTask {
 template <class T>
 void convolve_directly(const ConvolutionTask<T>& task);
 
-/// Returns false, having done nothing, for sizes that are better convolved directly.
+/// These return false, having done nothing, for sizes that are better convolved directly. They add no bias.
+template <class T>
+bool convolve_as_products(const ConvolutionTask<T>& task);
 bool convolve_with_onednn(const ConvolutionTask<float>& task);
 
 }  // namespace ebb::detail

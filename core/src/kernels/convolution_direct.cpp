@@ -24,6 +24,18 @@ double nanoseconds_of(const Convolution& sizes) {
            static_cast<double>(sizes.batch * sizes.output.volume());
 }
 
+/// Has `product` fetch the input and the output of the next image, if bands are whole images.
+template <class T>
+void look_ahead(IndexedProduct<T>& product, const ConvolutionTask<T>& task, const Canvas& canvas, const Band& band) {
+    const Convolution& sizes = task.sizes;
+    const Index images = sizes.batch * sizes.groups, next = band.image + 1;
+    if (canvas.band_count() != images || next == images) return;
+    const Index input = sizes.in_channels / sizes.groups * sizes.input.volume();
+    const Index output = sizes.out_channels / sizes.groups * sizes.output.volume();
+    product.upcoming[0] = {task.input + next * input, input};
+    product.upcoming[1] = {task.output + next * output, output};
+}
+
 /// One thread's canvas.
 template <class T>
 class Painter {
@@ -45,22 +57,13 @@ public:
         last_ = band;
         kernels.gather(
             {runs_.data(), runs_.data() + runs_.size(), canvas_.channels, canvas_.source.volume(), canvas_.plane},
-            canvas_.step(), images_ + band.image * image_size(), pixels_.data());
+            canvas_.step(), images_ + band.image * canvas_.channels * canvas_.source.volume(), pixels_.data());
         return moved;
     }
 
     const T* pixels() const { return pixels_.data(); }
 
-    /// Has `product` fetch the next image, if that is what the next band is.
-    void look_ahead(IndexedProduct<T>& product, Index image_count) const {
-        if (canvas_.band_count() != image_count || last_.image + 1 == image_count) return;
-        product.upcoming = images_ + (last_.image + 1) * image_size();
-        product.upcoming_count = image_size();
-    }
-
 private:
-    Index image_size() const { return canvas_.channels * canvas_.source.volume(); }
-
     const Canvas& canvas_;
     const T* images_;
     Index size_;
@@ -129,7 +132,7 @@ void compute_images(const ConvolutionTask<T>& task) {
                                                    : image + (band.slice * canvas.target.height + band.top) * width,
                                           .c_stride = phases > 1 ? area : volume,
                                           .bias = task.bias != nullptr ? task.bias + band.group * planes : nullptr};
-                if (phase == phases - 1) painter.look_ahead(product, sizes.batch * sizes.groups);
+                if (phase == phases - 1) look_ahead(product, task, canvas, band);
                 kernels.multiply(product);
             }
             if (phases == 1) continue;
@@ -216,14 +219,14 @@ private:
                 IndexedProduct<T> product{filters_,  taps_ * lanes_, vectors,       output, painter.pixels(),
                                           by_filter, by_tap,         terms_.data(), c,      taps_ * lanes_,
                                           true};
-                painter.look_ahead(product, task_.sizes.batch * task_.sizes.groups);
+                look_ahead(product, task_, canvas_, band);
                 kernels_.multiply_lanewise(product, places - (vectors - 1) * lanes_);
             } else {
                 kernels_.transpose(output, volume, filters_, places, transposed.data(), stride);
                 IndexedProduct<T> product{
                     taps_, stride, places, painter.pixels(), transposed.data(), by_tap, by_filter, terms_.data(),
                     c,     stride, true};
-                painter.look_ahead(product, task_.sizes.batch * task_.sizes.groups);
+                look_ahead(product, task_, canvas_, band);
                 kernels_.multiply(product);
             }
         }

@@ -6,7 +6,6 @@
 #include "ebb/core/threads.hpp"
 #include "kernels/convolution.hpp"
 #include "kernels/onednn.hpp"
-#include "kernels/stencil.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -107,8 +106,10 @@ bool pays(const Convolution& sizes) {
     const double work = static_cast<double>(element_count(sizes.weight_shape())) *
                         static_cast<double>(sizes.batch * sizes.output.volume());
     const bool depthwise = sizes.groups == sizes.in_channels && sizes.groups == sizes.out_channels;
-    const bool wide = std::min(sizes.in_channels, sizes.out_channels) / sizes.groups >= thresholds.onednn_channels;
-    return work >= thresholds.onednn_work && sizes.window.size != 1 && (depthwise ? sizes.groups >= 8 : wide);
+    // Our own vectors run along the pixels, and an image with few of them leaves lanes empty.
+    const Index enough = std::min(thresholds.onednn_channels, 2 * sizes.output.volume());
+    const bool wide = std::min(sizes.in_channels, sizes.out_channels) / sizes.groups >= enough;
+    return work >= thresholds.onednn_work && (depthwise ? sizes.groups >= 8 : wide);
 }
 
 /// Transposed convolutions have windows outside the padded image, and oneDNN is little used where they lie wholly in
@@ -137,12 +138,6 @@ bool convolve_with_onednn(const ConvolutionTask<float>& task) {
         onednn::rethrow("convolution");
     } catch (...) {
         onednn::rethrow("convolution");
-    }
-    if (task.bias != nullptr) {
-        const bool backwards = task.role == Role::input;
-        const Shape shape = backwards ? task.sizes.input_shape() : task.sizes.output_shape();
-        tuned<StencilKernels<float>>().add_to_channels(task.bias, split_at(shape, 1, 2),
-                                                       backwards ? task.input : task.output);
     }
     return true;
 }

@@ -12,6 +12,13 @@ struct Term {
     Index a, b;
 };
 
+/// Elements that will be needed next.
+template <class T>
+struct UpcomingImage {
+    const T* begin = nullptr;
+    Index count = 0;
+};
+
 /// Vector v of row r of `c` is the sum, over the terms, of a[rows[r] + term.a] times the vector at
 /// b[vectors[v] + term.b]. Whole vectors of `b` are read, also for a last one of `c` that is short.
 template <class T>
@@ -22,12 +29,9 @@ struct IndexedProduct {
     const Term* terms;
     T* c;
     Index c_stride;
-    bool adds = false;        ///< Whether the sums are added to `c`.
-    const T* bias = nullptr;  ///< For each row.
-
-    /// Elements that will be needed next. They come from memory while the arithmetic runs.
-    const T* upcoming = nullptr;
-    Index upcoming_count = 0;
+    bool adds = false;                  ///< Whether the sums are added to `c`.
+    const T* bias = nullptr;            ///< For each row.
+    UpcomingImage<T> upcoming[2] = {};  ///< These come from memory while the arithmetic runs.
 };
 
 /// `count` neighbouring elements to write at `to`, of which the first is read at `from`.

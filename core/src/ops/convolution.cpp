@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "ebb/core/reduce.hpp"
+#include "kernels/stencil.hpp"
 #include "ops/reduction.hpp"
 #include "ops/windows.hpp"
 
@@ -35,10 +36,11 @@ struct Convolve {
                                       : role == Role::weight ? ConvolutionTask<T>{sizes, role, first, to, second}
                                                              : ConvolutionTask<T>{sizes, role, first, second, to};
             if (bias.size() != 0) task.bias = in<T>(bias);
-            if constexpr (std::is_same_v<T, float>) {
-                if (convolve_with_onednn(task)) return;
-            }
-            convolve_directly(task);
+            bool done = convolve_as_products(task);
+            if constexpr (std::is_same_v<T, float>) done = done || convolve_with_onednn(task);
+            if (!done) return convolve_directly(task);
+            if (task.bias != nullptr)
+                tuned<StencilKernels<T>>().add_to_channels(task.bias, split_at(result.shape(), 1, 2), to);
         });
     }
 

@@ -33,7 +33,7 @@ enum Statistic : unsigned char { line_scale, line_pivot, line_offset, line_varia
 /// The rows whose adjoints of the weight and the bias are summed together.
 inline constexpr Index rows_in_block = 32;
 
-/// A weight, a bias and `dx` may be null.
+/// A weight, a bias and `dx` may be null. `dx` may be `dy`.
 template <class T>
 struct NormaliseKernels {
     /// Writes the statistics first, unless they are given.

@@ -1,6 +1,7 @@
 #include "kernels/stencil.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "ebb/core/detail/base/parallel.hpp"
 #include "kernels/tuned/transpose.hpp"
@@ -13,9 +14,41 @@ using simd::Vec;
 /// With 6 rows, a tile takes three quarters of the registers.
 constexpr Index widest_tile = simd::registers / 8;
 
+/// The vectors that this many terms read stay in the first-level cache, while the tiles of all rows use them.
+constexpr Index deepest_pass = 192;
+
+/// Asks for a product's upcoming images a few lines at a time, since a burst would stall the arithmetic.
+template <class T>
+class Fetcher {
+public:
+    static constexpr Index terms_between = 16;
+
+    /// For a product whose tiles sum that many terms in all.
+    Fetcher(const UpcomingImage<T> (&images)[2], Index terms) : left_{images[0], images[1]} {
+        for (int i = 0; i < 2; ++i) shares_[i] = std::min(images[i].count * terms_between / (terms + 1) + 1, 4 * line);
+    }
+
+    EBB_INLINE void fetch_some() {
+        EBB_UNROLL for (int i = 0; i < 2; ++i) {
+            UpcomingImage<T>& left = left_[i];
+            for (owed_[i] += shares_[i]; owed_[i] >= line && left.count >= line; owed_[i] -= line) {
+                __builtin_prefetch(left.begin, 0, 2);
+                left = {left.begin + line, left.count - line};
+            }
+        }
+    }
+
+private:
+    static constexpr Index line = 64 / sizeof(T);
+
+    UpcomingImage<T> left_[2];
+    Index shares_[2]{}, owed_[2]{};
+};
+
 /// `rows` by `vectors` of c, summed in registers. `last_lanes` is that of a lanewise product.
 template <bool lanewise, Index rows, Index vectors, class T>
-[[gnu::noinline]] void stencil_tile(const IndexedProduct<T>& p, Index row, Index vector, Index last_lanes) {
+[[gnu::noinline]] void stencil_tile(const IndexedProduct<T>& p, Index row, Index vector, Index last_lanes,
+                                    Fetcher<T>& fetcher) {
     constexpr Index lanes = Vec<T>::lanes;
     const T *a[rows], *b[vectors];
     EBB_UNROLL for (Index r = 0; r < rows; ++r) a[r] = p.a + p.rows[row + r];
@@ -32,7 +65,11 @@ template <bool lanewise, Index rows, Index vectors, class T>
     };
     const bool ends_short = lanewise && last_lanes != lanes;
     const Term* const end = p.terms + p.depth - (ends_short ? 1 : 0);
-    for (const Term* term = p.terms; term != end; ++term) add(*term, simd::Part<T, true>{0, lanes});
+    for (const Term* term = p.terms; term != end;) {
+        fetcher.fetch_some();
+        const Term* const pause = term + std::min(end - term, Index{Fetcher<T>::terms_between});
+        for (; term != pause; ++term) add(*term, simd::Part<T, true>{0, lanes});
+    }
     if (ends_short) add(*end, simd::Part<T, false>{0, last_lanes});
 
     // Copies, so that the compiler knows that stores to c leave them alone.
@@ -55,35 +92,57 @@ constexpr auto tiles_by_width = []<int... v>(std::integer_sequence<int, v...>) {
 }
 (std::make_integer_sequence<int, widest_tile>{});
 
+/// Calls `body(first row, tiles by width)` down a product: with tiles of 6 rows, and lower ones for what those leave.
 template <bool lanewise, class T>
-void multiply_in_tiles(const IndexedProduct<T>& p, Index last_lanes) {
-    constexpr Index line = 64 / sizeof(T);
-    const Index vectors = (p.width + Vec<T>::lanes - 1) / Vec<T>::lanes;
-    const Index panels = (vectors + widest_tile - 1) / widest_tile;
-    const Index share = p.upcoming_count / (panels * ((p.height + 5) / 6)) + 1;
-    Index fetched = 0, wanted = 0;
-    for (Index row = 0; row < p.height;) {
-        // Tiles of 6 rows and of 4, and of 1 for what those leave.
-        const Index left = p.height - row, rows = left >= 6 && left != 8 ? 6 : left >= 4 ? 4 : 1;
-        const auto& tiles = rows == 6   ? tiles_by_width<lanewise, 6, T>
-                            : rows == 4 ? tiles_by_width<lanewise, 4, T>
-                                        : tiles_by_width<lanewise, 1, T>;
-        for (Index vector = 0; vector < vectors;) {
-            // A lone vector at the end would keep too few sums going, so the last two tiles share what is left.
-            const Index rest = vectors - vector;
-            const Index width = rest <= widest_tile ? rest : std::min(widest_tile, (rest + 1) / 2);
-            wanted = std::min(wanted + share, p.upcoming_count);
-            for (; fetched < wanted; fetched += line) __builtin_prefetch(p.upcoming + fetched, 0, 2);
-            tiles[width - 1](p, row, vector, last_lanes);
-            vector += width;
-        }
+EBB_INLINE void each_tile_row(Index height, auto body) {
+    for (Index row = 0; row < height;) {
+        const Index left = height - row, rows = left >= 9 || left == 6 ? 6 : left >= 4 ? 4 : left == 3 ? 3 : 1;
+        body(row, rows == 6   ? tiles_by_width<lanewise, 6, T>
+                  : rows == 4 ? tiles_by_width<lanewise, 4, T>
+                  : rows == 3 ? tiles_by_width<lanewise, 3, T>
+                              : tiles_by_width<lanewise, 1, T>);
         row += rows;
     }
 }
 
+/// Calls `body(first vector, vectors)` across a product. A lone vector at the end would keep too few sums going, so the
+/// last two tiles share what is left.
+template <class T>
+EBB_INLINE void each_tile_column(Index width, auto body) {
+    for (Index vector = 0, vectors = (width - 1) / Vec<T>::lanes + 1; vector < vectors;) {
+        const Index left = vectors - vector, count = left <= widest_tile ? left : std::min(widest_tile, (left + 1) / 2);
+        body(vector, count);
+        vector += count;
+    }
+}
+
+template <class T>
+Fetcher<T> fetcher_for(const IndexedProduct<T>& p) {
+    return {p.upcoming, ((p.height + 5) / 6) * ((p.width - 1) / (widest_tile * Vec<T>::lanes) + 1) * p.depth};
+}
+
 template <class T>
 void multiply_indexed(const IndexedProduct<T>& p) {
-    multiply_in_tiles<false>(p, 0);
+    Fetcher<T> fetcher = fetcher_for(p);
+    const Index passes = (p.depth - 1) / deepest_pass + 1, depth = (p.depth + passes - 1) / passes;
+    each_tile_column<T>(p.width, [&](Index vector, Index count) {
+        IndexedProduct<T> pass = p;
+        for (Index i = 0; i < passes; ++i, pass.terms += pass.depth, pass.adds = true) {
+            pass.depth = std::min(depth, p.depth - i * depth);
+            each_tile_row<false, T>(
+                p.height, [&](Index row, const auto& tiles) { tiles[count - 1](pass, row, vector, 0, fetcher); });
+        }
+    });
+}
+
+/// Here `a` is the larger part of what a tile reads, so it is what stays in the cache.
+template <class T>
+void multiply_lanewise(const IndexedProduct<T>& p, Index last_lanes) {
+    Fetcher<T> fetcher = fetcher_for(p);
+    each_tile_row<true, T>(p.height, [&](Index row, const auto& tiles) {
+        each_tile_column<T>(p.width,
+                            [&](Index vector, Index count) { tiles[count - 1](p, row, vector, last_lanes, fetcher); });
+    });
 }
 
 /// Calls `move(from, to, count)` for each run of each plane.
@@ -140,9 +199,8 @@ void add_to_channels(const T* bias, AxisSplit split, T* images) {
 }
 
 template <class T>
-constexpr StencilKernels<T> stencil_kernels{Vec<T>::lanes,  multiply_indexed, multiply_in_tiles<true, T>,
-                                            gather_runs,    interleave_runs,  simd::transpose<true, T>,
-                                            add_to_channels};
+constexpr StencilKernels<T> stencil_kernels{Vec<T>::lanes,   multiply_indexed,         multiply_lanewise, gather_runs,
+                                            interleave_runs, simd::transpose<true, T>, add_to_channels};
 
 }  // namespace
 }  // namespace ebb::detail::EBB_SET

@@ -30,6 +30,18 @@ struct Standard {
     }
 };
 
+/// A channel lies in a run for each sample, and the processor does not foresee the jumps between them. `fetch(x, part)`
+/// asks for what lies a few runs on.
+template <class T>
+EBB_INLINE auto fetcher_for(const OneLine<T>& line) {
+    const Index ahead = line.runs > 1 ? (2048 / Index{sizeof(T)} / (line.length + 1) + 1) * line.stride : 0;
+    return [ahead](const T* x, auto part) { __builtin_prefetch(x + part.offset + ahead, 0, 2); };
+}
+template <class T>
+EBB_INLINE auto fetcher_for(const simd::LinesInLanes<T>&) {
+    return [](const T*, auto) {};
+}
+
 template <template <class> class Line, class T>
 EBB_INLINE Standard<T> standard_of(const Lines& lines, const Line<T>& line, const T* x, T* statistics) {
     if (lines.kind == Lines::Kind::given_channels) return Standard<T>::recall(lines, line, statistics);
@@ -37,7 +49,10 @@ EBB_INLINE Standard<T> standard_of(const Lines& lines, const Line<T>& line, cons
     for (bool rescaled = false;; rescaled = true) {
         if (lines.kind != Lines::Kind::uncentred_rows) {
             standard.pivot = line.first(x) * standard.scale;
-            const auto from_pivot = [&](auto part) { return part.load(x) * standard.scale - standard.pivot; };
+            const auto from_pivot = [&, fetch = fetcher_for(line)](auto part) {
+                fetch(x, part);
+                return part.load(x) * standard.scale - standard.pivot;
+            };
             standard.offset = sum_over(line, from_pivot) / line.size();
         }
         const auto square = [&](auto part) { return math::square(standard.centred(part.load(x))); };
@@ -102,7 +117,10 @@ void normalise(const Lines& lines, const T* x, const T* weight, const T* bias, T
     const auto write_channel = [=](const auto& channel, const Standard<T>& standard) {
         const Vec<T> gain = standard.inverse * (weight != nullptr ? channel.read(weight) : 1);
         const Vec<T> shift = bias != nullptr ? channel.read(bias) : 0;
-        channel.each([=](auto part) { part.store(y, standard.centred(part.load(x)) * gain + shift); });
+        channel.each([=, fetch = fetcher_for(channel)](auto part) {
+            fetch(y, part);
+            part.store(y, standard.centred(part.load(x)) * gain + shift);
+        });
     };
     if (lines.kind == Lines::Kind::groups) {
         return for_each_group<T>(lines, [=](const OneLine<T>& group, auto each_channel) {
@@ -137,7 +155,11 @@ void channels_adjoint(const Lines& lines, const T* x, const T* weight, const T* 
     for_each_channel<T>(lines.view, [=](const auto& line) {
         const auto standard = Standard<T>::recall(lines, line, statistics);
         const auto unit = [=](auto part) { return standard.unit(part.load(x)); };
-        const Vec<T> along = sum_over(line, [&](auto part) { return part.load(dy) * unit(part); });
+        const Vec<T> along = sum_over(line, [&, fetch = fetcher_for(line)](auto part) {
+            fetch(x, part);
+            fetch(dy, part);
+            return part.load(dy) * unit(part);
+        });
         const Vec<T> total = sum_over(line, [&](auto part) { return part.load(dy); });
         line.write(sums, along);
         line.write(sums + lines.view.length, total);
