@@ -107,7 +107,7 @@ ConvView view_of(const Layer<axes>& layer) {
                   layer.activation,
                   layer.groups,
                   transposed};
-    if constexpr (transposed) view.output_padding = widened(layer.output_padding, 0);
+    if constexpr (transposed) view.output_padding = on_three_axes(layer.output_padding, 0);
     return view;
 }
 
@@ -130,7 +130,7 @@ ConvLayer<axes>::ConvLayer(AnyInteger in, AnyInteger out, SizeOf<axes> kernel, A
       padding(options.padding),
       dilation(options.dilation),
       groups(options.groups) {
-    weight = initial_kernel(view_of(*this), out.value, in.value, widened(kernel, 1), options.dtype, options.init,
+    weight = initial_kernel(view_of(*this), out.value, in.value, on_three_axes(kernel, 1), options.dtype, options.init,
                             options.rng);
     if (options.bias) bias = Param(zeros({out}, options.dtype));
 }
@@ -154,7 +154,7 @@ ConvTransposeLayer<axes>::ConvTransposeLayer(AnyInteger in, AnyInteger out, Size
       output_padding(options.output_padding),
       dilation(options.dilation),
       groups(options.groups) {
-    weight = initial_kernel(view_of(*this), in.value, out.value, widened(kernel, 1), options.dtype, options.init,
+    weight = initial_kernel(view_of(*this), in.value, out.value, on_three_axes(kernel, 1), options.dtype, options.init,
                             options.rng);
     if (options.bias) bias = Param(zeros({out}, options.dtype));
 }

@@ -12,7 +12,7 @@ template <int axes>
 Sliding pooling_window(PoolKind kind, SizeOf<axes> size, const PoolOptions<axes>& options) {
     constexpr const char* names[2][3] = {{"MaxPool1d", "MaxPool2d", "MaxPool3d"},
                                          {"MeanPool1d", "MeanPool2d", "MeanPool3d"}};
-    return Sliding::from<axes>(names[kind == PoolKind::mean][axes - 1], widened(size, 1),
+    return Sliding::from<axes>(names[kind == PoolKind::mean][axes - 1], on_three_axes(size, 1),
                                options.stride == 0 ? size : options.stride, options.padding);
 }
 

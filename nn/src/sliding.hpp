@@ -12,9 +12,9 @@ namespace ebb::detail {
 inline constexpr Index size_limit = Index{1} << 24;
 
 /// `size` on all three axes, with `absent` on those that it lacks.
-inline Size3d widened(Size1d size, Index absent) { return {absent, absent, size.length}; }
-inline Size3d widened(Size2d size, Index absent) { return {absent, size.height, size.width}; }
-inline Size3d widened(Size3d size, Index) { return size; }
+inline Size3d on_three_axes(Size1d size, Index absent) { return {absent, absent, size.length}; }
+inline Size3d on_three_axes(Size2d size, Index absent) { return {absent, size.height, size.width}; }
+inline Size3d on_three_axes(Size3d size, Index) { return size; }
 
 /// The last `axes` lengths as a user writes them: one number if they are equal.
 std::string spelled(Size3d size, int axes);
@@ -24,9 +24,9 @@ struct Sliding {
     template <int axes>
     static Sliding from(const char* layer, Size3d size, SizeOf<axes> stride, const Padding<axes>& padding,
                         SizeOf<axes> dilation = 1) {
-        const Size3d before = widened(padding, 0), excess = widened(padding.excess, 0);
+        const Size3d before = on_three_axes(padding, 0), excess = on_three_axes(padding.excess, 0);
         const Size3d after = for_each_axis([&](int axis) { return before[axis] + excess[axis]; });
-        return {layer, {axes, size, widened(stride, 1), before, after, widened(dilation, 1)}, padding.same};
+        return {layer, {axes, size, on_three_axes(stride, 1), before, after, on_three_axes(dilation, 1)}, padding.same};
     }
 
     /// Throws unless the padding is at least 0, and every other size at least 1.

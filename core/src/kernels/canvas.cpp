@@ -85,8 +85,8 @@ Band Canvas::band(Index number) const {
     return {place / bands_in_slice(), top, std::min(band_rows, places.height - top), image, image % groups_};
 }
 
-PoolVector<Run> Canvas::runs_to_paint(const Band& band, Index longest) const {
-    PoolVector<Run> runs;
+PoolVector<CopyRun> Canvas::runs_to_paint(const Band& band, Index longest) const {
+    PoolVector<CopyRun> runs;
     Index to = 0;
     for (const Index left : columns_.starts) {
         const Index begin = left < 0 ? rounded_up_quotient(-left, step_.width) : 0;
@@ -106,9 +106,9 @@ PoolVector<Run> Canvas::runs_to_paint(const Band& band, Index longest) const {
     return runs;
 }
 
-PoolVector<Run> Canvas::runs_to_interleave(const Band& band, Index planes) const {
+PoolVector<CopyRun> Canvas::runs_to_interleave(const Band& band, Index planes) const {
     const Index front = band.slice * phases.depth, top = band.top * phases.height;
-    PoolVector<Run> runs;
+    PoolVector<CopyRun> runs;
     for (Index k = 0; k < std::min(phases.depth, target.depth - front); ++k) {
         for (Index i = 0; i < std::min(band.rows * phases.height, target.height - top); ++i) {
             const Index phase = (k * phases.height + i % phases.height) * phases.width;

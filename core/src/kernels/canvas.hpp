@@ -49,10 +49,10 @@ public:
     Band band(Index number) const;
 
     /// What to copy from a channel of the source for `band`, in runs of at most `longest`. All else is zero.
-    PoolVector<Run> runs_to_paint(const Band& band, Index longest) const;
+    PoolVector<CopyRun> runs_to_paint(const Band& band, Index longest) const;
 
     /// What to copy to a channel of the target from a band's [phases, `planes`, band_rows, places.width].
-    PoolVector<Run> runs_to_interleave(const Band& band, Index planes) const;
+    PoolVector<CopyRun> runs_to_interleave(const Band& band, Index planes) const;
 
 private:
     /// One axis of the canvas is a few strips of `span` lines. Line k of a strip is at start + k step in the source.

@@ -13,7 +13,7 @@ namespace {
 
 /// `offset(i)` for each i below `count`.
 template <class Offset>
-auto table_of(Index count, Offset offset) {
+auto tabulated(Index count, Offset offset) {
     PoolVector<decltype(offset(count))> table(count);
     for (Index i = 0; i < count; ++i) table[i] = offset(i);
     return table;
@@ -68,7 +68,7 @@ private:
     const T* images_;
     Index size_;
     Scratch<T> pixels_;
-    PoolVector<Run> runs_;
+    PoolVector<CopyRun> runs_;
     Band last_{-1, -1, 0, 0, 0};
 };
 
@@ -89,7 +89,7 @@ struct PhaseTerms {
         }
     }
 
-    PoolVector<Term> terms;
+    PoolVector<TermOffsets> terms;
     PoolVector<Index> edges{0};
 };
 
@@ -106,14 +106,14 @@ void compute_images(const ConvolutionTask<T>& task) {
     const Index volume = canvas.target.volume(), bands = canvas.band_count();
 
     const PhaseTerms sums(canvas, backwards ? filter_size : taps);
-    const auto rows = table_of(planes, [&](Index i) { return i * (backwards ? taps : filter_size); });
+    const auto rows = tabulated(planes, [&](Index i) { return i * (backwards ? taps : filter_size); });
     const auto vectors =
-        table_of((area - 1) / kernels.lanes + 1, [&](Index v) { return canvas.offset_of(v * kernels.lanes); });
+        tabulated((area - 1) / kernels.lanes + 1, [&](Index v) { return canvas.offset_of(v * kernels.lanes); });
 
     parallel_for(bands, nanoseconds_of(sizes) / static_cast<double>(bands), [&](Index begin, Index end) {
         Painter<T> painter(canvas, backwards ? task.output : task.input);
         const Scratch<T> apart(phases > 1 ? phases * planes * area + kernels.lanes : 0);
-        PoolVector<Run> runs;
+        PoolVector<CopyRun> runs;
         for (Index number = begin; number < end; ++number) {
             const Band band = canvas.band(number);
             const bool moved = painter.paint(band);
@@ -159,16 +159,16 @@ public:
           group_sums_(taps_ * lanes_ * (lanewise_ ? filters_ : filter_vectors_)) {
         const Index area = std::ssize(canvas_.taps), places = canvas_.band_rows * canvas_.places.width;
         tap_offsets_ =
-            table_of(taps_, [&](Index i) { return i / area * canvas_.plane + canvas_.taps[i % area].offset; });
+            tabulated(taps_, [&](Index i) { return i / area * canvas_.plane + canvas_.taps[i % area].offset; });
         if (lanewise_) {
-            filter_offsets_ = table_of(filters_, [&](Index i) { return i * canvas_.target.volume(); });
-            terms_ = table_of((places - 1) / lanes_ + 1, [&](Index v) {
-                return Term{v * lanes_, canvas_.offset_of(v * lanes_)};
+            filter_offsets_ = tabulated(filters_, [&](Index i) { return i * canvas_.target.volume(); });
+            terms_ = tabulated((places - 1) / lanes_ + 1, [&](Index v) {
+                return TermOffsets{v * lanes_, canvas_.offset_of(v * lanes_)};
             });
         } else {
-            filter_offsets_ = table_of(filter_vectors_, [&](Index v) { return v * lanes_; });
-            terms_ = table_of(places, [&](Index i) {
-                return Term{canvas_.offset_of(i), i * filter_vectors_ * lanes_};
+            filter_offsets_ = tabulated(filter_vectors_, [&](Index v) { return v * lanes_; });
+            terms_ = tabulated(places, [&](Index i) {
+                return TermOffsets{canvas_.offset_of(i), i * filter_vectors_ * lanes_};
             });
         }
     }
@@ -239,7 +239,7 @@ private:
     Canvas canvas_;
     Index taps_, filter_vectors_, group_sums_;
     PoolVector<Index> tap_offsets_, filter_offsets_;
-    PoolVector<Term> terms_;
+    PoolVector<TermOffsets> terms_;
 };
 
 }  // namespace

@@ -8,7 +8,7 @@
 namespace ebb::detail {
 
 /// Where one term of a sum lies, from the start of a row of `a` and of a vector of `b`.
-struct Term {
+struct TermOffsets {
     Index a, b;
 };
 
@@ -26,7 +26,7 @@ struct IndexedProduct {
     Index height, width, depth;  ///< The rows of `c`, its columns, and the terms.
     const T *a, *b;
     const Index *rows, *vectors;
-    const Term* terms;
+    const TermOffsets* terms;
     T* c;
     Index c_stride;
     bool adds = false;                  ///< Whether the sums are added to `c`.
@@ -35,13 +35,13 @@ struct IndexedProduct {
 };
 
 /// `count` neighbouring elements to write at `to`, of which the first is read at `from`.
-struct Run {
+struct CopyRun {
     Index from, to, count;
 };
 
 /// The same runs in each of several planes.
-struct Runs {
-    const Run *begin, *end;
+struct CopyRuns {
+    const CopyRun *begin, *end;
     Index planes, from_stride, to_stride;
 };
 
@@ -54,9 +54,9 @@ struct StencilKernels {
     void (*multiply_lanewise)(const IndexedProduct<T>& product, Index last_lanes);
 
     /// Reads elements that lie `step` apart, for runs of at most one vector.
-    void (*gather)(const Runs& runs, Index step, const T* from, T* to);
+    void (*gather)(const CopyRuns& runs, Index step, const T* from, T* to);
     /// Reads in turn from `ways` arrays that lie `distance` apart.
-    void (*interleave)(const Runs& runs, Index ways, Index distance, const T* from, T* to);
+    void (*interleave)(const CopyRuns& runs, Index ways, Index distance, const T* from, T* to);
     /// Writes the transpose of a [rows, columns] matrix, with its own rows filled up to whole vectors.
     void (*transpose)(const T* from, Index from_stride, Index rows, Index columns, T* to, Index to_stride);
 

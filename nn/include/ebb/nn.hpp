@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ebb/nn/attention.hpp"
 #include "ebb/nn/branches.hpp"
 #include "ebb/nn/chain.hpp"
 #include "ebb/nn/convolution.hpp"
@@ -12,7 +13,9 @@
 #include "ebb/nn/metrics.hpp"
 #include "ebb/nn/normalisation.hpp"
 #include "ebb/nn/pooling.hpp"
+#include "ebb/nn/positions.hpp"
 #include "ebb/nn/predict.hpp"
 #include "ebb/nn/prelu.hpp"
 #include "ebb/nn/resize.hpp"
 #include "ebb/nn/summary.hpp"
+#include "ebb/nn/transformer.hpp"

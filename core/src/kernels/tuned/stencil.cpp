@@ -55,7 +55,7 @@ template <bool lanewise, Index rows, Index vectors, class T>
     EBB_UNROLL for (Index v = 0; v < vectors; ++v) b[v] = p.b + p.vectors[vector + v];
 
     Vec<T> sums[rows][vectors] = {};
-    const auto add = [&](Term term, auto part) __attribute__((always_inline)) {
+    const auto add = [&](TermOffsets term, auto part) __attribute__((always_inline)) {
         Vec<T> columns[vectors];
         EBB_UNROLL for (Index v = 0; v < vectors; ++v) columns[v] = part.load(b[v] + term.b);
         EBB_UNROLL for (Index r = 0; r < rows; ++r) {
@@ -64,10 +64,10 @@ template <bool lanewise, Index rows, Index vectors, class T>
         }
     };
     const bool ends_short = lanewise && last_lanes != lanes;
-    const Term* const end = p.terms + p.depth - (ends_short ? 1 : 0);
-    for (const Term* term = p.terms; term != end;) {
+    const TermOffsets* const end = p.terms + p.depth - (ends_short ? 1 : 0);
+    for (const TermOffsets* term = p.terms; term != end;) {
         fetcher.fetch_some();
-        const Term* const pause = term + std::min(end - term, Index{Fetcher<T>::terms_between});
+        const TermOffsets* const pause = term + std::min(end - term, Index{Fetcher<T>::terms_between});
         for (; term != pause; ++term) add(*term, simd::Part<T, true>{0, lanes});
     }
     if (ends_short) add(*end, simd::Part<T, false>{0, last_lanes});
@@ -147,14 +147,14 @@ void multiply_lanewise(const IndexedProduct<T>& p, Index last_lanes) {
 
 /// Calls `move(from, to, count)` for each run of each plane.
 template <class T>
-EBB_INLINE void each_run(const Runs runs, const T* from, T* to, auto move) {
+EBB_INLINE void each_run(const CopyRuns runs, const T* from, T* to, auto move) {
     for (Index plane = 0; plane < runs.planes; ++plane, from += runs.from_stride, to += runs.to_stride) {
-        for (const Run* run = runs.begin; run != runs.end; ++run) move(from + run->from, to + run->to, run->count);
+        for (const CopyRun* run = runs.begin; run != runs.end; ++run) move(from + run->from, to + run->to, run->count);
     }
 }
 
 template <class T>
-void gather_runs(const Runs& runs, Index step, const T* source, T* target) {
+void gather_runs(const CopyRuns& runs, Index step, const T* source, T* target) {
     constexpr Index lanes = Vec<T>::lanes;
     if (step == 1) {
         each_run(runs, source, target,
@@ -172,7 +172,7 @@ void gather_runs(const Runs& runs, Index step, const T* source, T* target) {
 }
 
 template <class T>
-void interleave_runs(const Runs& runs, Index ways, Index distance, const T* source, T* target) {
+void interleave_runs(const CopyRuns& runs, Index ways, Index distance, const T* source, T* target) {
     each_run(runs, source, target, [=](const T* from, T* to, Index count) {
         if (ways == 2) {
             return simd::for_each_part<T>(0, count, [=](auto part) {
