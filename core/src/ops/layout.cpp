@@ -1,5 +1,7 @@
 #include "ebb/core/layout.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -198,6 +200,31 @@ Tensor stack(std::span<const Tensor> parts, Index axis) {
         layers.push_back(unsqueeze(part, axis));
     }
     return concat(layers, axis);
+}
+
+std::vector<Tensor> split(const Tensor& x, Index count, Index axis) {
+    const Index length = x.shape(resolve_axis("split", axis, x.shape()));
+    if (count <= 0 || length % count != 0) {
+        fail("split: expected a number of parts that divides axis {} of shape {}, got {}", axis, x.shape(), count);
+    }
+    return split(x, PoolVector<Index>(static_cast<std::size_t>(count), length / count), axis);
+}
+
+std::vector<Tensor> split(const Tensor& x, std::span<const Index> lengths, Index axis) {
+    const Index whole = x.shape(resolve_axis("split", axis, x.shape()));
+    std::vector<Tensor> parts;
+    parts.reserve(lengths.size());
+    Index begin = 0;
+    for (const Index length : lengths) {
+        if (length < 0 || length > whole - begin) break;
+        parts.push_back(slice(x, axis, begin, begin + length));
+        begin += length;
+    }
+    if (parts.size() != lengths.size() || begin != whole) {
+        fail("split: expected lengths of 0 or more that add up to axis {} of shape {}, got [{}]", axis, x.shape(),
+             fmt::join(lengths, ", "));
+    }
+    return parts;
 }
 
 Tensor cast(const Tensor& x, DType dtype) { return x.dtype() == dtype ? x : apply(Cast{x.dtype(), dtype}, x); }

@@ -7,6 +7,9 @@
 #include <limits>
 #include <numeric>
 
+#include "ebb/core/math.hpp"
+#include "ebb/core/reduce.hpp"
+
 namespace ebb {
 
 using namespace detail;
@@ -31,6 +34,14 @@ std::array<double, 2> normal_pair(Rng& rng) {
     }
 }
 
+/// Uniform on 0 ... last.
+std::uint64_t up_to(std::uint64_t last, Rng& rng) {
+    const std::uint64_t mask = last == 0 ? 0 : ~std::uint64_t{0} >> std::countl_zero(last);
+    while (true) {
+        if (const std::uint64_t drawn = rng() & mask; drawn <= last) return drawn;
+    }
+}
+
 Tensor floating_tensor(const char* op, const Shape& shape, DType dtype) {
     if (!is_floating(dtype)) fail("{}: expected f32 or f64, got {}", op, dtype);
     return uninitialised(shape, dtype);
@@ -48,10 +59,7 @@ double Rng::normal() { return normal_pair(*this)[0]; }
 
 Index Rng::below(Index bound) {
     if (bound <= 0) fail("Rng::below: expected a positive bound, got {}", bound);
-    const auto count = static_cast<std::uint64_t>(bound), mask = std::bit_ceil(count) - 1;
-    while (true) {
-        if (const std::uint64_t drawn = (*this)() & mask; drawn < count) return static_cast<Index>(drawn);
-    }
+    return static_cast<Index>(up_to(static_cast<std::uint64_t>(bound) - 1, *this));
 }
 
 void Rng::set_state(const Words& words) {
@@ -100,6 +108,40 @@ Tensor uniform(const Shape& shape, double low, double high, DType dtype, Rng& rn
 Tensor randn(const Shape& shape, Rng& rng) { return randn(shape, f32, rng); }
 Tensor uniform(const Shape& shape, DType dtype, Rng& rng) { return uniform(shape, 0, 1, dtype, rng); }
 Tensor uniform(const Shape& shape, Rng& rng) { return uniform(shape, f32, rng); }
+
+Tensor randint(const Shape& shape, Index low, Index high, Rng& rng) {
+    if (low >= high) fail("randint: expected low < high, got {} and {}", low, high);
+    Tensor x = uninitialised(shape, i64);
+    // Unsigned, since the width of the range may not fit an Index.
+    const auto first = static_cast<std::uint64_t>(low), last = static_cast<std::uint64_t>(high - 1) - first;
+    for (std::int64_t& element : std::span(out<std::int64_t>(x), x.size())) {
+        element = static_cast<std::int64_t>(first + up_to(last, rng));
+    }
+    return x;
+}
+
+Tensor sample_classes(const Tensor& logits, Rng& rng) {
+    constexpr const char* op = "sample_classes";
+    require_floating(op, logits);
+    if (logits.rank() == 0 || logits.shape(-1) == 0) {
+        fail("{}: expected logits of shape [..., classes], got {}", op, logits.shape());
+    }
+    const Tensor given = stop_gradient(logits), largest = max(given, -1, {.keep_dims = true});
+    for (Index i = 0; i < largest.size(); ++i) {
+        const double logit = value(read_element(largest, i));
+        if (!std::isfinite(logit)) fail("{}: expected a finite largest logit, got {} in row {}", op, logit, i);
+    }
+    const Index classes = logits.shape(-1);
+    const Tensor running = cumsum(cast(exp(given - largest), f64), -1);
+    Tensor drawn = uninitialised(sub_shape(logits.shape(), 0, logits.rank() - 1), i64);
+    for (Index i = 0; i < drawn.size(); ++i) {
+        const double* sums = in<double>(running) + i * classes;
+        // The mark lies in (0, total], so a class that adds nothing is never the first to reach it.
+        const double mark = (1 - rng.uniform()) * sums[classes - 1];
+        out<std::int64_t>(drawn)[i] = std::lower_bound(sums, sums + classes, mark) - sums;
+    }
+    return drawn;
+}
 
 Tensor permutation(Index count, Rng& rng) {
     Tensor order = uninitialised({count}, i64);

@@ -39,6 +39,14 @@ inline Tensor stack(std::initializer_list<Real> elements, DType dtype = f64) {
     return stack(std::span(elements), dtype);
 }
 
+/// Undoes `concat`: cuts `x` along `axis` into `count` equal parts, or into parts of the given lengths.
+/// Throws unless the count divides the length of that axis, or the lengths add up to it.
+std::vector<Tensor> split(const Tensor& x, Index count, Index axis = 0);
+std::vector<Tensor> split(const Tensor& x, std::span<const Index> lengths, Index axis = 0);
+inline std::vector<Tensor> split(const Tensor& x, std::initializer_list<Index> lengths, Index axis = 0) {
+    return split(x, std::span(lengths), axis);
+}
+
 /// `x` in another dtype; differentiable between f32 and f64. To an integer it rounds towards zero, and throws for a
 /// NaN or a value that does not fit. To `boolean`, whatever is not zero is true.
 Tensor cast(const Tensor& x, DType dtype);

@@ -65,6 +65,13 @@ Tensor uniform(const Shape& shape, DType dtype = f32, Rng& rng = default_rng());
 Tensor uniform(const Shape& shape, Rng& rng);
 Tensor uniform(const Shape& shape, double low, double high, DType dtype = f32, Rng& rng = default_rng());
 
+/// Uniform draws from low ... high - 1, in i64. Throws unless low < high.
+Tensor randint(const Shape& shape, Index low, Index high, Rng& rng = default_rng());
+
+/// One class for each row of `logits` [..., classes], drawn with the probabilities of its softmax: i64 [...].
+/// A logit of -inf is never drawn. Throws for a row that has a NaN or +inf, or nothing but -inf.
+Tensor sample_classes(const Tensor& logits, Rng& rng = default_rng());
+
 /// 0 ... count - 1 in random order, as an i64 vector.
 Tensor permutation(Index count, Rng& rng = default_rng());
 
