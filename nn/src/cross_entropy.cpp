@@ -108,28 +108,57 @@ Tensor checked_weights(const Tensor& logits, const Tensor& weights) {
     return cast(weights, logits.dtype());
 }
 
+/// The loss of each row. `target` holds probabilities if it is `soft`, and else labels.
 template <class R>
-auto cross_entropy_of(const Tensor& logits, const Tensor& target, const CrossEntropyOptions<R>& options) {
+Tensor general_losses(const Tensor& logits, const Tensor& target, bool soft, const CrossEntropyOptions<R>& options) {
     constexpr const char* name = "cross_entropy";
     const double smoothing = options.label_smoothing;
-    const bool soft = is_floating(target.dtype()) && target.rank() == logits.rank();
-    const bool weighted = options.class_weights.size() != 0;
-    if (!soft && !weighted && smoothing == 0) return against_labels(name, logits, target, options.reduction);
-
     if (!(smoothing >= 0 && smoothing <= 1)) fail("{}: expected label_smoothing in [0, 1], got {}", name, smoothing);
     require_scores(name, logits);
     const double share = smoothing / static_cast<double>(logits.shape(-1));
-    const Tensor labels = soft ? Tensor{} : checked_labels(name, logits, target);
-    Tensor mass =
-        soft ? matching_target(name, logits, target) : spread_labels(logits, labels, 1 - smoothing + share, share);
+    Tensor mass = soft ? matching_target(name, logits, target)
+                       : spread_labels(logits, checked_labels(name, logits, target), 1 - smoothing + share, share);
     if (soft && smoothing != 0) mass = mass * (1 - smoothing) + share;
-    const Tensor weights = weighted ? checked_weights(logits, options.class_weights) : Tensor{};
-    if (weighted) mass *= weights;
+    if (options.class_weights.size() != 0) mass *= checked_weights(logits, options.class_weights);
+    return -sum(strong_product(mass, log_softmax(logits)), -1);
+}
 
-    const Tensor losses = -sum(strong_product(mass, log_softmax(logits)), -1);
+/// The weight of each label's class.
+Tensor weights_of(const Tensor& logits, const Tensor& labels, const Tensor& class_weights) {
+    return gather(cast(class_weights, logits.dtype()), cast(labels, i64));
+}
+
+template <class R>
+auto ignoring_rows(const Tensor& logits, const Tensor& target, const CrossEntropyOptions<R>& options) {
+    constexpr const char* name = "cross_entropy";
+    const Tensor given = labels_for(name, logits, target);
+    // An ignored row is worked out for class 0, and then masked.
+    const Tensor counts = given != tensor({*options.ignore_label}, Shape{}, i64), labels = where(counts, given, 0);
+    const bool weighted = options.class_weights.size() != 0;
+    const Tensor all = weighted || options.label_smoothing != 0
+                           ? general_losses(where(unsqueeze(counts, -1), logits, 0), labels, false, options)
+                           : against_labels(name, logits, labels, Reduction::none);
+    Tensor losses = where(counts, all, 0);
+    if constexpr (keeps_terms<R>) {
+        return losses;
+    } else {
+        if (options.reduction.kind == Reduction::sum || !any_true(counts)) return sum(losses);
+        return sum(losses) / sum(weighted ? weights_of(logits, labels, options.class_weights) * counts : counts);
+    }
+}
+
+template <class R>
+auto cross_entropy_of(const Tensor& logits, const Tensor& target, const CrossEntropyOptions<R>& options) {
+    if (options.ignore_label) return ignoring_rows(logits, target, options);
+    const bool soft = is_floating(target.dtype()) && target.rank() == logits.rank();
+    const bool weighted = options.class_weights.size() != 0;
+    if (!soft && !weighted && options.label_smoothing == 0) {
+        return against_labels("cross_entropy", logits, target, options.reduction);
+    }
+    const Tensor losses = general_losses(logits, target, soft, options);
     if constexpr (!keeps_terms<R>) {
         if (weighted && !soft && options.reduction.kind == Reduction::mean)
-            return sum(losses) / sum(gather(weights, labels));
+            return sum(losses) / sum(weights_of(logits, target, options.class_weights));
     }
     return reduced(losses, options.reduction);
 }

@@ -22,15 +22,20 @@ inline void require_scores(const char* op, const Tensor& scores) {
     }
 }
 
-/// `labels` as i64. Throws unless there is one for each row of `scores`, and among its classes.
-inline Tensor checked_labels(const char* op, const Tensor& scores, const Tensor& labels) {
+/// `labels` as i64. Throws unless there is one for each row of `scores`.
+inline Tensor labels_for(const char* op, const Tensor& scores, const Tensor& labels) {
     require_scores(op, scores);
     const Shape rows = sub_shape(scores.shape(), 0, scores.rank() - 1);
     if (labels.shape() != rows || is_floating(labels.dtype())) {
         fail("{}: expected integer labels of shape {} for scores of shape {}, got {} {}", op, rows, scores.shape(),
              labels.dtype(), labels.shape());
     }
-    Tensor wide = labels.dtype() == i64 ? labels : cast(labels, i64);
+    return labels.dtype() == i64 ? labels : cast(labels, i64);
+}
+
+/// The same, and throws unless each is among the classes.
+inline Tensor checked_labels(const char* op, const Tensor& scores, const Tensor& labels) {
+    Tensor wide = labels_for(op, scores, labels);
     require_classes(op, wide, scores.shape(-1));
     return wide;
 }

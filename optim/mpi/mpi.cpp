@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <limits>
 
 #include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/threads.hpp"
@@ -61,6 +62,8 @@ public:
 
     void gather(const void* mine, void* all, std::size_t bytes) override {
         require_usable();
+        if (bytes > std::numeric_limits<int>::max())
+            detail::fail("World: cannot gather {} bytes from each rank", bytes);
         const int count = static_cast<int>(bytes);
         check(MPI_Allgather(mine, count, MPI_BYTE, all, count, MPI_BYTE, ranks_), "MPI_Allgather");
     }

@@ -2,7 +2,11 @@
 
 #include <algorithm>
 
+#include "ebb/core/create.hpp"
+#include "ebb/core/detail/tape/rows.hpp"
 #include "ebb/core/log.hpp"
+#include "ebb/core/math.hpp"
+#include "ebb/core/rearrange.hpp"
 
 namespace ebb::detail {
 
@@ -78,6 +82,27 @@ void Exchange::broadcast(Tensor& tensor) {
 void Exchange::weighted_sum(std::span<Tensor* const> tensors, double weight) {
     weighted_sum_of<float>(tensors, weight);
     weighted_sum_of<double>(tensors, weight);
+}
+
+void Exchange::weighted_sum_of_rows(Tensor& table, double weight) {
+    const Index width = table.shape(1);
+    const Rows none{zeros({0}, i64), zeros({0, width}, table.dtype())};
+    const Rows mine = weight != 0 ? rows_of(table).value_or(none) : none;
+    const Index count = mine.positions.size();
+    PoolVector<Index> counts(greetings_.size());
+    communicator_->gather(&count, counts.data(), sizeof count);
+
+    // Messages are all of one size, so the shorter are made up with rows that are left out.
+    const Index missing = *std::max_element(counts.begin(), counts.end()) - count;
+    const auto from_all = [&](const Tensor& own) {
+        Shape shape = own.shape();
+        shape[0] *= size();
+        Tensor all = uninitialised(shape, own.dtype());
+        if (own.size() != 0) communicator_->gather(in<void>(own), out<void>(all), byte_count(storage_of(own)));
+        return all;
+    };
+    table = table_of(table.shape(), {from_all(pad(mine.positions, {{0, missing}}, {.value = -1})),
+                                     from_all(pad(mine.values * weight, {{0, missing}, {0, 0}}))});
 }
 
 template <class T>

@@ -43,6 +43,9 @@ public:
     /// Replaces each f32 or f64 tensor by the sum over the ranks of `weight` times it. A weight of 0 hides a NaN.
     void weighted_sum(std::span<Tensor* const> tensors, double weight);
 
+    /// The same for a table that each rank keeps as rows, or has none of. Only rows are sent.
+    void weighted_sum_of_rows(Tensor& table, double weight);
+
     /// The parameters that have been broadcast.
     CellMap<CellRef> shared;
 

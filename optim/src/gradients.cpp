@@ -1,6 +1,7 @@
 #include "ebb/optim/gradients.hpp"
 
 #include "ebb/core/detail/base/require.hpp"
+#include "ebb/core/detail/tape/rows.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/reduce.hpp"
 
@@ -8,13 +9,24 @@ namespace ebb::detail {
 
 namespace {
 
+/// It leaves zeros as they are, so a gradient that is kept as rows stays so.
+using Change = FunctionRef<Tensor(const Tensor&)>;
+
+Tensor changed(const Tensor& gradient, Change change) {
+    const std::optional<Rows> rows = rows_of(gradient);
+    return rows ? table_of(gradient.shape(), {rows->positions, change(rows->values)}) : change(gradient);
+}
+
+Tensor scaled_by(const Tensor& gradient, double factor) {
+    return changed(gradient, [=](const Tensor& g) { return g * factor; });
+}
+
 /// Replaces each used gradient by `change(gradient)`.
-template <class Change>
-void change_gradients(const char* op, TreeRef gradients, const Change& change) {
+void change_gradients(const char* op, TreeRef gradients, Change change) {
     const PoolVector<Cell*> cells = param_cells(gradients);
     for (const Cell* cell : cells) cell->require_writable(op);
     for (Cell* cell : cells) {
-        if (!cell->unused) cell->tensor = change(cell->tensor);
+        if (!cell->unused) cell->tensor = changed(cell->tensor, change);
     }
 }
 
@@ -24,7 +36,8 @@ double tree_norm(TreeRef gradients) {
     double total = 0;
     for (const Cell* cell : param_cells(gradients)) {
         if (cell->unused) continue;
-        const double part = value(norm(stop_gradient(cell->tensor)));
+        const std::optional<Rows> rows = rows_of(cell->tensor);
+        const double part = value(norm(rows ? rows->values : stop_gradient(cell->tensor)));
         total = std::isfinite(total + part) ? std::hypot(total, part) : total + part;
     }
     return total;
@@ -52,9 +65,17 @@ void clip_tree_values(TreeRef gradients, double limit) {
 void mix_gradients(TreeRef total, TreeRef gradients, double share) {
     const PoolVector<Cell*> means = param_cells(total), added = matching_cells("Accumulator::add", total, gradients);
     for (std::size_t i = 0; i < means.size(); ++i) {
-        if (means[i]->unused && added[i]->unused) continue;
-        means[i]->tensor = means[i]->tensor * (1 - share) + added[i]->tensor * share;
-        means[i]->unused = false;
+        Cell &mean = *means[i], &more = *added[i];
+        if (more.unused) {
+            if (!mean.unused) mean.tensor = scaled_by(mean.tensor, 1 - share);
+        } else if (mean.unused) {
+            mean.tensor = scaled_by(more.tensor, share);
+            mean.unused = false;
+        } else {
+            Tensor old = scaled_by(mean.tensor, 1 - share);
+            const Tensor fresh = scaled_by(more.tensor, share);
+            mean.tensor = add_rows(old, fresh) ? old : old + fresh;
+        }
     }
 }
 

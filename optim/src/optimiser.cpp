@@ -3,6 +3,7 @@
 #include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/detail/base/require.hpp"
 #include "flush_subnormals.hpp"
+#include "step_jobs.hpp"
 
 namespace ebb {
 
@@ -10,8 +11,6 @@ using namespace detail;
 
 namespace {
 
-/// Threads share out whole blocks. So they share no cache line, and the result does not depend on their number.
-constexpr Index block = 64;
 constexpr double nanoseconds_a_block = 25;
 
 /// The cell at each place of a tree that holds a parameter.
@@ -168,11 +167,11 @@ void Optimiser::step_tree(TreeRef parameters, const Grads& gradients) {
 void Optimiser::step_cells(TreeRef parameters, std::span<Cell* const> cells, std::span<Cell* const> gradients) {
     // Whatever can throw comes first, and changes no value.
     const char* const op = rule_->name();
-    PoolVector<StepJob> jobs;
+    StepJobs work;
+    PoolVector<StepJob>& jobs = work.jobs;
     PoolVector<Run> runs;
     jobs.reserve(cells.size());
     ++calls_;
-    Index blocks = 0;
     for (std::size_t i = 0; i < cells.size(); ++i) {
         if (!is_stepped(op, parameters, *cells[i], *gradients[i])) continue;
         Tensor& weights = cells[i]->tensor;
@@ -184,23 +183,16 @@ void Optimiser::step_cells(TreeRef parameters, std::span<Cell* const> cells, std
 
         const StepSettings settings = next_settings(slot);
         if (runs.empty() || runs.back().settings != settings) runs.push_back({settings, jobs.size(), 0});
-        ++runs.back().count;
-
-        StepJob& job = jobs.emplace_back();
-        job.weights = writable_data(weights);
-        job.gradient = data_of(storage_of(gradients[i]->tensor));
-        for (std::size_t k = 0; k < slot.state.size(); ++k) job.state[k] = writable_data(slot.state[k]);
-        job.start = blocks * block;
-        job.size = weights.size();
-        blocks += (job.size + block - 1) / block;
+        work.add(*cells[i], gradients[i]->tensor, slot.state);
+        runs.back().count = jobs.size() - runs.back().first;
     }
 
-    parallel_for(blocks, nanoseconds_a_block, [&](Index begin, Index end) {
+    parallel_for(work.blocks(), nanoseconds_a_block, [&](Index begin, Index end) {
         // Not around the loop: a thread that was started meanwhile would inherit the mode, and keep it.
         const FlushSubnormals flush;
         for (const Run& run : runs) {
             const std::span<const StepJob> share(jobs.data() + run.first, run.count);
-            rule_->update(run.settings, {share, begin * block, end * block, layout_.size()});
+            rule_->update(run.settings, {share, begin * StepJobs::block, end * StepJobs::block, layout_.size()});
         }
     });
 

@@ -4,6 +4,7 @@
 
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/base/require.hpp"
+#include "ebb/core/detail/tape/rows.hpp"
 #include "ebb/core/math.hpp"
 #include "exchange.hpp"
 
@@ -109,18 +110,28 @@ Totals begin(const char* op, Exchange& exchange, const Greeting& mine, TreeRef t
 }
 
 void sum_gradients(Exchange& exchange, const Leaves& gradients, double share) {
+    // For each parameter, how many ranks have a gradient, and how many of those are not kept as rows.
     const Index count = std::ssize(gradients.parameters);
-    Tensor users = uninitialised({count}, f32);
-    for (Index i = 0; i < count; ++i) out<float>(users)[i] = gradients.parameters[i]->unused || share == 0 ? 0 : 1;
-    exchange.weighted_sum(std::array{&users}, 1);
+    Tensor census = uninitialised({2, count}, f32);
+    float *users = out<float>(census), *dense = users + count;
+    for (Index i = 0; i < count; ++i) {
+        const Cell& cell = *gradients.parameters[i];
+        users[i] = cell.unused || share == 0 ? 0 : 1;
+        dense[i] = rows_of(cell.tensor) ? 0 : users[i];
+    }
+    exchange.weighted_sum(std::array{&census}, 1);
 
-    PoolVector<Tensor*> used;
+    PoolVector<Tensor*> whole;
     for (Index i = 0; i < count; ++i) {
         Cell& cell = *gradients.parameters[i];
-        cell.unused = in<float>(users)[i] == 0;
-        if (!cell.unused) used.push_back(&cell.tensor);
+        cell.unused = users[i] == 0;
+        if (dense[i] != 0) {
+            whole.push_back(&cell.tensor);
+        } else if (!cell.unused) {
+            exchange.weighted_sum_of_rows(cell.tensor, share);
+        }
     }
-    exchange.weighted_sum(used, share);
+    exchange.weighted_sum(whole, share);
 }
 
 void combine_state(Exchange& exchange, const Leaves& model, double share) {
@@ -144,7 +155,8 @@ void combine_state(Exchange& exchange, const Leaves& model, double share) {
 }  // namespace
 
 void detail::fill_unused(const Cell& parameter, Cell& gradient) {
-    gradient.tensor = zeros_like(parameter.tensor);
+    const Tensor& like = parameter.tensor;
+    gradient.tensor = adopt(new_zeros(like.shape(), like.size(), like.dtype()));
     gradient.unused = true;
 }
 

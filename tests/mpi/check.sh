@@ -42,7 +42,7 @@ fails "signal 9" 2 kill killed
 
 echo "So does a rank that throws, or has another model."
 fails "rank 1 has left" 2 throw thrown
-fails "rank 1 has parameter '0.weight', f64 .201, 200." 2 different different
+fails "rank 1 has parameter '2.weight', f64 .201, 200." 2 different different
 
 echo "Ranks share the cores, unless told."
 cores=$("$program" threads)

@@ -10,15 +10,16 @@ using namespace ebb;
 
 namespace {
 
-/// One weight is larger than a bucket, and the others share one.
+/// One weight is larger than a bucket, some share one, and the table is sent as rows.
 Chain make_model(Index width = 200) {
-    return {Dense{200, width, tanh, {.dtype = f64}}, Dense{width, 3, {.dtype = f64}}};
+    return {Embedding{90, 50, {.dtype = f64, .sparse = true}}, Flatten{}, Dense{200, width, tanh, {.dtype = f64}},
+            Dense{width, 3, {.dtype = f64}}};
 }
 
 /// Takes 50 steps in all, from `file` if that exists, and saves there after each ten.
 void train(World& world, const std::string& scenario, const std::filesystem::path& file) {
     Rng data(1);
-    const Tensor x = randn({23, 200}, f64, data), y = randn({23, 3}, f64, data);
+    const Tensor x = randint({23, 4}, 0, 90, data), y = randn({23, 3}, f64, data);
     seed(static_cast<std::uint64_t>(world.rank()));
     const bool last = world.rank() == world.size() - 1;
     const Chain model = make_model(scenario == "different" && last ? 201 : 200);

@@ -7,6 +7,7 @@
 
 #include "ebb/core.hpp"
 #include "ebb/core/detail/base/parallel.hpp"
+#include "ebb/nn/embedding.hpp"
 #include "ebb/optim.hpp"
 #include "reference.hpp"
 #include "support/catch.hpp"
@@ -222,4 +223,25 @@ TEST_CASE("ranks that disagree all get an error") {
         world.gradient([](const Param& p, const Tensor&, const Tensor&) { return sum(p); }, Param{}, ones({4}),
                        ones({3}));
     });
+}
+
+TEST_CASE("the rows of an embedding's gradient are averaged as its dense form is") {
+    // Ranks have unequal numbers of rows, and at last one has none. With `mixed`, one rank's gradient is dense.
+    const auto program = [](bool mixed) {
+        return [=](World& world) {
+            const Embedding table{reshape(linspace(-1, 1, 16, f64), {8, 2}), {.padding_index = 0, .sparse = true}};
+            const auto loss = [=](const Embedding& m, const Tensor& at) {
+                return mean(sin(m(at))) + (mixed && any_true(at == 6) ? 0 * sum(m.weight) : 0);
+            };
+            AdamW opt{0.1};
+            for (const Tensor& batch : {tensor({1, 6, 1, 1, 3}, i64), tensor({0, 0, 0}, i64), tensor({5, 1}, i64)}) {
+                opt.step(table, world.gradient(loss, table, batch));
+            }
+            return table.weight.to_vector();
+        };
+    };
+    for (const bool mixed : {false, true}) {
+        World alone;
+        require_everywhere(on_ranks(3, program(mixed)), program(mixed)(alone));
+    }
 }

@@ -10,8 +10,13 @@ namespace ebb::testing {
 inline constexpr std::ptrdiff_t never = std::numeric_limits<std::ptrdiff_t>::max();
 
 /// Every size takes the code for small ones: one thread, our own kernels, nothing fused.
-inline constexpr detail::Thresholds as_if_small{
-    .thread_nanoseconds = 1e300, .onednn_work = 1e300, .fused_elements = never, .compiled_elements = never};
+inline constexpr detail::Thresholds as_if_small{.thread_nanoseconds = 1e300,
+                                                .onednn_work = 1e300,
+                                                .fused_elements = never,
+                                                .compiled_elements = never,
+                                                .deferred_transpose_elements = never,
+                                                .unread_elements = never,
+                                                .radix_length = never};
 
 /// Every size takes the code for large ones.
 inline constexpr detail::Thresholds as_if_large{.thread_nanoseconds = 1e-3,
@@ -19,7 +24,10 @@ inline constexpr detail::Thresholds as_if_large{.thread_nanoseconds = 1e-3,
                                                 .onednn_side = 0,
                                                 .fused_elements = 1,
                                                 .compiled_elements = 1,
-                                                .block_elements = 0};
+                                                .block_elements = 0,
+                                                .deferred_transpose_elements = 1,
+                                                .unread_elements = -never,
+                                                .radix_length = 0};
 
 /// The first of those, but with everything fused.
 inline constexpr detail::Thresholds only_fused{

@@ -10,6 +10,7 @@
 #include "ebb/core/detail/ops/apply.hpp"
 #include "fusion/group.hpp"
 #include "ops/reduction.hpp"
+#include "tape/deferred.hpp"
 #include "tape/sweep.hpp"
 
 namespace ebb::detail {
@@ -137,7 +138,8 @@ void work_out(FusedSum& sum, Planner& planner, const Tensor& x) {
 bool Fusion::owns(const Tensor& x) const {
     Storage& storage = storage_of(x);
     if (!is_pending(storage)) return false;
-    if (recipe_of(storage).planner == planner_ && recipe_of(storage).id == id_of(x)) return true;
+    const Recipe* recipe = form_of<Recipe>(x);
+    if (recipe != nullptr && recipe->planner == planner_ && recipe->id == id_of(x)) return true;
     data_of(storage);
     return false;
 }

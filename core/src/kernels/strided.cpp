@@ -36,4 +36,11 @@ Strided Strided::permuted(const Shape& from, const Shape& order) {
     return view;
 }
 
+Strided Strided::line_starts(const Shape& from, const Shape& to, int axis) {
+    const auto strides = contiguous_strides(from);
+    Strided view;
+    for (int other = 0; other < to.rank(); ++other) view.push(to[other], other == axis ? 0 : strides[other]);
+    return view;
+}
+
 }  // namespace ebb::detail

@@ -17,6 +17,8 @@ public:
     static Strided broadcast(const Shape& from, const Shape& to);
     /// Axis i of the view is axis `order[i]` of the array.
     static Strided permuted(const Shape& from, const Shape& order);
+    /// The corner of the array that has the shape `to`, but with its first position along `axis` repeated.
+    static Strided line_starts(const Shape& from, const Shape& to, int axis);
 
     /// Calls `visit(position in the range, offset in the array, count, stride)` for each run of the view's positions
     /// [begin, begin + count).

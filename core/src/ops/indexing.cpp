@@ -7,10 +7,14 @@
 #include <cstring>
 
 #include "ebb/core/create.hpp"
+#include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/detail/ops/apply.hpp"
+#include "ebb/core/detail/tape/rows.hpp"
 #include "ebb/core/detail/tensor/pool.hpp"
 #include "ebb/core/math.hpp"
+#include "ebb/core/sorting.hpp"
 #include "kernels/elementwise.hpp"
+#include "kernels/strided.hpp"
 #include "ops/elementwise.hpp"
 
 namespace ebb {
@@ -43,7 +47,7 @@ struct Selection {
     }
 
     /// Calls `visit(offset in the whole, offset in the part, count)` for each contiguous run.
-    template <class Visit>
+    template <bool backwards = false, class Visit>
     void for_each_run(Visit visit) const {
         const auto [outer, length, inner] = split;
         const std::int64_t* listed = positions.dtype() == i64 ? in<std::int64_t>(positions) : nullptr;
@@ -52,7 +56,8 @@ struct Selection {
                 visit((block * length + begin) * inner, block * count * inner, count * inner);
                 continue;
             }
-            for (Index i = 0; i < count; ++i) {
+            for (Index done = 0; done < count; ++done) {
+                const Index i = backwards ? count - 1 - done : done;
                 const Index position = listed != nullptr ? listed[i] : begin + i * step;
                 if (position != skipped) visit((block * length + position) * inner, (block * count + i) * inner, inner);
             }
@@ -67,6 +72,23 @@ void copy_run(const T* from, Index count, T* to) {
     } else {
         std::memcpy(to, from, static_cast<std::size_t>(count) * sizeof(T));
     }
+}
+
+/// The rows may lie anywhere in a large table, so the later ones are fetched meanwhile.
+template <class T>
+[[gnu::noinline]] void copy_rows(const T* table, const std::int64_t* rows, Index count, Index width, T* to) {
+    constexpr Index ahead = 6, line = pool_alignment / sizeof(T);
+    parallel_for(count, 0.5 + 0.1 * static_cast<double>(width), [=](Index begin, Index end) {
+        if (width == 1) {
+            for (Index i = begin; i < end; ++i) to[i] = table[rows[i]];
+            return;
+        }
+        for (Index i = begin; i < end; ++i) {
+            const T* later = table + rows[std::min(i + ahead, end - 1)] * width;
+            for (Index j = 0; j < std::min(width, 4 * line); j += line) __builtin_prefetch(later + j);
+            copy_run(table + rows[i] * width, width, to + i * width);
+        }
+    });
 }
 
 Tensor take(const Tensor& x, const Selection& selection, const Shape& shape);
@@ -92,7 +114,20 @@ struct AddAt : Selection {
     }
 };
 
-/// Likewise. No position is selected twice.
+/// Leaves out each place whose position comes again later.
+Selection last_writes(Selection selection) {
+    if (selection.positions.dtype() != i64) return selection;
+    const Sorted places = sort(reshaped(selection.positions, {selection.count}));
+    const auto *position = in<std::int64_t>(places.values), *place = in<std::int64_t>(places.indices);
+    for (Index i = 0; i + 1 < selection.count; ++i) {
+        if (position[i] != position[i + 1]) continue;
+        selection.positions.mutable_data<std::int64_t>()[place[i]] = Selection::skipped;
+        selection.skips = true;
+    }
+    return selection;
+}
+
+/// Likewise. Of two writes to one position the last wins.
 struct Put : Selection {
     void compute(Tensor& x, const Tensor& values) const {
         with_type(x.dtype(), [&]<class T>(T) {
@@ -101,8 +136,21 @@ struct Put : Selection {
             for_each_run([&](Index whole, Index part, Index length) { copy_run(from + part, length, to + whole); });
         });
     }
+    /// The writes are undone from the last, so one that was overwritten finds its adjoint zero already.
     void backward(Backward& back, Tensor& dx) const {
-        if (back.needs(0)) back.add(0, take(dx, *this, {size()}));
+        if (!is_unique(dx)) dx = duplicate(dx);
+        Tensor dvalues = skips ? zeros({size()}, dx.dtype()) : uninitialised({size()}, dx.dtype());
+        with_float_type(dx.dtype(), [&]<class T>(T) {
+            T *from = out<T>(dx), *to = out<T>(dvalues);
+            for_each_run<true>([&](Index whole, Index part, Index length) {
+                copy_run(from + whole, length, to + part);
+                std::fill_n(from + whole, length, T{0});
+            });
+        });
+        back.add(0, std::move(dvalues));
+    }
+    void backward_in_ops(Backward& back, Tensor& dx) const {
+        if (back.needs(0)) back.add(0, take(dx, last_writes(*this), {size()}));
         apply_in_place(*this, dx, zeros({size()}, dx.dtype()));
     }
 };
@@ -116,6 +164,9 @@ struct Take : Selection {
         with_type(x.dtype(), [&]<class T>(T) {
             const T* from = in<T>(x);
             T* to = out<T>(y);
+            if (positions.dtype() == i64 && split.outer == 1 && !skips) {
+                return copy_rows(from, in<std::int64_t>(positions), count, split.inner, to);
+            }
             for_each_run([&](Index whole, Index part, Index length) { copy_run(from + whole, length, to + part); });
         });
     }
@@ -127,6 +178,25 @@ struct Take : Selection {
     }
     void backward_in_ops(Backward& back, const Tensor& dy) const {
         if (back.needs(0)) apply_in_place(AddAt{*this}, back.total(0), dy);
+    }
+};
+
+/// Takes rows of an embedding.
+struct LookUp : Take {
+    Index padding;
+    bool as_rows;
+
+    void save(Needs, const Tensor&, const Tensor&) {
+        if (padding == skipped) return;
+        const std::span<std::int64_t> read = positions.mutable_data<std::int64_t>();
+        std::replace(read.begin(), read.end(), padding, skipped);
+        skips = true;
+    }
+    void backward(Backward& back, Tensor& dy) const {
+        if (!back.needs(0)) return;
+        if (!as_rows || back.has_total(0)) return Take::backward(back, dy);
+        Rows rows{with_shape(positions, {count}), with_shape(stop_gradient(dy), {count, split.inner})};
+        back.add(0, table_of({split.length, split.inner}, std::move(rows)));
     }
 };
 
@@ -163,8 +233,9 @@ Tensor checked_positions(const char* op, const Tensor& x, const Tensor& indices,
     if (indices.dtype() != i64 && indices.dtype() != u8)
         fail("{}: expected i64 or u8 indices, got {}", op, indices.dtype());
     Tensor list = cast(indices, i64);
+    const Index length = x.shape(axis);
     for (const std::int64_t position : list.data<std::int64_t>()) {
-        if (position < 0 || position >= x.shape(axis)) {
+        if (position < 0 || position >= length) {
             fail("{}: index {} is out of range for axis {} of shape {}", op, position, axis, x.shape());
         }
     }
@@ -180,38 +251,52 @@ Part listed_in(const char* op, const Tensor& x, const Tensor& indices, Index axi
     return {{op, along, split_at(x.shape(), along, along + 1), 0, indices.size(), 1, std::move(list)}, shape};
 }
 
-/// Where in `x` each of `indices` points, as its position along `axis`, with its own place along the other axes.
-Tensor flat_positions(const char* op, const Tensor& x, const Tensor& indices, Index axis) {
+/// Where in an array of shape `within` each index points: along `axis` it says, and elsewhere its own place does.
+struct FlatPositions {
+    static constexpr const char* name = "flat_positions";
+    Shape within;
+    int axis;
+
+    void list(Attributes& attributes) const { attributes.add("within", within).add("axis", axis); }
+    void compute(Tensor& y, const Tensor& indices) const {
+        const Strided starts = Strided::line_starts(within, y.shape(), axis);
+        const Index inner = split_at(within, axis, axis + 1).inner;
+        parallel_for(y.size(), 0.5, [&](Index begin, Index end) {
+            const std::int64_t* from = in<std::int64_t>(indices) + begin;
+            std::int64_t* to = out<std::int64_t>(y) + begin;
+            starts.for_each_run(begin, end - begin, [=](Index done, Index offset, Index count, Index stride) {
+                for (Index i = 0; i < count; ++i) to[done + i] = offset + i * stride + from[done + i] * inner;
+            });
+        });
+    }
+};
+
+Part along_axis(const char* op, const Tensor& x, const Tensor& indices, Index axis) {
     const int along = resolve_axis(op, axis, x.shape());
     bool fits = indices.rank() == x.rank();
     for (int other = 0; fits && other < x.rank(); ++other)
         fits = other == along || indices.shape(other) <= x.shape(other);
     if (!fits)
         fail("{}: expected indices that fit within {} off axis {}, got {}", op, x.shape(), axis, indices.shape());
-    Tensor flat =
-        checked_positions(op, x, indices, along) * static_cast<double>(split_at(x.shape(), along, along + 1).inner);
-    for (int other = 0; other < x.rank(); ++other) {
-        if (other == along) continue;
-        Shape column{indices.shape(other)};
-        while (column.rank() < x.rank() - other) column.push_back(1);
-        flat +=
-            reshaped(arange(column[0], i64), column) * static_cast<double>(split_at(x.shape(), other, other + 1).inner);
-    }
-    return flat;
+    Tensor flat = apply(FlatPositions{x.shape(), along}, checked_positions(op, x, indices, along));
+    return {{op, -1, {1, x.size(), 1}, 0, indices.size(), 1, std::move(flat)}, indices.shape()};
 }
 
-/// Leaves out each place whose position comes again later.
-void keep_last_writes(Selection& selection) {
-    PoolVector<std::pair<std::int64_t, Index>> places;
-    for (const std::int64_t position : selection.positions.data<std::int64_t>())
-        places.emplace_back(position, places.size());
-    std::sort(places.begin(), places.end());
-    for (std::size_t i = 0; i + 1 < places.size(); ++i) {
-        if (places[i].first != places[i + 1].first) continue;
-        selection.positions.mutable_data<std::int64_t>()[places[i].second] = Selection::skipped;
-        selection.skips = true;
+/// The positions, in row-major order, at which a mask holds.
+struct TruePositions {
+    static constexpr const char* name = "true_positions";
+    static constexpr DType dtype = i64;
+
+    Shape shape(const Tensor& mask) const {
+        if (mask.dtype() != boolean) fail("masked_select: expected a boolean mask, got {}", mask.dtype());
+        return {std::count(in<bool>(mask), in<bool>(mask) + mask.size(), true)};
     }
-}
+    void compute(Tensor& y, const Tensor& mask) const {
+        const bool* holds = in<bool>(mask);
+        std::int64_t *next = out<std::int64_t>(y), *const end = next + y.size();
+        for (Index i = 0; next != end; next += holds[i++] ? 1 : 0) *next = i;  // No branch to mispredict.
+    }
+};
 
 /// `values` in the shape of the part of `x` that they go to.
 Tensor fitted(const char* op, const Tensor& x, const Part& part, const Tensor& values) {
@@ -244,9 +329,31 @@ Tensor gather(const Tensor& x, const std::vector<Index>& indices, Index axis) {
 }
 
 Tensor take_along(const Tensor& x, const Tensor& indices, Index axis) {
-    constexpr const char* op = "take_along";
-    return take(x, {op, -1, {1, x.size(), 1}, 0, indices.size(), 1, flat_positions(op, x, indices, axis)},
-                indices.shape());
+    const Part part = along_axis("take_along", x, indices, axis);
+    return take(x, part.selection, part.shape);
+}
+
+Tensor masked_select(const Tensor& x, const Tensor& mask) {
+    constexpr const char* op = "masked_select";
+    const Shape both = broadcast_shapes(op, x.shape(), mask.shape());
+    const Tensor all = broadcast_to(x, both), chosen = apply(TruePositions{}, broadcast_to(mask, both));
+    return take(all, {op, -1, {1, all.size(), 1}, 0, chosen.size(), 1, chosen}, chosen.shape());
+}
+
+Tensor masked_select(const Tensor& x, const Tensor& mask, Index axis) {
+    constexpr const char* op = "masked_select";
+    const Shape expected{x.shape(resolve_axis(op, axis, x.shape()))};
+    if (mask.shape() != expected) {
+        fail("{}: expected a mask of shape {} for axis {} of shape {}, got {}", op, expected, axis, x.shape(),
+             mask.shape());
+    }
+    return gather(x, apply(TruePositions{}, mask), axis);
+}
+
+Tensor detail::look_up(const Tensor& table, const Tensor& indices, Index padding, bool always_as_rows) {
+    const Part part = listed_in("gather", table, indices, 0);
+    const bool pays = table.size() - part.selection.size() >= thresholds.unread_elements;
+    return apply(LookUp{{part.selection, &part.shape}, padding, always_as_rows || pays}, table);
 }
 
 Tensor detail::segment(const Tensor& x, Index offset, const Shape& shape) {
@@ -268,8 +375,7 @@ void set_row(Tensor& x, Index i, const Tensor& values) {
 }
 
 Tensor scatter(Tensor x, const Tensor& indices, const Tensor& values, Index axis) {
-    Part part = listed_in("scatter", x, indices, axis);
-    keep_last_writes(part.selection);
+    const Part part = listed_in("scatter", x, indices, axis);
     put(x, part.selection, fitted("scatter", x, part, values));
     return x;
 }
@@ -278,6 +384,17 @@ Tensor scatter_add(Tensor x, const Tensor& indices, const Tensor& values, Index 
     const Part part = listed_in("scatter_add", x, indices, axis);
     apply_in_place(AddAt{part.selection}, x, fitted("scatter_add", x, part, values));
     return x;
+}
+
+Tensor put_along(Tensor x, const Tensor& indices, const Tensor& values, Index axis) {
+    const Part part = along_axis("put_along", x, indices, axis);
+    put(x, part.selection, fitted("put_along", x, part, values));
+    return x;
+}
+
+Tensor put_along(Tensor x, const Tensor& indices, const Real& fill, Index axis) {
+    const Tensor number = number_beside("put_along", fill, x.dtype());
+    return put_along(std::move(x), indices, number, axis);
 }
 
 }  // namespace ebb

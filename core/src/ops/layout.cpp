@@ -9,18 +9,13 @@
 #include "ebb/core/indexing.hpp"
 #include "kernels/copy.hpp"
 #include "ops/reduction.hpp"
+#include "ops/transposed.hpp"
 
 namespace ebb {
 
 using namespace detail;
 
 namespace {
-
-Shape axes_in_order(int rank) {
-    Shape axes;
-    for (int axis = 0; axis < rank; ++axis) axes.push_back(axis);
-    return axes;
-}
 
 /// The shape of `parts` joined along `axis`.
 Shape joined_shape(const char* op, std::span<const Tensor> parts, int axis) {
@@ -118,6 +113,12 @@ Tensor detail::reshaped(Tensor x, const Shape& shape) {
     return y;
 }
 
+Shape detail::axes_in_order(int rank) {
+    Shape axes;
+    for (int axis = 0; axis < rank; ++axis) axes.push_back(axis);
+    return axes;
+}
+
 Tensor detail::reorder(const Tensor& x, const Shape& order) {
     return order == axes_in_order(x.rank()) ? x : apply(Permute{order}, x);
 }
@@ -159,7 +160,7 @@ Tensor transpose(const Tensor& x) { return x.rank() < 2 ? x : transpose(x, -2, -
 Tensor transpose(const Tensor& x, Index axis_a, Index axis_b) {
     Shape order = axes_in_order(x.rank());
     std::swap(order[resolve_axis("transpose", axis_a, x.shape())], order[resolve_axis("transpose", axis_b, x.shape())]);
-    return reorder(x, order);
+    return reorder_lazily(x, order);
 }
 
 Tensor permute(const Tensor& x, const Axes& order) {
@@ -169,7 +170,7 @@ Tensor permute(const Tensor& x, const Axes& order) {
     if (!std::is_permutation(resolved.begin(), resolved.end(), all.begin(), all.end())) {
         fail("permute: expected each axis of shape {} once, got {}", x.shape(), resolved);
     }
-    return reorder(x, resolved);
+    return reorder_lazily(x, resolved);
 }
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {

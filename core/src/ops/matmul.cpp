@@ -1,6 +1,7 @@
 #include "ebb/core/detail/kernels/gemm.hpp"
 #include "ebb/core/layout.hpp"
 #include "ops/product.hpp"
+#include "ops/transposed.hpp"
 
 namespace ebb {
 
@@ -27,10 +28,27 @@ Tensor repeated_over(Shape leading, const Tensor& x) {
     return broadcast_to(x, leading);
 }
 
-[[gnu::noinline]] Tensor batched_product(const Tensor& a, const Tensor& b) {
+[[gnu::always_inline]] inline Tensor folded_product(const Tensor& a, const Tensor& b) {
+    // Any batch is just more rows. A matrix by a vector is that vector by its transpose, which is how kernels like it.
+    const Index rows = row_count(a), k = *b.shape().begin(), n = b.rank() == 1 ? 1 : b.shape().begin()[1];
+    const bool swaps = a.rank() == 2 && b.rank() == 1;
+    return apply(MatMul{{1, swaps ? 1 : rows, swaps ? rows : n, k, {.b = swaps}}}, swaps ? b : a, swaps ? a : b);
+}
+
+/// For a batch on the right, or operands that may be transposes.
+[[gnu::noinline]] Tensor general_product(const Tensor& a, const Tensor& b) {
+    // A batch of transposes does not fold into rows. So either it is copied, or `b` is repeated: whichever is smaller.
+    const bool folds = a.rank() > 2 && b.rank() <= 2 && b.size() > a.shape(-2) * a.shape(-1);
+    const Laid left = folds ? Laid{a, false} : as_laid(a), right = as_laid(b);
+    if (!left.transposed && b.rank() <= 2) {
+        if (!right.transposed) return folded_product(a, b);
+        return apply(MatMul{{1, row_count(a), b.shape(1), b.shape(0), {.b = true}}}, a, right.tensor);
+    }
     if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), -2);
+    if (b.rank() == 1) return matmul(b, left.tensor);
     const Shape leading = broadcast_shapes("matmul (leading axes)", leading_axes(a), leading_axes(b));
-    return product(repeated_over(leading, a), repeated_over(leading, b));
+    return product(repeated_over(leading, left.tensor), repeated_over(leading, right.tensor),
+                   {left.transposed, right.transposed});
 }
 
 }  // namespace
@@ -96,11 +114,8 @@ Tensor detail::product(const Tensor& a, const Tensor& b, Transposed transposed) 
     if (a.rank() == 0 || b.rank() == 0 || a.shape().end()[-1] != b.shape().end()[b.rank() == 1 ? -1 : -2]) {
         fail("matmul: expected shapes [..., m, k] and [..., k, n], got {} and {}", a.shape(), b.shape());
     }
-    if (b.rank() > 2) return batched_product(a, b);
-    // Any batch is just more rows. A matrix by a vector is that vector by its transpose, which is how kernels like it.
-    const Index rows = row_count(a), k = *b.shape().begin(), n = b.rank() == 1 ? 1 : b.shape().begin()[1];
-    const bool swaps = a.rank() == 2 && b.rank() == 1;
-    return apply(MatMul{{1, swaps ? 1 : rows, swaps ? rows : n, k, {.b = swaps}}}, swaps ? b : a, swaps ? a : b);
+    const bool plain = b.rank() <= 2 && storage_of(a).pending == nullptr && storage_of(b).pending == nullptr;
+    return plain ? folded_product(a, b) : general_product(a, b);
 }
 
 }  // namespace ebb

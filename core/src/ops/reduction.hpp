@@ -59,6 +59,9 @@ AxisSet repeated_axes(const Shape& from, const Shape& to);
 /// The adjoint of that: the sums of `x` over `axes`, which it keeps.
 Tensor sum_repeats(Tensor x, AxisSet axes);
 
+/// 0, 1, ... rank - 1.
+Shape axes_in_order(int rank);
+
 /// `permute`, for an order that is known to be valid.
 Tensor reorder(const Tensor& x, const Shape& order);
 

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "ebb/core/create.hpp"
+#include "ebb/core/detail/base/require.hpp"
 #include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/indexing.hpp"
 #include "ebb/core/math.hpp"
@@ -92,6 +93,18 @@ auto variance_with(double correction) {
     });
 }
 
+Tensor unit_lines(const char* op, const Tensor& x, Index axis, double eps) {
+    require_floating(op, x);
+    require_not_negative(op, "eps", eps);
+    const Tensor lines = as_lines(x, one_axis(op, x, axis).split(x));
+    Tensor lengths = norm_of(lines);
+    // Below `eps` the result is smooth, so the norm's kink at the origin must stay out of its derivatives.
+    if (const Tensor tiny = lengths < eps; is_tracked(x) && any_true(tiny)) {
+        lengths = where(tiny, 0, norm_of(where(tiny, 1, lines)));
+    }
+    return reshaped(lines / maximum(lengths, eps), x.shape());
+}
+
 }  // namespace
 
 Real prod(const Tensor& x) { return along_middle("prod", product_of)(x, all_axes(x))(); }
@@ -102,6 +115,25 @@ Tensor prod(const Tensor& x, const Axes& axes, ReduceOptions options) {
 Real norm(const Tensor& x) { return along_middle("norm", norm_of)(x, all_axes(x))(); }
 Tensor norm(const Tensor& x, const Axes& axes, ReduceOptions options) {
     return reduce_over("norm", x, axes, options.keep_dims, along_middle("norm", norm_of));
+}
+
+Tensor normalize(const Tensor& x, NormalizeOptions options) {
+    return unit_lines("normalize", x, options.axis, options.eps);
+}
+
+Tensor cosine_similarity(const Tensor& a, const Tensor& b, CosineSimilarityOptions options) {
+    constexpr const char* op = "cosine_similarity";
+    require_same_dtype(op, a, b);
+    const Shape both = broadcast_shapes(op, a.shape(), b.shape());
+    const int axis = resolve_axis(op, options.axis, both);
+    // Only broadcasting along the axis itself changes a norm.
+    Shape line;
+    for (int other = 0; other < both.rank(); ++other) line.push_back(other == axis ? both[axis] : 1);
+    const auto unit = [&](const Tensor& x) {
+        return unit_lines(op, broadcast_to(x, broadcast_shapes(op, x.shape(), line)), axis, options.eps);
+    };
+    const Tensor first = unit(a);
+    return sum(first * unit(b), axis);
 }
 
 Real variance(const Tensor& x) { return variance(x, VarianceOptions{}); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ebb/core/detail/tape/rows.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/elementwise.hpp"
 #include "kernels/records.hpp"
@@ -51,6 +52,7 @@ Tensor Backward::blank(std::size_t k) const {
     const Variable& like = sweep_.tape().variable(operands_[k].slot);
     return adopt(new_storage(like.shape, like.size, like.dtype));
 }
+bool Backward::has_total(std::size_t k) const { return sweep_.has_total(operands_[k].slot); }
 Tensor& Backward::total(std::size_t k) { return sweep_.total(operands_[k].slot); }
 
 Sweep::Sweep(const Call& call)
@@ -100,6 +102,7 @@ template <class Given>
         return;
     }
     if (!Backward::recording()) {
+        if (storage_of(contribution).pending != nullptr && add_rows(*total, contribution)) return;
         if (is_unique(*total)) return add_arrays(*total, *total, contribution);
         if constexpr (!std::is_lvalue_reference_v<Given>) {
             if (is_unique(contribution)) {
@@ -113,6 +116,11 @@ template <class Given>
 }
 
 void Sweep::add(const Operand& target, Tensor contribution) { add_tensor(target, std::move(contribution)); }
+
+bool Sweep::has_total(Slot variable) {
+    const std::optional<Tensor>& sum = tensor(variable);
+    return sum && storage_of(*sum).pending == nullptr;
+}
 
 Tensor& Sweep::total(Slot variable) {
     std::optional<Tensor>& sum = tensor(variable);

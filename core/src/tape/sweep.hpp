@@ -15,6 +15,7 @@ public:
     void add_tensor(const Operand& target, Given&& contribution);
     void add(const Operand& target, Tensor contribution);
     void add(const Operand& target, const Real& contribution);
+    bool has_total(Slot variable);
     Tensor& total(Slot variable);
     const Tape& tape() const { return tape_; }
 

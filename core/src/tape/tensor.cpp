@@ -59,7 +59,8 @@ Tensor duplicate(const Tensor& x) {
 Tensor with_shape(Tensor x, const Shape& shape) {
     Storage& storage = storage_of(x);
     if (storage.shape == shape) return x;
-    if (&storage == &empty_storage || storage.references.load(std::memory_order_acquire) != 1 || is_pending(storage)) {
+    if (&storage == &empty_storage || storage.references.load(std::memory_order_acquire) != 1 ||
+        storage.pending != nullptr) {
         return adopt(new_view(storage, shape), id_of(x));
     }
     storage.shape = shape;

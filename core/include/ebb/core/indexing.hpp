@@ -21,6 +21,12 @@ Tensor gather(const Tensor& x, const std::vector<Index>& indices, Index axis = 0
 /// The result has the shape of `indices`. Throws unless they have the rank of `x`, and are no longer off `axis`.
 Tensor take_along(const Tensor& x, const Tensor& indices, Index axis);
 
+/// The elements of `x` where the `boolean` mask holds, as a vector in row-major order. The two broadcast.
+Tensor masked_select(const Tensor& x, const Tensor& mask);
+
+/// The positions along `axis` where the mask holds. Throws unless it is a `boolean` vector as long as that axis.
+Tensor masked_select(const Tensor& x, const Tensor& mask, Index axis);
+
 /// Overwrite what `slice` and `row` would read with `values`, which broadcast to that shape.
 void set_slice(Tensor& x, Index axis, Index begin, Index end, const Tensor& values);
 void set_slice(Tensor& x, Index axis, Index begin, Index end, const Real& fill);
@@ -31,7 +37,15 @@ void set_row(Tensor& x, Index i, const Tensor& values);
 Tensor scatter(Tensor x, const Tensor& indices, const Tensor& values, Index axis = 0);
 Tensor scatter_add(Tensor x, const Tensor& indices, const Tensor& values, Index axis = 0);
 
+/// Likewise where `take_along` would read: PyTorch's `scatter`. `values` broadcast to the shape of `indices`.
+Tensor put_along(Tensor x, const Tensor& indices, const Tensor& values, Index axis);
+Tensor put_along(Tensor x, const Tensor& indices, const Real& fill, Index axis);
+
 namespace detail {
+
+/// `gather` of the rows of a matrix, with a gradient that is kept as rows where that pays, or if `always_as_rows`.
+/// The row `padding` gets none; -1 names no row.
+Tensor look_up(const Tensor& table, const Tensor& indices, Index padding, bool always_as_rows);
 
 /// The elements from `offset` on of `x`, in row-major order, as a tensor of `shape`. The caller checks the range.
 Tensor segment(const Tensor& x, Index offset, const Shape& shape);

@@ -16,6 +16,7 @@ Tensor unsqueeze(Tensor x, Index axis);
 Tensor squeeze(Tensor x, Index axis);
 
 /// Swaps the last two axes, or the two given. With fewer than two axes the first form returns `x`.
+/// A swap of the last two that only `matmul` or `einsum` reads costs no copy, forward or backward.
 Tensor transpose(const Tensor& x);
 Tensor transpose(const Tensor& x, Index axis_a, Index axis_b);
 

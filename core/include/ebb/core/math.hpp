@@ -39,8 +39,9 @@ Tensor& assign_result(const char* op, Tensor& target, Tensor result);
 // and mish.
 EBB_UNARY_FUNCTIONS(EBB_TENSOR_UNARY)
 
-// pow, atan2, hypot, fmod, copysign, maximum, minimum, leaky_relu(x, slope), elu(x, alpha), polygamma(order, x), and
-// strong_product: the product of the chain rule, in which an exact zero beats an infinity or a NaN.
+// pow, atan2, hypot, fmod, copysign, maximum, minimum, logaddexp, leaky_relu(x, slope), elu(x, alpha),
+// polygamma(order, x), and strong_product: the product of the chain rule, in which an exact zero beats an infinity or
+// a NaN.
 EBB_NAMED_BINARY_FUNCTIONS(EBB_TENSOR_BINARY)
 
 // +, -, * and /. The assigning forms throw where broadcasting would change the shape on the left.

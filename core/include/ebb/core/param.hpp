@@ -40,7 +40,8 @@ struct Cell : Pooled {
     mutable std::atomic_flag locked;
     Tensor tensor;
     bool frozen = false;
-    bool unused = false;  ///< In a gradient tree: the loss did not use this parameter.
+    bool unused = false;              ///< In a gradient tree: the loss did not use this parameter.
+    std::atomic<bool> sparse{false};  ///< Optimisers step only the rows that its gradient has.
 
     bool trainable = false;                  ///< It is a `Param`'s, other than a gradient or from `stop_gradient`.
     std::atomic<unsigned char> warnings{0};  ///< A bit for each kind that has been logged about it.

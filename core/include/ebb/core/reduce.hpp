@@ -22,6 +22,16 @@ struct VarianceOptions {
     bool keep_dims = false;
 };
 
+struct NormalizeOptions {
+    Index axis = -1;
+    double eps = 1e-12;  ///< A smaller norm counts as this much.
+};
+
+struct CosineSimilarityOptions {
+    Index axis = -1;
+    double eps = 1e-8;  ///< Likewise, for each operand.
+};
+
 namespace detail {
 Tensor variance_over(const Tensor& x, const Axes& axes, VarianceOptions options);
 }
@@ -58,6 +68,12 @@ Tensor variance(const Tensor& x, const Axes& axes, VarianceOptions options = {})
 Real norm(const Tensor& x);
 Tensor norm(const Tensor& x, const Axes& axes, ReduceOptions options = {});
 
+/// `x` over its Euclidean norm along the axis. The shape stays. Throws for a negative `eps`.
+Tensor normalize(const Tensor& x, NormalizeOptions options = {});
+
+/// The cosine of the angle between `a` and `b`, which broadcast, along the axis. That axis is dropped.
+Tensor cosine_similarity(const Tensor& a, const Tensor& b, CosineSimilarityOptions options = {});
+
 /// log(sum(exp(x))), safe from overflow. Of nothing but -inf it is -inf, with a zero gradient.
 Real logsumexp(const Tensor& x);
 Tensor logsumexp(const Tensor& x, const Axes& axes, ReduceOptions options = {});
@@ -68,8 +84,9 @@ Tensor softmax(const Tensor& x, Index axis);
 Tensor log_softmax(const Tensor& x);
 Tensor log_softmax(const Tensor& x, Index axis);
 
-/// Running sums along `axis`. The shape stays.
+/// Running sums and products along `axis`. The shape stays.
 Tensor cumsum(const Tensor& x, Index axis = 0);
+Tensor cumprod(const Tensor& x, Index axis = 0);
 
 /// Whether some, or every, element is not zero.
 bool any_true(const Tensor& x);

@@ -4,6 +4,8 @@
 // other shapes than those stated throw an error that names both. An integer or boolean target takes the prediction's
 // dtype. Classes lie along the last axis.
 
+#include <optional>
+
 #include "ebb/core/tensor.hpp"
 
 namespace ebb {
@@ -28,6 +30,8 @@ struct CrossEntropyOptions {
     R reduction{};
     Tensor class_weights{};      ///< [classes]. With labels, the mean divides by the sum of their weights.
     double label_smoothing = 0;  ///< In [0, 1]: the share of each target that is spread over all classes.
+    /// Rows with this label have a loss and a gradient of 0, and do not count in the mean. The mean of none is 0.
+    std::optional<Index> ignore_label{};
 };
 
 template <class R = Reduction>

@@ -39,7 +39,7 @@ namespace detail {
 
 inline constexpr std::size_t max_rule_states = 4;
 
-/// One parameter's part of a step.
+/// One parameter's part of a step, or that of some of its rows.
 struct StepJob {
     void* weights;
     const void* gradient;
@@ -78,11 +78,22 @@ private:
     template <std::size_t>
     using Element = T;
 
+    /// The rows of an embedding lie far apart, so the start of a later job is fetched meanwhile.
+    static constexpr Index ahead = 2;
+    [[gnu::always_inline]] static void prefetch(const detail::StepJob& job, std::size_t states) {
+        for (Index i = 0; i < job.size && i < Index{512 / sizeof(T)}; i += 64 / sizeof(T)) {
+            __builtin_prefetch(static_cast<T*>(job.weights) + i);
+            for (std::size_t k = 0; k < states; ++k) __builtin_prefetch(static_cast<T*>(job.state[k]) + i);
+        }
+    }
+
     template <class Body, std::size_t... k>
     void with_states(const Body& body, std::index_sequence<k...>) const {
         if constexpr (std::is_invocable_v<const Body&, T&, T, Element<k>&...>) {
             if (sizeof...(k) > share_.states) detail::too_few_states(sizeof...(k), share_.states);
             for (const detail::StepJob& job : share_.jobs) {
+                if (job.start >= share_.end || job.start + job.size <= share_.begin) continue;
+                if (share_.jobs.data() + share_.jobs.size() - &job > ahead) prefetch((&job)[ahead], sizeof...(k));
                 loop<Body, Element<k>...>(body, std::max(share_.begin - job.start, Index{0}),
                                           std::min(share_.end - job.start, job.size), static_cast<T*>(job.weights),
                                           static_cast<const T*>(job.gradient), static_cast<T*>(job.state[k])...);

@@ -25,6 +25,15 @@ struct Thresholds {
 
     /// A tensor of up to this many elements gets a block of scalar slots when one of them is read.
     Index block_elements = 1 << 27;
+
+    /// A transpose of this many elements, and at least 1, is put off. A smaller one costs less than that would.
+    Index deferred_transpose_elements = 256;
+
+    /// The gradient of an embedding is kept as rows if the table has this many elements more than were read.
+    Index unread_elements = 1 << 14;
+
+    /// From this many elements on, sorting by bytes beats comparing.
+    Index radix_length = 96;
 };
 
 extern constinit Thresholds thresholds;

@@ -79,6 +79,7 @@
     ROW(leaky_relu,     ab, where(a <= 0, b, 1), a, where(a <= 0, a, 0), where(a <= 0, b * a, a))           \
     ROW(elu,            ab, where(a <= 0, b * exp(a), 1), a, where(a <= 0, expm1(a), 0),                    \
                         where(a <= 0, b * expm1(a), a))                                                     \
+    ROW(logaddexp,      ab, exp_share(a, b), ab, exp_share(b, a), log_of_exps(a, b))                        \
     ROW(polygamma,      none, 0, ab, polygamma(a + 1, b), polygamma_of(a, b))                               \
     ROW(strong_product, b, b, a, a, zero_beats_nan(a, b))
 

@@ -108,6 +108,19 @@ T share_above(const T& a, const T& b) {
     return where(a == b, 0.5, where(a > b, one(a), 0));
 }
 
+/// log(exp(a) + exp(b)). Equal infinities have no difference.
+template <class T>
+T log_of_exps(const T& a, const T& b) {
+    return where(a == b, a + ln2, where(a > b, a, b) + log1p(exp(-abs(a - b))));
+}
+
+/// exp(a) / (exp(a) + exp(b)). Like `logsumexp`, it gives -inf no share even beside another.
+template <class T>
+T exp_share(const T& a, const T& b) {
+    const auto infinite_tie = where(a == b, abs(a), 0) == HUGE_VAL;
+    return sigmoid(where(infinite_tie, where(a < 0, a, 0), a) - where(infinite_tie, 0, b));
+}
+
 #define EBB_PLAIN_BINARY(name, a_reads, da, b_reads, db, value) \
     template <Plain T>                                          \
     [[gnu::always_inline]] inline T name(T a, T b) {            \

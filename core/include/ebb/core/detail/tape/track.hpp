@@ -84,6 +84,9 @@ public:
     /// rule that touches a small part of it.
     Tensor& total(std::size_t k);
 
+    /// Whether that adjoint has its elements already, so that adding to a part of it costs no more than the part.
+    bool has_total(std::size_t k) const;
+
     /// A tensor like operand `k`, for a kernel to fill.
     Tensor blank(std::size_t k) const;
 
