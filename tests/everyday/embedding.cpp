@@ -14,7 +14,7 @@ Embedding small_table(bool sparse) {
 
 /// It reads the table three times, once under `checkpoint`.
 Real loss_of(const Embedding& table, T at) {
-    const auto again = [&](T h) { return h * table(flip(at, 0)); };
+    const auto again = [=](T h) { return h * table(flip(at, 0)); };
     return sum(sin(checkpoint(again)(table(at)) + table(roll(at, 1, 0))));
 }
 

@@ -72,26 +72,44 @@ public:
 
     template <class T>
     const Keyed* operator()(const T* line, Index stride) const {
-        Keyed* const items = items_.data();
         const auto keyed = [=, flip = flip_](Index i) { return Keyed{key_of(line[i * stride]) ^ flip, i}; };
+        return count_ < thresholds.radix_length ? by_insertion(keyed) : by_radix(keyed);
+    }
+
+private:
+    const Keyed* by_insertion(auto keyed) const {
+        Keyed* const items = items_.data();
+        const auto insert = [=](Keyed item, Index place) {
+            for (; place > 0 && item.key < items[place - 1].key; --place) items[place] = items[place - 1];
+            items[place] = item;
+        };
+        const Index last = count_ - 1, length = length_;
+        for (Index i = 0; i <= last; ++i) insert(keyed(i), i);
+        for (Index i = last + 1; i < length; ++i) {
+            if (const Keyed item = keyed(i); item.key < items[last].key) [[unlikely]] {
+                insert(item, last);
+            }
+        }
+        return items;
+    }
+
+    const Keyed* by_radix(auto keyed) const {
+        Keyed* const items = items_.data();
         Index held = 0;
         for (; held < room_; ++held) items[held] = keyed(held);
         // Each time the room is full it is cut back, which sets a bound that most of the rest fail.
         for (Index i = room_, length = length_; held > count_;) {
             const std::uint64_t bound = keep_first(items, spare_.data(), held, count_);
             for (held = count_; i < length; ++i) {
-                if (const Keyed item = keyed(i); item.key < bound) [[unlikely]] {
+                if (const Keyed item = keyed(i); item.key < bound) {
                     if (held == room_) break;
                     items[held++] = item;
                 }
             }
         }
-        if (count_ >= thresholds.radix_length) return radix_sort(items, spare_.data(), count_);
-        std::sort(items, items + count_);
-        return items;
+        return radix_sort(items, spare_.data(), count_);
     }
 
-private:
     Index length_, count_, room_;
     std::uint64_t flip_;
     Scratch<Keyed> items_, spare_;

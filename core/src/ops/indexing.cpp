@@ -49,18 +49,23 @@ struct Selection {
     /// Calls `visit(offset in the whole, offset in the part, count)` for each contiguous run.
     template <bool backwards = false, class Visit>
     void for_each_run(Visit visit) const {
-        const auto [outer, length, inner] = split;
+        const Index outer = split.outer, length = split.length, inner = split.inner;
         const std::int64_t* listed = positions.dtype() == i64 ? in<std::int64_t>(positions) : nullptr;
         for (Index block = 0; block < outer && count * inner != 0; ++block) {
             if (listed == nullptr && step == 1) {
                 visit((block * length + begin) * inner, block * count * inner, count * inner);
                 continue;
             }
-            for (Index done = 0; done < count; ++done) {
-                const Index i = backwards ? count - 1 - done : done;
-                const Index position = listed != nullptr ? listed[i] : begin + i * step;
-                if (position != skipped) visit((block * length + position) * inner, (block * count + i) * inner, inner);
-            }
+            const auto visit_each = [&, end = count](auto width) {
+                for (Index done = 0; done < end; ++done) {
+                    const Index i = backwards ? end - 1 - done : done;
+                    const Index position = listed != nullptr ? listed[i] : begin + i * step;
+                    if (position != skipped)
+                        visit((block * length + position) * width, (block * end + i) * width, width);
+                }
+            };
+            // Single elements get a loop of their own, with no call in it.
+            inner == 1 ? visit_each(std::integral_constant<Index, 1>{}) : visit_each(inner);
         }
     }
 };

@@ -45,8 +45,11 @@ struct Adder {
         if (step == 1) {
 #pragma omp simd
             for (Index i = 0; i < count; ++i) sums[i] += terms[i];
+        } else if (step == 0) {
+            for (Index i = 0; i < count; ++i) *sums += terms[i];
         } else {
-            for (Index i = 0; i < count; ++i) sums[i * step] += terms[i];
+#pragma omp simd
+            for (Index i = 0; i < count; ++i) sums[-i] += terms[i];
         }
     }
     void blank(Index, Index) const {}

@@ -32,8 +32,8 @@ struct Thresholds {
     /// The gradient of an embedding is kept as rows if the table has this many elements more than were read.
     Index unread_elements = 1 << 14;
 
-    /// From this many elements on, sorting by bytes beats comparing.
-    Index radix_length = 96;
+    /// From this many elements on, sorting by bytes beats insertion.
+    Index radix_length = 64;
 };
 
 extern constinit Thresholds thresholds;
