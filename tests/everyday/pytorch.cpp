@@ -1,63 +1,46 @@
 // Against PyTorch, in both dtypes. fixtures/everyday.py made the numbers.
 
-#include <fstream>
-#include <nlohmann/json.hpp>
-
 #include "ebb/optim.hpp"
 #include "everyday/common.hpp"
+#include "support/reference.hpp"
 
 namespace {
 
 using Inputs = const std::vector<Tensor>&;
 
-const nlohmann::json& fixture() {
-    static const nlohmann::json all = nlohmann::json::parse(std::ifstream(EBB_FIXTURES "/everyday.json"));
-    return all;
-}
-
-std::vector<Tensor> tensors_of(const std::string& name, const char* key, DType dtype) {
-    std::vector<Tensor> tensors;
-    for (const nlohmann::json& entry : fixture().at(name).at(key)) {
-        const nlohmann::json& values = entry.at("values");
-        tensors.push_back(tensor(values.get<Values>(), entry.at("shape").get<std::vector<Index>>(),
-                                 values[0].is_number_integer() ? i64 : dtype));
-    }
-    return tensors;
-}
-
-double tolerance(DType dtype) { return dtype == f32 ? 1e-5 : 1e-10; }
-
-/// The floating inputs come first. Each one's gradient is taken plainly, and in the implicit style under `checkpoint`.
+/// Each gradient is taken plainly, and in the implicit style under `checkpoint`.
 void expect(const std::string& name, const Op& op) {
     for (const DType dtype : {f32, f64}) {
-        INFO(fmt::format("{} in {}", name, dtype));
-        const std::vector<Tensor> inputs = tensors_of(name, "inputs", dtype),
-                                  slopes = tensors_of(name, "gradients", dtype);
-        const Tensor dy = tensors_of(name, "dy", dtype)[0];
-        CHECK(relative_error(op(inputs), tensors_of(name, "y", dtype)[0]) < tolerance(dtype));
-        for (std::size_t k = 0; k < slopes.size(); ++k) {
+        Reference reference("everyday", name, dtype);
+        const auto key = [](std::size_t k) { return fmt::format("x{}", k); };
+        std::vector<Tensor> inputs;
+        while (reference.has(key(inputs.size()))) inputs.push_back(reference[key(inputs.size())]);
+        reference.expect("y", op(inputs));
+        for (std::size_t k = 0; k < inputs.size(); ++k) {
+            if (inputs[k].dtype() == i64) continue;
             const auto loss = [&](T x) {
                 std::vector<Tensor> given = inputs;
                 given[k] = x;
-                return sum(op(given) * dy);
+                return sum(op(given) * reference["d y"]);
             };
-            CHECK(relative_error(gradient(loss, inputs[k]), slopes[k]) < tolerance(dtype));
+            reference.expect("d " + key(k), gradient(loss, inputs[k]));
             const Param p{inputs[k]};
-            const Grads g = gradient([&] { return checkpoint(loss)(p.tensor()); }, params(p));
-            CHECK(relative_error(g[p], slopes[k]) < tolerance(dtype));
+            reference.expect("d " + key(k), gradient([&] { return checkpoint(loss)(p.tensor()); }, params(p))[p]);
         }
+        reference.expect_all_used();
     }
 }
 
 void expect_training(const std::string& name, const Optimiser& fresh) {
     for (const DType dtype : {f32, f64}) {
-        const std::vector<Tensor> inputs = tensors_of(name, "inputs", dtype);
-        const Embedding table{inputs[0], {.sparse = true}};
+        Reference reference("everyday", name, dtype);
+        const Embedding table{reference["start"], {.sparse = true}};
+        const Tensor batches = reference["batches"];
         Optimiser opt = fresh;
-        for (Index i = 0; i < inputs[1].shape(0); ++i) {
-            opt.step(table, gradient([&](const Embedding& m) { return sum(sin(m(row(inputs[1], i)))); }, table));
+        for (Index i = 0; i < batches.shape(0); ++i) {
+            opt.step(table, gradient([&](const Embedding& m) { return sum(sin(m(row(batches, i)))); }, table));
         }
-        CHECK(relative_error(table.weight, tensors_of(name, "y", dtype)[0]) < tolerance(dtype));
+        reference.expect("end", table.weight);
     }
 }
 
