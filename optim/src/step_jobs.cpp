@@ -7,33 +7,31 @@
 namespace ebb::detail {
 
 void StepJobs::add(Cell& parameter, const Tensor& gradient, std::span<Tensor> state) {
-    StepJob whole{.weights = writable_data(parameter.tensor),
-                  .gradient = nullptr,
-                  .state = {},
-                  .start = 0,
-                  .size = gradient.size()};
+    StepJob whole{writable_data(parameter.tensor), nullptr, {}, 0, gradient.size()};
     for (std::size_t k = 0; k < state.size(); ++k) whole.state[k] = writable_data(state[k]);
     const bool sparse = parameter.sparse.load(std::memory_order_relaxed);
+    if ((sparse || storage_of(gradient).pending != nullptr) && add_by_rows(whole, gradient, sparse)) return;
+    append(whole, in<void>(gradient));
+}
+
+bool StepJobs::add_by_rows(const StepJob& whole, const Tensor& gradient, bool sparse) {
     if (const std::optional<Rows> rows = rows_of(gradient)) {
         add_listed_rows(whole, *rows);
         if (!sparse) add_other_rows(whole, *rows);
-    } else if (sparse && gradient.rank() == 2) {
-        add_nonzero_rows(whole, gradient);
-    } else {
-        add_part(whole, gradient.dtype(), 0, whole.size, in<void>(gradient));
+        return true;
     }
+    if (!sparse || gradient.rank() != 2) return false;
+    add_nonzero_rows(whole, gradient);
+    return true;
 }
 
-void StepJobs::add_part(const StepJob& whole, DType dtype, Index offset, Index size, const void* gradient) {
-    StepJob& job = jobs.emplace_back(whole);
+void StepJobs::add_part(StepJob job, DType dtype, Index offset, Index size, const void* gradient) {
     job.weights = advanced(job.weights, dtype, offset);
     for (void*& state : job.state) {
         if (state != nullptr) state = advanced(state, dtype, offset);
     }
-    job.gradient = gradient;
-    job.start = blocks_ * block;
     job.size = size;
-    blocks_ += (size + block - 1) / block;
+    append(job, gradient);
 }
 
 void StepJobs::add_listed_rows(const StepJob& whole, const Rows& rows) {

@@ -20,7 +20,14 @@ public:
     PoolVector<StepJob> jobs;
 
 private:
-    void add_part(const StepJob& whole, DType dtype, Index offset, Index size, const void* gradient);
+    void append(const StepJob& job, const void* gradient) {
+        jobs.push_back({job.weights, gradient, job.state, blocks_ * block, job.size});
+        blocks_ += (job.size + block - 1) / block;
+    }
+
+    /// Returns false if the parameter is to be stepped as one array after all.
+    bool add_by_rows(const StepJob& whole, const Tensor& gradient, bool sparse);
+    void add_part(StepJob job, DType dtype, Index offset, Index size, const void* gradient);
     void add_listed_rows(const StepJob& whole, const Rows& rows);
     void add_other_rows(const StepJob& whole, const Rows& rows);
     void add_nonzero_rows(const StepJob& whole, const Tensor& gradient);

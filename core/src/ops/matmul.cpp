@@ -114,8 +114,10 @@ Tensor detail::product(const Tensor& a, const Tensor& b, Transposed transposed) 
     if (a.rank() == 0 || b.rank() == 0 || a.shape().end()[-1] != b.shape().end()[b.rank() == 1 ? -1 : -2]) {
         fail("matmul: expected shapes [..., m, k] and [..., k, n], got {} and {}", a.shape(), b.shape());
     }
-    const bool plain = b.rank() <= 2 && storage_of(a).pending == nullptr && storage_of(b).pending == nullptr;
-    return plain ? folded_product(a, b) : general_product(a, b);
+    if (b.rank() > 2 || storage_of(a).pending != nullptr || storage_of(b).pending != nullptr) [[unlikely]] {
+        return general_product(a, b);
+    }
+    return folded_product(a, b);
 }
 
 }  // namespace ebb

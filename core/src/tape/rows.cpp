@@ -128,7 +128,7 @@ std::optional<Rows> rows_of(const Tensor& table) {
     return sum != nullptr ? std::optional(sum->rows()) : std::nullopt;
 }
 
-bool add_rows(Tensor& total, const Tensor& more) {
+[[gnu::noinline]] bool add_rows(Tensor& total, const Tensor& more) {
     RowSum *ours = row_sum_of(total), *theirs = row_sum_of(more);
     if (ours == nullptr || theirs == nullptr || total.shape() != more.shape()) return false;
     Rows piece = theirs->rows();

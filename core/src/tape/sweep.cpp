@@ -102,7 +102,6 @@ template <class Given>
         return;
     }
     if (!Backward::recording()) {
-        if (storage_of(contribution).pending != nullptr && add_rows(*total, contribution)) return;
         if (is_unique(*total)) return add_arrays(*total, *total, contribution);
         if constexpr (!std::is_lvalue_reference_v<Given>) {
             if (is_unique(contribution)) {
@@ -111,6 +110,7 @@ template <class Given>
                 return;
             }
         }
+        if (add_rows(*total, contribution)) return;
     }
     *total = recorded_sum(*total, contribution);
 }
