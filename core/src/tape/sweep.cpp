@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ebb/core/detail/tape/rows.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/elementwise.hpp"
 #include "kernels/records.hpp"
@@ -51,6 +52,7 @@ Tensor Backward::blank(std::size_t k) const {
     const Variable& like = sweep_.tape().variable(operands_[k].slot);
     return adopt(new_storage(like.shape, like.size, like.dtype));
 }
+bool Backward::has_total(std::size_t k) const { return sweep_.has_total(operands_[k].slot); }
 Tensor& Backward::total(std::size_t k) { return sweep_.total(operands_[k].slot); }
 
 Sweep::Sweep(const Call& call)
@@ -108,11 +110,17 @@ template <class Given>
                 return;
             }
         }
+        if (add_rows(*total, contribution)) return;
     }
     *total = recorded_sum(*total, contribution);
 }
 
 void Sweep::add(const Operand& target, Tensor contribution) { add_tensor(target, std::move(contribution)); }
+
+bool Sweep::has_total(Slot variable) {
+    const std::optional<Tensor>& sum = tensor(variable);
+    return sum && storage_of(*sum).pending == nullptr;
+}
 
 Tensor& Sweep::total(Slot variable) {
     std::optional<Tensor>& sum = tensor(variable);
