@@ -8,8 +8,8 @@ from contextlib import closing
 from pathlib import Path
 from xml.etree import ElementTree
 
-from . import page, results, targets
-from .results import Results
+from . import page, report, results, targets
+from .results import Comparison, Results, Timing
 from .session import Pace, Session
 from .sides import BenchError, Side
 
@@ -50,6 +50,17 @@ class DriverTest(unittest.TestCase):
         as_long_as_its_threads = Side("ebb", ["sh", "-c", 'exec "$@" "$OMP_NUM_THREADS"', "sh", *command])
         (verdict,) = targets.verdicts(compare(as_long_as_its_threads, threads=2))
         self.assertEqual((verdict.measured, verdict.met), ("0.50x", False))
+
+    def test_a_whole_model_is_held_to_eager_pytorchs_memory(self) -> None:
+        def timing(name: str, variant: str, peak: float) -> Timing:
+            return Timing(name, variant, 1, 0, 1, 1, peak, None, None, None)
+
+        peers = [timing("pytorch", "compiled", 9e6), timing("pytorch", "eager", 2e6)]
+        for peak, met in [(2e6, True), (3e6, False)]:
+            comparison = Comparison("workloads", "step_gru", [], 1, [timing("ebb", "explicit", peak), *peers])
+            measured = Results({}, comparisons=[comparison])
+            self.assertEqual([each.met for each in targets.verdicts(measured) if "memory" in each.claim], [met])
+            self.assertIn("Peak memory", report.text(measured))
 
     def test_a_side_that_disagrees_is_not_timed(self) -> None:
         for outcome in [

@@ -64,6 +64,15 @@ def _sides_table(results: Results, threads: int) -> Table:
     return Table(f"Every side on {on(threads)}", ["workload", "ebb", *peers, "products", "by hand"], rows)
 
 
+def _memory_table(results: Results) -> Table:
+    rows = [
+        [comparison.workload, str(comparison.threads), *map(amount, peaks)]
+        for comparison in results.section("workloads")
+        if (peaks := targets.memory(comparison))
+    ]
+    return Table("Peak memory of a first call", ["workload", "threads", "ebb", "pytorch eager"], rows)
+
+
 def _distribution_table(results: Results) -> Table:
     rows = []
     for comparison in results.section("distributions"):
@@ -118,7 +127,7 @@ def _loop_sweep_table(results: Results) -> Table:
 def tables(results: Results) -> list[Table]:
     counts = results.thread_counts
     found = [make(results, threads) for threads in counts for make in (_sides_table, _own_table)]
-    found += [_distribution_table(results), _tape_table(results)]
+    found += [_memory_table(results), _distribution_table(results), _tape_table(results)]
     found += [*(_network_sweep_table(results, threads) for threads in counts), _loop_sweep_table(results)]
     return [table for table in found if table.rows]
 

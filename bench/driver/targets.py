@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .results import Comparison, Results, Timing
+from .table import amount
 from .workloads import WORKLOADS
 
 NOISE = 1.05  # Two times within this factor count as equal.
@@ -55,6 +56,13 @@ def ratio_verdict(comparison: Comparison, timing: Timing) -> Verdict | None:
     return Verdict(claim, f"{ratio:.2f}x", ratio >= target)
 
 
+def memory(comparison: Comparison) -> tuple[float, float] | None:
+    """How far a first call raises ebb's resident set, at most, and eager PyTorch's, whose import is not counted."""
+    ours = [timing.peak_bytes for timing in comparison.of("ebb") if timing.peak_bytes is not None]
+    theirs = next((timing.peak_bytes for timing in comparison.of("pytorch") if timing.variant == "eager"), None)
+    return (max(ours), theirs) if WORKLOADS[comparison.workload].memory_against_pytorch and ours and theirs else None
+
+
 def _workload_verdicts(comparison: Comparison) -> Iterator[Verdict]:
     threads = f"on {comparison.threads} thread(s)"
     for timing in comparison.of("ebb"):
@@ -69,6 +77,10 @@ def _workload_verdicts(comparison: Comparison) -> Iterator[Verdict]:
             yield Verdict(f"{name} takes under 1 s", f"{timing.median:.3f} s", timing.median < 1)
         elif timing.allocations is not None:
             yield Verdict(f"{name} allocates nothing", f"{timing.allocations:g} a call", timing.allocations == 0)
+
+    if peaks := memory(comparison):
+        claim = f"{comparison.workload} {threads} takes no more memory than PyTorch"
+        yield Verdict(claim, " against ".join(map(amount, peaks)), peaks[0] <= peaks[1])
 
     explicit, implicit = comparison.variant("explicit"), comparison.variant("implicit")
     if explicit and implicit:

@@ -17,6 +17,7 @@ class Workload:
     against: str | None = None  # The side that the target names. By default, the fastest peer.
     variant_targets: dict[str, float] = field(default_factory=dict)
     target_on_two_threads: bool = False
+    memory_against_pytorch: bool = False
 
     def target_of(self, variant: str, threads: int) -> float | None:
         if threads > 1 and not self.target_on_two_threads:
@@ -26,6 +27,10 @@ class Workload:
     def is_headline(self, variant: str) -> bool:
         """Whether a variant is the workload as the peers have it. The slowest of those stands for the workload."""
         return variant != "compiled" and variant not in self.variant_targets
+
+
+def _whole_model(name: str, target: float, tolerance: float = F32) -> Workload:
+    return Workload(name, tolerance, target, target_on_two_threads=True, memory_against_pytorch=True)
 
 
 WORKLOADS = {
@@ -41,6 +46,12 @@ WORKLOADS = {
         Workload("step_vae", F32_WITH_KINKS, 1.2, target_on_two_threads=True),
         Workload("step_mnist", F32_WITH_KINKS, 1.15, target_on_two_threads=True),
         Workload("step_tiny", F32_WITH_KINKS, 8),
+        _whole_model("step_gpt", 1.3),
+        _whole_model("attention", 1.35),
+        _whole_model("step_lstm", 1.45),
+        _whole_model("step_gru", 1.7),
+        _whole_model("step_resnet", 1.25, F32_WITH_KINKS),
+        _whole_model("step_embedding", 5),
         Workload("predict_1", F32, 1.5, against="libtorch"),
         Workload("index_sum", F64, 1.4),
         Workload("loop_add", F64, 1.5),

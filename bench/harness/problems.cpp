@@ -11,6 +11,12 @@ Layer layer(std::uint64_t position, std::ptrdiff_t in, std::ptrdiff_t out, doubl
             uniform_array(200 + position, {out}, -largest_bias, largest_bias)};
 }
 
+Array whole_numbers(std::uint64_t stream, const Extents& shape, std::ptrdiff_t bound) {
+    Array drawn = uniform_array(stream, shape, 0, static_cast<double>(bound));
+    for (double& number : drawn.values) number = std::floor(number);
+    return drawn;
+}
+
 }  // namespace
 
 double unit_random(std::uint64_t stream, std::uint64_t index) {
@@ -31,8 +37,7 @@ Array uniform_array(std::uint64_t stream, const Extents& shape, double low, doub
 Network network(const NetworkSize& size) {
     Network made{.layers = {},
                  .input = uniform_array(1, {size.batch, size.widths.front()}),
-                 .labels = uniform_array(2, {size.batch}, 0, static_cast<double>(size.widths.back()))};
-    for (double& label : made.labels.values) label = std::floor(label);
+                 .labels = whole_numbers(2, {size.batch}, size.widths.back())};
     for (std::size_t i = 0; i + 1 < size.widths.size(); ++i) {
         made.layers.push_back(layer(i, size.widths[i], size.widths[i + 1], 0.1));
     }
@@ -86,6 +91,33 @@ BnnProblem bnn_problem() {
 ElementwiseProblem elementwise_problem() {
     const Extents shape{1 << 22};
     return {uniform_array(1, shape), uniform_array(2, shape), uniform_array(3, shape)};
+}
+
+Array model_parameter(std::uint64_t position, const Extents& shape) {
+    double fan_in = 1;
+    for (std::size_t axis = 1; axis < shape.size(); ++axis) fan_in *= static_cast<double>(shape[axis]);
+    const double limit = shape.size() == 1 ? 0.1 : 1 / std::sqrt(fan_in);
+    return uniform_array(100 + position, shape, -limit, limit);
+}
+
+Batch text_batch() { return {whole_numbers(1, {12, 64}, 65), whole_numbers(2, {12, 64}, 65)}; }
+Batch sequence_batch() { return {uniform_array(1, {32, 64, 32}), whole_numbers(2, {32}, 10)}; }
+Batch image_batch() { return {uniform_array(1, {64, 3, 32, 32}), whole_numbers(2, {64}, 10)}; }
+
+Array attention_operand(std::uint64_t stream) { return uniform_array(stream, {1, 4, 2048, 64}); }
+
+Array table_pattern() { return uniform_array(1, {4096, 64}, -0.25, 0.25); }
+Array table_layout() { return whole_numbers(2, {table_rows}, 4096); }
+
+Pairs fresh_pairs(std::uint64_t call) {
+    Pairs pairs{};
+    const std::size_t count = pairs.targets.size();
+    for (std::size_t i = 0; i < count; ++i) {
+        pairs.left[i] = static_cast<std::int64_t>(table_rows * unit_random(2000 + call, i));
+        pairs.right[i] = static_cast<std::int64_t>(table_rows * unit_random(2000 + call, count + i));
+        pairs.targets[i] = static_cast<float>(unit_random(2000 + call, 2 * count + i));
+    }
+    return pairs;
 }
 
 }  // namespace bench

@@ -2,6 +2,7 @@
 // peers/problems.py is this file's twin; the check before each timing shows if they drift apart.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -81,5 +82,30 @@ struct ElementwiseProblem {
     Array a, b, y;
 };
 ElementwiseProblem elementwise_problem();
+
+/// A whole model's parameter, by its position in the state_dict. A norm's gain is one more than this.
+Array model_parameter(std::uint64_t position, const Extents& shape);
+
+struct Batch {
+    Array input, labels;
+};
+Batch text_batch();      ///< [12, 64] of 65 characters, and likewise the labels.
+Batch sequence_batch();  ///< [32, 64, 32], and 32 labels of 10 classes.
+Batch image_batch();     ///< [64, 3, 32, 32], and 64 labels of 10 classes.
+
+/// [1, 4, 2048, 64]: q, k and v are the streams 1, 2 and 3.
+Array attention_operand(std::uint64_t stream);
+
+/// A large table is made of a few rows, since drawing all of it would take longer than the benchmark.
+inline constexpr std::ptrdiff_t table_rows = 1'000'000;
+Array table_pattern();  ///< [4096, 64]
+Array table_layout();   ///< For each row of the table, a row of the pattern.
+
+/// Rows of the table, and what their dot products should be. Each call has others.
+struct Pairs {
+    std::array<std::int64_t, 512> left, right;
+    std::array<float, 512> targets;
+};
+Pairs fresh_pairs(std::uint64_t call);
 
 }  // namespace bench

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import jax_models
 import numpy as np
 import problems
 from harness import Case, Outcome, serve
@@ -226,5 +227,6 @@ if __name__ == "__main__":
             "bnn_unlinked/jit": lambda: gradient(bnn(linked=False)),
             "bnn_linked/jit": lambda: gradient(bnn(linked=True)),
             "elementwise/jit": lambda: gradient(elementwise()),
+            **jax_models.CASES,
         }
     )

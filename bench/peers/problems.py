@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 LOOP_LENGTH = 10_000
 LOOP_ADDEND = 0.75
 NORMAL_COUNT = 250
+TABLE_ROWS = 1_000_000
 NETWORKS = {
     "mlp_small": ([10, 32, 32, 1], 1000),
     "mlp_large": ([10, 1024, 1024, 1024, 1024, 1024, 1], 1000),
@@ -97,3 +98,42 @@ def bnn() -> Bnn:
 def elementwise() -> list[Array]:
     """a, b and y."""
     return [uniform(stream, [1 << 22]) for stream in (1, 2, 3)]
+
+
+def model_parameters(shapes: Sequence[Sequence[int]]) -> list[Array]:
+    limits = [0.1 if len(shape) == 1 else math.prod(shape[1:]) ** -0.5 for shape in shapes]
+    return [uniform(100 + i, shape, -limits[i], limits[i]) for i, shape in enumerate(shapes)]
+
+
+def _whole(stream: int, shape: Sequence[int], bound: int) -> NDArray[np.int64]:
+    return uniform(stream, shape, 0, bound).astype(np.int64)
+
+
+class Batch(NamedTuple):
+    input: NDArray[Any]
+    labels: NDArray[np.int64]
+
+
+def text_batch() -> Batch:
+    return Batch(_whole(1, [12, 64], 65), _whole(2, [12, 64], 65))
+
+
+def sequence_batch() -> Batch:
+    return Batch(uniform(1, [32, 64, 32]).astype(np.float32), _whole(2, [32], 10))
+
+
+def image_batch() -> Batch:
+    return Batch(uniform(1, [64, 3, 32, 32]).astype(np.float32), _whole(2, [64], 10))
+
+
+def attention_operands() -> list[NDArray[np.float32]]:
+    return [uniform(stream, [1, 4, 2048, 64]).astype(np.float32) for stream in (1, 2, 3)]
+
+
+def table() -> NDArray[np.float32]:
+    return uniform(1, [4096, 64], -0.25, 0.25).astype(np.float32)[_whole(2, [TABLE_ROWS], 4096)]
+
+
+def fresh_pairs(call: int) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float32]]:
+    left, right, targets = uniform(2000 + call, [3, 512], 0, 1)
+    return (TABLE_ROWS * left).astype(np.int64), (TABLE_ROWS * right).astype(np.int64), targets.astype(np.float32)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import problems
+import pytorch_models
 import torch
 from harness import Case, Outcome, serve
 from problems import LOG_ROOT_TWO_PI
@@ -231,4 +232,5 @@ if __name__ == "__main__":
         {f"{workload}/eager": partial(open_case, workload, False) for workload in PROBLEMS}
         | {f"{workload}/compiled": partial(open_case, workload, True) for workload in COMPILED}
         | {"predict_1/eager": predict}
+        | pytorch_models.CASES
     )

@@ -9,8 +9,7 @@
 namespace bench {
 
 inline ebb::Tensor to_tensor(const Array& array, ebb::DType dtype = ebb::f64) {
-    const ebb::Tensor flat = ebb::tensor(array.values, dtype);
-    return array.shape.size() == 2 ? reshape(flat, {array.shape[0], array.shape[1]}) : flat;
+    return ebb::tensor(array.values, array.shape, dtype);
 }
 
 /// Appends the arrays of a gradient, in order.

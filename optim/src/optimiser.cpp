@@ -1,8 +1,8 @@
 #include "ebb/optim/optimiser.hpp"
 
+#include "ebb/core/detail/base/flush_subnormals.hpp"
 #include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/detail/base/require.hpp"
-#include "flush_subnormals.hpp"
 
 namespace ebb {
 

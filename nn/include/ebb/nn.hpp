@@ -12,4 +12,5 @@
 #include "ebb/nn/metrics.hpp"
 #include "ebb/nn/normalisation.hpp"
 #include "ebb/nn/predict.hpp"
+#include "ebb/nn/recurrent.hpp"
 #include "ebb/nn/summary.hpp"

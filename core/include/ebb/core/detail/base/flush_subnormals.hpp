@@ -9,8 +9,9 @@
 
 namespace ebb::detail {
 
-/// While it lives, this thread's arithmetic takes subnormal numbers for zero. Moving averages decay into that range,
-/// where many processors are a hundred times slower. Afterwards the modes and the exception flags are as they were.
+/// While it lives, this thread's arithmetic takes subnormal numbers for zero. Moving averages and the adjoints of long
+/// sequences decay into that range, where many processors are a hundred times slower. Afterwards the modes and the
+/// exception flags are as they were. Start no threads under it: they would keep its modes.
 class FlushSubnormals {
 public:
     FlushSubnormals(const FlushSubnormals&) = delete;

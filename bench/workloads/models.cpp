@@ -1,0 +1,74 @@
+// Whole models: a gradient and an AdamW update of each, and attention alone over a long context.
+#include <ebb/nn.hpp>
+#include <ebb/optim.hpp>
+
+#include "cases.hpp"
+
+namespace bench {
+namespace {
+
+using namespace ebb;
+
+constexpr double rate = 1e-5;
+
+/// Gives a new model the parameters that every side has. Its gains start at one, and its biases at zero.
+template <class Model>
+Model initialised(const Model& model) {
+    std::uint64_t position = 0;
+    for (Param p : params(model)) {
+        const Tensor drawn = to_tensor(model_parameter(position++, {p.shape().begin(), p.shape().end()}), f32);
+        p = p.rank() == 1 ? p + drawn : drawn;
+    }
+    return model;
+}
+
+/// One update of `model` in the given style. It returns the loss and the gradient.
+template <bool implicit, class Model, class Optimiser>
+auto stepper(const Model& model, Optimiser optimiser) {
+    return [model, ps = params(model), optimiser = std::move(optimiser)](const auto& loss) mutable {
+        if constexpr (implicit) {
+            auto result = value_and_gradient([&] { return loss(model); }, ps);
+            optimiser.step(ps, result.gradient);
+            return result;
+        } else {
+            auto result = value_and_gradient(loss, model);
+            optimiser.step(model, result.gradient);
+            return result;
+        }
+    };
+}
+
+/// What is checked is the gradient, since so small a step would hide any error in the parameters.
+template <bool implicit, class Model>
+Case classifier_case(const Model& model, const Tensor& x, const Tensor& labels) {
+    const auto loss = [x, labels](const Model& m) { return cross_entropy(m(x), labels); };
+    return make_case([loss, step = stepper<implicit>(initialised(model), AdamW{rate})]() mutable { return step(loss); },
+                     read_all);
+}
+
+/// Adds both styles of a model whose logits are compared with labels.
+template <class Make>
+void add_classifier(Suite& suite, const std::string& workload, Make make, Batch (*draw)(), DType input = f32) {
+    for (const bool implicit : {false, true}) {
+        suite.add(workload + (implicit ? "/implicit" : "/explicit"), [=] {
+            const Batch batch = draw();
+            const Tensor x = to_tensor(batch.input, input), labels = to_tensor(batch.labels, i64);
+            return implicit ? classifier_case<true>(make(), x, labels) : classifier_case<false>(make(), x, labels);
+        });
+    }
+}
+
+template <class Cell>
+Chain sequence_classifier() {
+    const auto last = [](const Tensor& h) { return squeeze(slice(h, 1, h.shape(1) - 1, h.shape(1)), 1); };
+    return Chain{Cell{32, 128}, last, Dense{128, 10}};
+}
+
+}  // namespace
+
+void add_models(Suite& suite) {
+    add_classifier(suite, "step_lstm", sequence_classifier<Lstm>, sequence_batch);
+    add_classifier(suite, "step_gru", sequence_classifier<Gru>, sequence_batch);
+}
+
+}  // namespace bench
