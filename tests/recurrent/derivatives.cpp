@@ -78,7 +78,7 @@ TEST_CASE("recurrent layers are right over many blocks of steps and panels of ga
         // By default each thread takes some of the sequences; as if large, some of each step.
         for (const detail::Thresholds& forced : {as_if_small, detail::Thresholds{}, as_if_large}) {
             for (const DType dtype : {f32, f64}) {
-                INFO(fmt::format("{} in {}, with threads from {} ns", layer, dtype, forced.thread_nanoseconds));
+                INFO(fmt::format("{} in {}, with threads from {} ns", layer.label(), dtype, forced.thread_nanoseconds));
                 const auto run = [&](const AnyRecurrent& m, const Tensor& input, const Tensor& both) {
                     const RecurrentRunOptions options{tensor(lengths, i64), state_for(m, cast(both, dtype))};
                     return cast(joined(cast(m, dtype).run(cast(input, dtype), options)), f64);

@@ -31,7 +31,7 @@ Reference blank(const AnyRecurrent& layer, bool ragged) {
 
 void compare(const Reference& reference, DType dtype) {
     const auto expect = [&](const std::string& name, const Tensor& got, const Tensor& expected) {
-        INFO(fmt::format("{} in {}: {}", reference.layer, dtype, name));
+        INFO(fmt::format("{} in {}: {}", reference.layer.label(), dtype, name));
         CHECK(relative_error(cast(got, f64), expected) < (dtype == f32 ? 1e-5 : 1e-12));
     };
     const auto expect_data = [&](const std::string& name, const Tensor& got) {
