@@ -2,7 +2,7 @@
 
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/ops/apply.hpp"
-#include "ebb/core/detail/tape/call.hpp"
+#include "ebb/core/detail/transforms/formula.hpp"
 #include "ebb/core/indexing.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/matmul.hpp"
@@ -77,22 +77,11 @@ struct Recurrence {
         }
     }
 
-    /// Runs the layer again in plain ops, and sweeps those.
     void backward_in_ops(Backward& back, const Tensor& dy) const {
-        Call call(name);
-        std::array<Tensor, 8> inputs = saved;
-        std::array<Operand, 8> watched;
-        for (std::size_t k = 0; k < inputs.size(); ++k) {
-            if (back.needs(k)) watched[k] = operand(inputs[k] = call.watch(inputs[k]));
-        }
-        call.finish(in_ops(inputs));
-        const Adjoints adjoints = call.pull_back(dy);
-        for (std::size_t k = 0; k < inputs.size(); ++k) {
-            if (back.needs(k) && adjoints.reached(watched[k])) back.add(k, adjoints.of_tensor(watched[k].slot));
-        }
+        backward_by_formula(back, dy, saved, [&](std::span<const Tensor> all) { return in_ops(all); });
     }
 
-    Tensor in_ops(const std::array<Tensor, 8>& all) const {
+    Tensor in_ops(std::span<const Tensor> all) const {
         const Index batch = all[x].shape(0), time = all[x].shape(1);
         const Tensor nothing = zeros({batch, all[weight_hh].shape(1)}, all[x].dtype());
         const auto given = [&](Input k) { return all[k].size() != 0 ? &all[k] : nullptr; };
@@ -122,7 +111,7 @@ struct Recurrence {
     }
     template <class T>
     static RecurrentArrays<T> by_name(auto at) {
-        return {at(x), {at(first_h), at(first_c)}, at(weight_ih), at(weight_hh), at(bias_ih), at(bias_hh)};
+        return {at(x), at(first_h), at(first_c), at(weight_ih), at(weight_hh), at(bias_ih), at(bias_hh)};
     }
     template <class T>
     static RecurrentArrays<const T> arrays(std::span<const Tensor> all) {

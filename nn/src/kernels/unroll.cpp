@@ -3,177 +3,177 @@
 
 #include "kernels/unroll.hpp"
 
-#include "ebb/core/detail/base/flush_subnormals.hpp"
-#include "ebb/core/detail/base/parallel.hpp"
-#include "ebb/core/detail/kernels/gemm.hpp"
+#include "kernels/repeated_products.hpp"
 #include "kernels/timetable.hpp"
 
 namespace ebb::detail {
 namespace {
-
-#ifndef BLOCK
-#define BLOCK 128
-#endif
-constexpr Index rows_in_time_block = BLOCK;
-
-constexpr double multiply_add_ns = 0.02, gate_ns = 0.5;
-
-/// `parallel_for`, without subnormal numbers.
-void share_out(Index count, double nanoseconds_each, FunctionRef<void(Index, Index)> body) {
-    parallel_for(count, nanoseconds_each, [&](Index begin, Index end) {
-        const FlushSubnormals flush;
-        body(begin, end);
-    });
-}
-
-/// Working space for a matrix. Its rows lie an odd number of cache lines apart, or a column would crowd into a few
-/// sets of the cache.
-template <class T>
-class Sheet {
-public:
-    Sheet(Index rows, Index columns) : stride(((columns + line - 1) / line | 1) * line), elements_(rows * stride) {}
-
-    T* operator[](Index row) const { return elements_.data() + row * stride; }
-    Matrix<T> from(Index row) const { return {(*this)[row], stride, 1}; }
-
-    const Index stride;
-
-private:
-    static constexpr Index line = pool_alignment / sizeof(T);
-    Scratch<T> elements_;
-};
-
-/// The right-hand side of many products. If `packs`, it is laid out once in the panels that the products read.
-template <class T>
-class Factor {
-public:
-    Factor(Matrix<T> b, Index depth, Index columns, bool packs)
-        : b_(b), depth_(depth), columns_(columns), packs_(packs), packed_(packs ? panels() * depth * width_ : 0) {
-        parallel_for(packs ? panels() : 0, static_cast<double>(depth * width_), [&](Index begin, Index end) {
-            for (Index i = begin; i < end; ++i) pack(i);
-        });
-    }
-
-    /// The first `rows` rows of c = a b + addend, with the addend as in a `Product`.
-    void multiply(Index rows, Matrix<T> a, T* c, Index c_stride, const T* addend, Index addend_stride) const {
-        share_out(panels(), multiply_add_ns * static_cast<double>(rows * depth_ * width_), [&](Index begin, Index end) {
-            for (Index i = begin, column = begin * width_; i < end; ++i, column += width_) {
-                const Matrix<T> b = packs_ ? Matrix<T>{panel(i), width_, 1} : b_.from(0, column);
-                gemm_tile(Product<T>{rows, width_of(i), depth_, a, b, c + column, c_stride,
-                                     addend != nullptr ? addend + column : nullptr, addend_stride});
-            }
-        });
-    }
-
-private:
-    Index panels() const { return (columns_ + width_ - 1) / width_; }
-    Index width_of(Index i) const { return std::min(width_, columns_ - i * width_); }
-    T* panel(Index i) const { return packed_.data() + i * depth_ * width_; }
-
-    void pack(Index i) {
-        const Index width = width_of(i);
-        for (Index row = 0; row < depth_; ++row) {
-            const T* from = b_.from(row, i * width_).data;
-            T* to = panel(i) + row * width_;
-            for (Index j = 0; j < width; ++j) to[j] = from[j * b_.column_stride];
-        }
-    }
-
-    Matrix<T> b_;
-    Index depth_, columns_, width_ = tuned<GateKernels<T>>().panel_width;
-    bool packs_;
-    Scratch<T> packed_;
-};
-
-/// The adjoints of a weight and its bias. Each team but the first sums into copies of its own.
-template <class T>
-class Tally {
-public:
-    Tally(T* weight, T* bias, Index gates, Index depth, Index teams)
-        : gates_(gates), depth_(depth), teams_(teams), weight_(weight), bias_(bias), copies_((teams - 1) * size()) {}
-
-    void clear(Index team) const {
-        if (weight_ != nullptr) std::fill_n(weight_of(team), gates_ * depth_, 0);
-        if (bias_ != nullptr) std::fill_n(bias_of(team), gates_, 0);
-    }
-
-    /// Adds the share of some rows, whose gates were `inputs` weight^T + bias and have the adjoints `d`.
-    void add(Index team, Index rows, const Sheet<T>& d, const Sheet<T>& inputs) const {
-        share_out(gates_, multiply_add_ns * static_cast<double>(rows * depth_), [&](Index begin, Index end) {
-            if (bias_ != nullptr) add_rows_(d[0] + begin, d.stride, rows, end - begin, bias_of(team) + begin);
-            if (weight_ == nullptr) return;
-            T* sums = weight_of(team) + begin * depth_;
-            const Matrix<T> columns = d.from(0).transposed().from(begin, 0);
-            gemm_tile(Product<T>{end - begin, depth_, rows, columns, inputs.from(0), sums, depth_, sums, depth_});
-        });
-    }
-
-    void add_up_teams() const {
-        if (teams_ == 1) return;
-        if (weight_ != nullptr) add_rows_(weight_of(1), size(), teams_ - 1, gates_ * depth_, weight_);
-        if (bias_ != nullptr) add_rows_(bias_of(1), size(), teams_ - 1, gates_, bias_);
-    }
-
-private:
-    Index size() const { return gates_ * (depth_ + 1); }
-    T* weight_of(Index team) const { return team == 0 ? weight_ : &copies_[(team - 1) * size()]; }
-    T* bias_of(Index team) const { return team == 0 ? bias_ : weight_of(team) + gates_ * depth_; }
-
-    decltype(GateKernels<T>::add_rows) add_rows_ = tuned<GateKernels<T>>().add_rows;
-    Index gates_, depth_, teams_;
-    T *weight_, *bias_;
-    Scratch<T> copies_;
-};
-
-/// What a team needs in either pass: its timetable, cut into blocks of steps, and its places in the arrays.
-struct Team : Timetable {
-    Team(const Unrolling& given, const std::int64_t* lengths, Index number)
-        : Timetable(given, lengths, number),
-          plan(given),
-          block_steps(std::max<Index>(1, rows_in_time_block / size())),
-          block_rows(rows(0, std::min(block_steps, steps()))) {}
-
-    Index in_x(Index rank, Index t) const { return (sequence(rank) * plan.time + t) * plan.in; }
-    Index in_y(Index rank, Index t) const {
-        return (sequence(rank) * (plan.time + plan.last_states) + t) * plan.hidden;
-    }
-    Index in_state(Index rank) const { return sequence(rank) * plan.hidden; }
-    Index in_records(Index step, Index rank) const {
-        return (first_row(step) + rank) * traits_of(plan.cell).recorded * plan.hidden;
-    }
-
-    template <class T>
-    void gather_inputs(Index begin, Index end, const T* x, const Sheet<T>& block) const {
-        for_each_row(begin, end, [&](Index row, Index step, Index rank) {
-            std::copy_n(x + in_x(rank, time(step, rank)), plan.in, block[row]);
-        });
-    }
-
-    /// Calls `visit(rank)` for the sequences that take `step`.
-    void for_each_running(Index step, auto visit) const {
-        const double nanoseconds = gate_ns * static_cast<double>(traits_of(plan.cell).gates * plan.hidden);
-        share_out(running(step), nanoseconds, [&](Index begin, Index end) {
-            for (Index rank = begin; rank < end; ++rank) visit(rank);
-        });
-    }
-
-    const Unrolling& plan;
-    const Index block_steps, block_rows;
-};
-
-void for_each_team(const Unrolling& plan, const std::int64_t* lengths, FunctionRef<void(const Team&, Index)> body) {
-    const auto run = [&](Index begin, Index end) {
-        for (Index number = begin; number < end; ++number) body(Team(plan, lengths, number), number);
-    };
-    plan.teams > 1 ? run_in_parts(static_cast<int>(plan.teams), plan.teams, run)
-                   : run(0, std::min<Index>(plan.batch, 1));
-}
 
 /// Copies from `array`, in which null stands for zeros.
 template <class T>
 void copy_or_clear(const T* array, Index offset, Index count, T* to) {
     array != nullptr ? std::copy_n(array + offset, count, to) : std::fill_n(to, count, 0);
 }
+
+/// One team in either pass: its timetable, cut into blocks of steps, and its places in the arrays.
+template <class T>
+struct Team : Timetable {
+    static constexpr Index ideal_block_rows = 128;
+    static constexpr double gate_ns = 0.5;
+
+    Team(const Unrolling& given, const std::int64_t* lengths, Index position)
+        : Timetable(given, lengths, position), plan(given), number(position) {}
+
+    Index in_x(Index rank, Index t) const { return (sequence(rank) * plan.time + t) * plan.in; }
+    Index in_y(Index rank, Index t) const { return (sequence(rank) * (plan.time + plan.last_states) + t) * hidden; }
+    Index in_state(Index rank) const { return sequence(rank) * hidden; }
+    Index in_records(Index step, Index rank) const { return (first_row(step) + rank) * cell.recorded * hidden; }
+
+    void gather_inputs(Index begin, Index end, const T* x, const Sheet<T>& block) const {
+        for_each_row(begin, end, [&](Index row, Index step, Index rank) {
+            std::copy_n(x + in_x(rank, time(step, rank)), plan.in, block[row]);
+        });
+    }
+
+    /// Asks for the start of a row of y or dy. A step's rows lie too far apart for the processor to foresee.
+    void fetch(const T* y, Index step, Index rank) const {
+        if (step < 0 || step >= length(rank)) return;
+        const T* row = y + in_y(rank, time(step, rank));
+        for (Index i = 0; i < std::min(hidden, 8 * Sheet<T>::line); i += Sheet<T>::line) __builtin_prefetch(row + i, 0, 2);
+    }
+
+    /// Shares out the ranks of the sequences that take `step`.
+    void share_step(Index step, FunctionRef<void(Index, Index)> body) const {
+        share_out(running(step), gate_ns * static_cast<double>(gates), body);
+    }
+
+    const Unrolling& plan;
+    const Index number;
+    const CellTraits cell = traits_of(plan.cell);
+    const Index hidden = plan.hidden, gates = cell.gates * hidden;
+    const Index block_steps = std::max<Index>(1, ideal_block_rows / std::max<Index>(1, size()));
+    const Index block_rows = rows(0, std::min(block_steps, steps()));
+};
+
+template <class T>
+void for_each_team(const Unrolling& plan, const std::int64_t* lengths, FunctionRef<void(const Team<T>&)> body) {
+    const auto run = [&](Index begin, Index end) {
+        for (Index number = begin; number < end; ++number) body(Team<T>(plan, lengths, number));
+    };
+    plan.teams > 1 ? run_in_parts(static_cast<int>(plan.teams), plan.teams, run) : run(0, 1);
+}
+
+template <class T>
+struct ForwardPass {
+    const RecurrentArrays<const T>& inputs;
+    T *y, *records;
+    Factor<T> from_x, from_h;
+
+    void operator()(const Team<T>& team) const {
+        const Index hidden = team.hidden;
+        const Sheet<T> x(team.block_rows, team.plan.in), u(team.block_rows, team.gates), v(team.size(), team.gates);
+        const Sheet<T> state(team.size(), 2 * hidden);
+        const Sheet<T> unkept(records == nullptr ? team.size() : 0, team.cell.recorded * hidden);
+        const auto take_step = tuned<GateKernels<T>>().forward[static_cast<int>(team.plan.cell)];
+
+        for (Index rank = 0; rank < team.size(); ++rank) {
+            copy_or_clear(inputs.first_h, team.in_state(rank), hidden, state[rank]);
+            copy_or_clear(inputs.first_c, team.in_state(rank), hidden, state[rank] + hidden);
+        }
+        for (Index begin = 0, end = 0; begin < team.steps(); begin = end) {
+            end = std::min(begin + team.block_steps, team.steps());
+            team.gather_inputs(begin, end, inputs.x, x);
+            from_x.multiply(team.rows(begin, end), x.from(0), u, inputs.bias_ih, 0);
+            for (Index step = begin; step < end; ++step) {
+                from_h.multiply(team.running(step), state.from(0), v, inputs.bias_hh, 0);
+                team.share_step(step, [&, row = team.rows(begin, step)](Index first, Index last) {
+                    for (Index rank = first; rank < last; ++rank) {
+                        team.fetch(y, step + 1, rank);
+                        T* output = y + team.in_y(rank, team.time(step, rank));
+                        T* record = records != nullptr ? records + team.in_records(step, rank) : unkept[rank];
+                        take_step({u[row + rank], v[rank], state[rank], state[rank] + hidden, output, record}, hidden);
+                    }
+                });
+            }
+        }
+        for (Index rank = 0; rank < team.size(); ++rank) {
+            T* past_end = y + team.in_y(rank, team.plan.time);
+            std::fill(y + team.in_y(rank, team.length(rank)), past_end, 0);
+            std::copy_n(state[rank], team.plan.last_states * hidden, past_end);
+        }
+    }
+};
+
+template <class T>
+struct BackwardPass {
+    const RecurrentArrays<const T>& inputs;
+    const T *y, *records, *dy;
+    const RecurrentArrays<T>& adjoints;
+    Factor<T> to_x, to_h;
+    Tally<T> ih, hh;
+
+    void operator()(const Team<T>& team) const {
+        const Unrolling& plan = team.plan;
+        const bool is_gru = plan.cell == CellKind::gru;
+        const Sheet<T> x(team.block_rows, plan.in), h(team.block_rows, team.hidden), dstate(team.size(), 2 * team.hidden);
+        const Sheet<T> du(team.block_rows, team.gates), gru_dv(is_gru ? team.block_rows : 0, team.gates);
+        const Sheet<T>& dv = is_gru ? gru_dv : du;
+
+        ih.clear(team.number);
+        hh.clear(team.number);
+        for (Index rank = 0; rank < team.size(); ++rank) {
+            copy_or_clear(plan.last_states != 0 ? dy : nullptr, team.in_y(rank, plan.time),
+                          team.cell.states * team.hidden, dstate[rank]);
+        }
+        for (Index end = team.steps(), begin = 0; end > 0; end = begin) {
+            begin = std::max<Index>(end - team.block_steps, 0);
+            for (Index step = end - 1; step >= begin; --step) {
+                const Index row = team.rows(begin, step);
+                undo(team, step, row, h, dstate, du, dv);
+                if (step == 0 && adjoints.first_h == nullptr) break;
+                to_h.multiply(team.running(step), dv.from(row), dstate, dstate[0], dstate.stride);
+            }
+            team.gather_inputs(begin, end, inputs.x, x);
+            hh.add(team.number, team.rows(begin, end), dv, h);
+            ih.add(team.number, team.rows(begin, end), du, x);
+            if (adjoints.x != nullptr) write_dx(team, begin, end, du, x);
+        }
+        for (Index rank = 0; rank < team.size(); ++rank) finish(team, rank, dstate[rank]);
+    }
+
+    /// Takes the gates of one step back. From `row` on it fills `du`, `dv`, and `h` with the state before the step.
+    void undo(const Team<T>& team, Index step, Index row, const Sheet<T>& h, const Sheet<T>& dstate, const Sheet<T>& du,
+              const Sheet<T>& dv) const {
+        const Index hidden = team.hidden;
+        const auto undo_step = tuned<GateKernels<T>>().backward[static_cast<int>(team.plan.cell)];
+        team.share_step(step, [&](Index first, Index last) {
+            for (Index rank = last - 1; rank >= first; --rank) {
+                team.fetch(y, step - 2, rank);
+                step == 0 ? copy_or_clear(inputs.first_h, team.in_state(rank), hidden, h[row + rank])
+                          : copy_or_clear(y, team.in_y(rank, team.time(step - 1, rank)), hidden, h[row + rank]);
+                team.fetch(dy, step - 1, rank);
+                undo_step({records + team.in_records(step, rank), h[row + rank], dy + team.in_y(rank, team.time(step, rank)),
+                           dstate[rank], dstate[rank] + hidden, du[row + rank], dv[row + rank]},
+                          hidden);
+            }
+        });
+    }
+
+    void write_dx(const Team<T>& team, Index begin, Index end, const Sheet<T>& du, const Sheet<T>& room) const {
+        to_x.multiply(team.rows(begin, end), du.from(0), room, nullptr, 0);
+        team.for_each_row(begin, end, [&](Index row, Index step, Index rank) {
+            std::copy_n(room[row], team.plan.in, adjoints.x + team.in_x(rank, team.time(step, rank)));
+        });
+    }
+
+    /// Writes the adjoints of a sequence's padding and first state.
+    void finish(const Team<T>& team, Index rank, const T* dstate) const {
+        T *dx = adjoints.x, *dh = adjoints.first_h, *dc = adjoints.first_c;
+        if (dx != nullptr) std::fill(dx + team.in_x(rank, team.length(rank)), dx + team.in_x(rank, team.plan.time), 0);
+        if (dh != nullptr) std::copy_n(dstate, team.hidden, dh + team.in_state(rank));
+        if (dc != nullptr) std::copy_n(dstate + team.hidden, team.hidden, dc + team.in_state(rank));
+    }
+};
 
 }  // namespace
 
@@ -194,103 +194,33 @@ Index step_count(const Unrolling& plan, const std::int64_t* lengths) {
 template <class T>
 void unroll(const Unrolling& plan, const std::int64_t* lengths, const RecurrentArrays<const T>& inputs, T* y,
             T* records) {
-    const CellTraits cell = traits_of(plan.cell);
-    const Index hidden = plan.hidden, gates = cell.gates * hidden;
-    const auto take_step = tuned<GateKernels<T>>().forward[static_cast<int>(plan.cell)];
-    const Factor<T> from_x({inputs.weight_ih, 1, plan.in}, plan.in, gates, plan.time > 1);
-    const Factor<T> from_h({inputs.weight_hh, 1, hidden}, hidden, gates, plan.time > 1);
-
-    for_each_team(plan, lengths, [&](const Team& team, Index) {
-        const Sheet<T> x(team.block_rows, plan.in), u(team.block_rows, gates), v(team.size(), gates);
-        const Sheet<T> state(team.size(), 2 * hidden),
-            unkept(records == nullptr ? team.size() : 0, cell.recorded * hidden);
-        for (Index rank = 0; rank < team.size(); ++rank) {
-            for (Index i = 0; i < cell.states; ++i) {
-                copy_or_clear(inputs.first[i], team.in_state(rank), hidden, state[rank] + i * hidden);
-            }
-        }
-        for (Index begin = 0, end = 0; begin < team.steps(); begin = end) {
-            end = std::min(begin + team.block_steps, team.steps());
-            team.gather_inputs(begin, end, inputs.x, x);
-            from_x.multiply(team.rows(begin, end), x.from(0), u[0], u.stride, inputs.bias_ih, 0);
-            for (Index step = begin; step < end; ++step) {
-                from_h.multiply(team.running(step), state.from(0), v[0], v.stride, inputs.bias_hh, 0);
-                team.for_each_running(step, [&](Index rank) {
-                    take_step({u[team.rows(begin, step) + rank], v[rank], state[rank], state[rank] + hidden,
-                               y + team.in_y(rank, team.time(step, rank)),
-                               records != nullptr ? records + team.in_records(step, rank) : unkept[rank]},
-                              hidden);
-                });
-            }
-        }
-        for (Index rank = 0; rank < team.size(); ++rank) {
-            std::fill(y + team.in_y(rank, team.length(rank)), y + team.in_y(rank, plan.time), 0);
-            std::copy_n(state[rank], plan.last_states * hidden, y + team.in_y(rank, plan.time));
-        }
-    });
+    const Index in = plan.in, hidden = plan.hidden, gates = traits_of(plan.cell).gates * hidden;
+    const bool repeats = plan.time > 1;
+    const ForwardPass<T> pass{.inputs = inputs,
+                              .y = y,
+                              .records = records,
+                              .from_x{{inputs.weight_ih, 1, in}, in, gates, repeats},
+                              .from_h{{inputs.weight_hh, 1, hidden}, hidden, gates, repeats}};
+    for_each_team<T>(plan, lengths, pass);
 }
 
 template <class T>
 void unroll_back(const Unrolling& plan, const std::int64_t* lengths, const RecurrentArrays<const T>& inputs, const T* y,
                  const T* records, const T* dy, const RecurrentArrays<T>& adjoints) {
-    const CellTraits cell = traits_of(plan.cell);
-    const Index hidden = plan.hidden, gates = cell.gates * hidden;
-    const auto undo_step = tuned<GateKernels<T>>().backward[static_cast<int>(plan.cell)];
-    const Factor<T> to_x({inputs.weight_ih, plan.in, 1}, gates, plan.in, plan.time > 1 && adjoints.x != nullptr);
-    const Factor<T> to_h({inputs.weight_hh, hidden, 1}, gates, hidden, plan.time > 1);
-    const Tally<T> ih(adjoints.weight_ih, adjoints.bias_ih, gates, plan.in, plan.teams);
-    const Tally<T> hh(adjoints.weight_hh, adjoints.bias_hh, gates, hidden, plan.teams);
-    if (plan.batch == 0) ih.clear(0), hh.clear(0);
-
-    for_each_team(plan, lengths, [&](const Team& team, Index number) {
-        const Sheet<T> x(team.block_rows, plan.in), h(team.block_rows, hidden), dstate(team.size(), 2 * hidden);
-        const Sheet<T> du(team.block_rows, gates), own_dv(plan.cell == CellKind::gru ? team.block_rows : 0, gates);
-        const Sheet<T>& dv = plan.cell == CellKind::gru ? own_dv : du;
-        ih.clear(number);
-        hh.clear(number);
-        for (Index rank = 0; rank < team.size(); ++rank) {
-            copy_or_clear(plan.last_states != 0 ? dy : nullptr, team.in_y(rank, plan.time), cell.states * hidden,
-                          dstate[rank]);
-        }
-        for (Index end = team.steps(), begin = 0; end > 0; end = begin) {
-            begin = std::max<Index>(end - team.block_steps, 0);
-            team.for_each_row(begin, end, [&](Index row, Index step, Index rank) {
-                step == 0 ? copy_or_clear(inputs.first[0], team.in_state(rank), hidden, h[row])
-                          : copy_or_clear(y, team.in_y(rank, team.time(step - 1, rank)), hidden, h[row]);
-            });
-            for (Index step = end - 1; step >= begin; --step) {
-                const Index row = team.rows(begin, step);
-                team.for_each_running(step, [&](Index rank) {
-                    undo_step({records + team.in_records(step, rank), h[row + rank],
-                               dy + team.in_y(rank, team.time(step, rank)), dstate[rank], dstate[rank] + hidden,
-                               du[row + rank], dv[row + rank]},
-                              hidden);
-                });
-                if (step == 0 && adjoints.first[0] == nullptr) break;
-                to_h.multiply(team.running(step), dv.from(row), dstate[0], dstate.stride, dstate[0], dstate.stride);
-            }
-            const Index rows = team.rows(begin, end);
-            team.gather_inputs(begin, end, inputs.x, x);
-            ih.add(number, rows, du, x);
-            hh.add(number, rows, dv, h);
-            if (adjoints.x == nullptr) continue;
-            const Sheet<T>& dx = x;
-            to_x.multiply(rows, du.from(0), dx[0], dx.stride, nullptr, 0);
-            team.for_each_row(begin, end, [&](Index row, Index step, Index rank) {
-                std::copy_n(dx[row], plan.in, adjoints.x + team.in_x(rank, team.time(step, rank)));
-            });
-        }
-        for (Index rank = 0; rank < team.size(); ++rank) {
-            if (T* dx = adjoints.x)
-                std::fill(dx + team.in_x(rank, team.length(rank)), dx + team.in_x(rank, plan.time), 0);
-            for (Index i = 0; i < cell.states; ++i) {
-                if (T* first = adjoints.first[i])
-                    std::copy_n(dstate[rank] + i * hidden, hidden, first + team.in_state(rank));
-            }
-        }
-    });
-    ih.add_up_teams();
-    hh.add_up_teams();
+    const Index in = plan.in, hidden = plan.hidden, gates = traits_of(plan.cell).gates * hidden;
+    const bool repeats = plan.time > 1;
+    const BackwardPass<T> pass{.inputs = inputs,
+                               .y = y,
+                               .records = records,
+                               .dy = dy,
+                               .adjoints = adjoints,
+                               .to_x{{inputs.weight_ih, in, 1}, gates, in, repeats && adjoints.x != nullptr},
+                               .to_h{{inputs.weight_hh, hidden, 1}, gates, hidden, repeats},
+                               .ih{adjoints.weight_ih, adjoints.bias_ih, gates, in, plan.teams},
+                               .hh{adjoints.weight_hh, adjoints.bias_hh, gates, hidden, plan.teams}};
+    for_each_team<T>(plan, lengths, pass);
+    pass.ih.add_up_teams();
+    pass.hh.add_up_teams();
 }
 
 #define EBB_UNROLL_FOR(T)                                                                                       \

@@ -5,16 +5,39 @@
 namespace ebb::detail::EBB_SET {
 namespace {
 
-using math::sigmoid, simd::Vec;
+using simd::Vec;
+
+/// Shorter than the elementwise one, since it need not reach into the subnormal numbers.
+template <class T>
+EBB_INLINE Vec<T> gate_of(Vec<T> x) {
+    constexpr T far = simd::by_type<T>(87, 708);
+    return 1 / (2 + simd::Exponential<T>(limit(-x, -far, far + 1)).minus_one());
+}
+
+// Records outgrow the cache. They are written in order and read in reverse, so each step asks for a neighbour's.
+
+template <CellKind cell, class T>
+EBB_INLINE void keep(const CellStep<T>& s, Index n, auto part, Index k, Vec<T> x) {
+    constexpr Index ahead = traits_of(cell).recorded;
+    __builtin_prefetch(s.record + (k + ahead) * n + part.offset, 1, 2);
+    part.store(s.record + k * n, x);
+}
+
+template <CellKind cell, class T>
+EBB_INLINE Vec<T> kept(const CellStepBack<T>& s, Index n, auto part, Index k) {
+    constexpr Index ahead = 2 * traits_of(cell).recorded;
+    __builtin_prefetch(s.record + (k - ahead) * n + part.offset, 0, 2);
+    return part.load(s.record + k * n);
+}
 
 /// Records i, f, g, o and the c from before.
 template <class T>
 [[gnu::flatten]] void lstm_step(CellStep<T> s, Index n) {
     simd::for_each_part<T>(0, n, [=](auto part) {
-        const auto gate = [&](Index k) { return part.load(s.u + k * n) + part.load(s.v + k * n); };
-        const Vec<T> i = sigmoid(gate(0)), f = sigmoid(gate(1)), g = tanh(gate(2)), o = sigmoid(gate(3));
-        const Vec<T> c = part.load(s.c);
-        for (Index k = 0; const Vec<T> kept : {i, f, g, o, c}) part.store(s.record + k++ * n, kept);
+        const auto sum = [&](Index k) { return part.load(s.u + k * n) + part.load(s.v + k * n); };
+        const Vec<T> i = gate_of(sum(0)), f = gate_of(sum(1)), g = tanh(sum(2)), o = gate_of(sum(3)), c = part.load(s.c);
+        const Vec<T> record[] = {i, f, g, o, c};
+        EBB_UNROLL for (Index k = 0; k < 5; ++k) keep<CellKind::lstm>(s, n, part, k, record[k]);
         part.store(s.c, f * c + i * g);
     });
     // In a loop of its own, as the processor cannot look past one long chain of dependent operations.
@@ -28,8 +51,8 @@ template <class T>
 template <class T>
 [[gnu::flatten]] void lstm_step_back(CellStepBack<T> s, Index n) {
     simd::for_each_part<T>(0, n, [=](auto part) {
-        const auto kept = [&](Index k) { return part.load(s.record + k * n); };
-        const Vec<T> i = kept(0), f = kept(1), g = kept(2), o = kept(3), c = kept(4), squashed = tanh(f * c + i * g);
+        const auto read = [&](Index k) { return kept<CellKind::lstm>(s, n, part, k); };
+        const Vec<T> i = read(0), f = read(1), g = read(2), o = read(3), c = read(4), squashed = tanh(f * c + i * g);
         const Vec<T> dh = part.load(s.dh) + part.load(s.dy), dc = part.load(s.dc) + dh * o * (1 - squashed * squashed);
         part.store(s.du, dc * (g * i * (1 - i)));
         part.store(s.du + n, dc * (c * f * (1 - f)));
@@ -43,13 +66,14 @@ template <class T>
 /// Records r, z, the candidate, and the share of it that r scales.
 template <class T>
 [[gnu::flatten]] void gru_step(CellStep<T> s, Index n) {
-    simd::for_each_part<T>(0, 2 * n,
-                           [=](auto part) { part.store(s.record, sigmoid(part.load(s.u) + part.load(s.v))); });
+    simd::for_each_part<T>(0, 2 * n, [=](auto part) {
+        keep<CellKind::gru>(s, n, part, 0, gate_of(part.load(s.u) + part.load(s.v)));
+    });
     simd::for_each_part<T>(0, n, [=](auto part) {
         const Vec<T> r = part.load(s.record), z = part.load(s.record + n), share = part.load(s.v + 2 * n);
         const Vec<T> candidate = tanh(part.load(s.u + 2 * n) + r * share), h = (1 - z) * candidate + z * part.load(s.h);
-        part.store(s.record + 2 * n, candidate);
-        part.store(s.record + 3 * n, share);
+        keep<CellKind::gru>(s, n, part, 2, candidate);
+        keep<CellKind::gru>(s, n, part, 3, share);
         part.store(s.h, h);
         part.store(s.y, h);
     });
@@ -58,14 +82,14 @@ template <class T>
 template <class T>
 [[gnu::flatten]] void gru_step_back(CellStepBack<T> s, Index n) {
     simd::for_each_part<T>(0, n, [=](auto part) {
-        const auto kept = [&](Index k) { return part.load(s.record + k * n); };
-        const Vec<T> r = kept(0), z = kept(1), candidate = kept(2), share = kept(3);
+        const auto read = [&](Index k) { return kept<CellKind::gru>(s, n, part, k); };
+        const Vec<T> r = read(0), z = read(1), candidate = read(2), share = read(3);
         const Vec<T> dh = part.load(s.dh) + part.load(s.dy), dn = dh * ((1 - z) * (1 - candidate * candidate));
         const Vec<T> dr = dn * (share * r * (1 - r)), dz = dh * ((part.load(s.h) - candidate) * z * (1 - z));
-        for (T* both : {s.du, s.dv}) {
-            part.store(both, dr);
-            part.store(both + n, dz);
-        }
+        part.store(s.du, dr);
+        part.store(s.dv, dr);
+        part.store(s.du + n, dz);
+        part.store(s.dv + n, dz);
         part.store(s.du + 2 * n, dn);
         part.store(s.dv + 2 * n, dn * r);
         part.store(s.dh, dh * z);
@@ -77,14 +101,16 @@ template <CellKind cell, class T>
 [[gnu::flatten]] void rnn_step(CellStep<T> s, Index n) {
     simd::for_each_part<T>(0, n, [=](auto part) {
         const Vec<T> sum = part.load(s.u) + part.load(s.v), h = cell == CellKind::tanh ? tanh(sum) : math::relu(sum);
-        for (T* each : {s.record, s.h, s.y}) part.store(each, h);
+        keep<cell>(s, n, part, 0, h);
+        part.store(s.h, h);
+        part.store(s.y, h);
     });
 }
 
 template <CellKind cell, class T>
 [[gnu::flatten]] void rnn_step_back(CellStepBack<T> s, Index n) {
     simd::for_each_part<T>(0, n, [=](auto part) {
-        const Vec<T> h = part.load(s.record), dh = part.load(s.dh) + part.load(s.dy);
+        const Vec<T> h = kept<cell>(s, n, part, 0), dh = part.load(s.dh) + part.load(s.dy);
         part.store(s.du, cell == CellKind::tanh ? dh * (1 - h * h) : where(h <= 0, 0, dh));
         part.store(s.dh, 0);
     });
