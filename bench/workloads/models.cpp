@@ -64,11 +64,38 @@ Chain sequence_classifier() {
     return Chain{Cell{32, 128}, last, Dense{128, 10}};
 }
 
+struct Gpt {
+    Embedding tokens, positions;
+    Chain blocks;
+    LayerNorm norm;
+    EBB_FIELDS(tokens, positions, blocks, norm)
+
+    Tensor operator()(const Tensor& text) const {
+        return Dense{tokens.weight}(norm(blocks(tokens(text) + positions(arange(text.shape(1))))));
+    }
+};
+
+Gpt gpt() {
+    Chain blocks;
+    for (int i = 0; i < 4; ++i) blocks.push_back(TransformerBlock{128, 4, 512, gelu, {.causal = true, .bias = false}});
+    return {Embedding{65, 128}, Embedding{64, 128}, blocks, LayerNorm{128, {.bias = false}}};
+}
+
+auto long_attention(const Sizes&) {
+    const auto loss = [](const Tensor& q, const Tensor& k, const Tensor& v) {
+        return sum(square(attention(q, k, v, {.causal = true})));
+    };
+    const auto operand = [](std::uint64_t stream) { return to_tensor(attention_operand(stream), f32); };
+    return Problem{loss, operand(1), operand(2), operand(3)};
+}
+
 }  // namespace
 
 void add_models(Suite& suite) {
     add_classifier(suite, "step_lstm", sequence_classifier<Lstm>, sequence_batch);
     add_classifier(suite, "step_gru", sequence_classifier<Gru>, sequence_batch);
+    add_classifier(suite, "step_gpt", gpt, text_batch, i64);
+    add_gradient(suite, "attention", "plain", long_attention);
 }
 
 }  // namespace bench
