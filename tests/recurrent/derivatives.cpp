@@ -93,6 +93,16 @@ TEST_CASE("recurrent layers are right over many blocks of steps and panels of ga
     set_threads(threads);
 }
 
+TEST_CASE("a sequence alone gets what it gets in a batch") {
+    const Tensor x = randn({2, 4, 3}, f64), first = slice(x, 0, 0, 1);
+    for (const AnyRecurrent& layer : every_cell(3, 270, {.dtype = f64})) {
+        const auto [y, back] = pullback([&](const Tensor& at) { return layer(at); }, x);
+        const auto [alone, back_alone] = pullback([&](const Tensor& at) { return layer(at); }, first);
+        CHECK(relative_error(row(alone, 0), row(y, 0)) < 1e-14);
+        CHECK(relative_error(row(back_alone(alone), 0), row(back(y), 0)) < 1e-13);
+    }
+}
+
 TEST_CASE("a frozen recurrent weight gets no gradient, and leaves the others' alone") {
     const Tensor x = randn({2, 3, 2});
     for (const AnyRecurrent& layer : every_cell(2, 3)) {

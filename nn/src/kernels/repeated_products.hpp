@@ -15,7 +15,7 @@ namespace ebb::detail {
 inline constexpr double multiply_add_ns = 0.02;
 
 /// `parallel_for`, without subnormal numbers.
-inline void share_out(Index count, double nanoseconds_each, FunctionRef<void(Index, Index)> body) {
+inline void parallel_flushed(Index count, double nanoseconds_each, FunctionRef<void(Index, Index)> body) {
     parallel_for(count, nanoseconds_each, [&](Index begin, Index end) {
         const FlushSubnormals flush;
         body(begin, end);
@@ -40,26 +40,33 @@ private:
     Scratch<T> elements_;
 };
 
-/// The right-hand side of many products. If `packs`, it is laid out once in the panels that the products read.
+/// The right-hand side of products. For more than one step it is laid out once, in the panels that they read.
 template <class T>
 class Factor {
 public:
-    Factor(Matrix<T> b, Index depth, Index columns, bool packs)
-        : b_(b), depth_(depth), columns_(columns), packs_(packs), packed_(packs ? panels() * depth * width_ : 0) {
-        parallel_for(packs ? panels() : 0, static_cast<double>(depth * width_), [&](Index begin, Index end) {
-            for (Index i = begin; i < end; ++i) pack(i);
+    /// `rows` bounds the products' height. A single row fills no tile, and is quicker along wide panels.
+    Factor(Matrix<T> b, Index depth, Index columns, Index steps, Index rows)
+        : b_(b),
+          depth_(depth),
+          columns_(columns),
+          width_(std::min(columns, tuned<GateKernels<T>>().panel_width * (rows == 1 ? 8 : 1))),
+          packs_(steps > 1),
+          packed_(packs_ ? panels() * depth * width_ : 0) {
+        parallel_for(packs_ ? panels() : 0, static_cast<double>(depth * width_), [&](Index begin, Index end) {
+            for (Index i = begin; i < end; ++i) pack(b.from(0, i * width_), width_of(i), panel(i));
         });
     }
 
     /// The first `rows` rows of c = a b + addend, with the addend as in a `Product`.
     void multiply(Index rows, Matrix<T> a, const Sheet<T>& c, const T* addend, Index addend_stride) const {
-        share_out(panels(), multiply_add_ns * static_cast<double>(rows * depth_ * width_), [&](Index begin, Index end) {
-            for (Index i = begin, column = begin * width_; i < end; ++i, column += width_) {
-                const Matrix<T> b = packs_ ? Matrix<T>{panel(i), width_, 1} : b_.from(0, column);
-                gemm_tile(Product<T>{rows, width_of(i), depth_, a, b, c[0] + column, c.stride,
-                                     addend != nullptr ? addend + column : nullptr, addend_stride});
-            }
-        });
+        parallel_flushed(panels(), multiply_add_ns * static_cast<double>(rows * depth_ * width_),
+                         [&](Index begin, Index end) {
+                             for (Index i = begin, column = begin * width_; i < end; ++i, column += width_) {
+                                 const Matrix<T> b = packs_ ? Matrix<T>{panel(i), width_, 1} : b_.from(0, column);
+                                 gemm_tile(Product<T>{rows, width_of(i), depth_, a, b, c[0] + column, c.stride,
+                                                      addend != nullptr ? addend + column : nullptr, addend_stride});
+                             }
+                         });
     }
 
 private:
@@ -67,17 +74,22 @@ private:
     Index width_of(Index i) const { return std::min(width_, columns_ - i * width_); }
     T* panel(Index i) const { return packed_.data() + i * depth_ * width_; }
 
-    void pack(Index i) {
-        const Index width = width_of(i);
-        for (Index row = 0; row < depth_; ++row) {
-            const T* from = b_.from(row, i * width_).data;
-            T* to = panel(i) + row * width_;
-            for (Index j = 0; j < width; ++j) to[j] = from[j * b_.column_stride];
+    void pack(Matrix<T> b, Index width, T* to) const {
+        if (b.column_stride == 1) {
+            for (Index row = 0; row < depth_; ++row) std::copy_n(b.from(row, 0).data, width, to + row * width_);
+            return;
+        }
+        // A few columns at a time, or the lines being read would evict one another.
+        for (Index first = 0; first < width; first += 8) {
+            const Index count = std::min<Index>(8, width - first);
+            for (Index row = 0; row < depth_; ++row) {
+                for (Index j = first; j < first + count; ++j) to[row * width_ + j] = *b.from(row, j).data;
+            }
         }
     }
 
     Matrix<T> b_;
-    Index depth_, columns_, width_ = tuned<GateKernels<T>>().panel_width;
+    Index depth_, columns_, width_;
     bool packs_;
     Scratch<T> packed_;
 };
@@ -96,7 +108,7 @@ public:
 
     /// Adds the share of some rows, whose gates were `inputs` weight^T + bias and have the adjoints `d`.
     void add(Index team, Index rows, const Sheet<T>& d, const Sheet<T>& inputs) const {
-        share_out(gates_, multiply_add_ns * static_cast<double>(rows * depth_), [&](Index begin, Index end) {
+        parallel_flushed(gates_, multiply_add_ns * static_cast<double>(rows * depth_), [&](Index begin, Index end) {
             if (bias_ != nullptr) add_rows_(d[0] + begin, d.stride, rows, end - begin, bias_of(team) + begin);
             if (weight_ == nullptr) return;
             T* sums = weight_of(team) + begin * depth_;

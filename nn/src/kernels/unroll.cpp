@@ -18,7 +18,6 @@ void copy_or_clear(const T* array, Index offset, Index count, T* to) {
 /// One team in either pass: its timetable, cut into blocks of steps, and its places in the arrays.
 template <class T>
 struct Team : Timetable {
-    static constexpr Index ideal_block_rows = 128;
     static constexpr double gate_ns = 0.5;
 
     Team(const Unrolling& given, const std::int64_t* lengths, Index position)
@@ -39,19 +38,21 @@ struct Team : Timetable {
     void fetch(const T* y, Index step, Index rank) const {
         if (step < 0 || step >= length(rank)) return;
         const T* row = y + in_y(rank, time(step, rank));
-        for (Index i = 0; i < std::min(hidden, 8 * Sheet<T>::line); i += Sheet<T>::line) __builtin_prefetch(row + i, 0, 2);
+        for (Index i = 0; i < std::min(hidden, 8 * Sheet<T>::line); i += Sheet<T>::line)
+            __builtin_prefetch(row + i, 0, 2);
     }
 
     /// Shares out the ranks of the sequences that take `step`.
     void share_step(Index step, FunctionRef<void(Index, Index)> body) const {
-        share_out(running(step), gate_ns * static_cast<double>(gates), body);
+        parallel_flushed(running(step), gate_ns * static_cast<double>(gates), body);
     }
 
     const Unrolling& plan;
     const Index number;
     const CellTraits cell = traits_of(plan.cell);
     const Index hidden = plan.hidden, gates = cell.gates * hidden;
-    const Index block_steps = std::max<Index>(1, ideal_block_rows / std::max<Index>(1, size()));
+    /// Each block passes over all the weights, so larger ones take longer blocks.
+    const Index block_steps = std::max<Index>(1, std::clamp<Index>(hidden / 2, 64, 256) / std::max<Index>(1, size()));
     const Index block_rows = rows(0, std::min(block_steps, steps()));
 };
 
@@ -115,7 +116,8 @@ struct BackwardPass {
     void operator()(const Team<T>& team) const {
         const Unrolling& plan = team.plan;
         const bool is_gru = plan.cell == CellKind::gru;
-        const Sheet<T> x(team.block_rows, plan.in), h(team.block_rows, team.hidden), dstate(team.size(), 2 * team.hidden);
+        const Sheet<T> x(team.block_rows, plan.in), h(team.block_rows, team.hidden),
+            dstate(team.size(), 2 * team.hidden);
         const Sheet<T> du(team.block_rows, team.gates), gru_dv(is_gru ? team.block_rows : 0, team.gates);
         const Sheet<T>& dv = is_gru ? gru_dv : du;
 
@@ -152,9 +154,10 @@ struct BackwardPass {
                 step == 0 ? copy_or_clear(inputs.first_h, team.in_state(rank), hidden, h[row + rank])
                           : copy_or_clear(y, team.in_y(rank, team.time(step - 1, rank)), hidden, h[row + rank]);
                 team.fetch(dy, step - 1, rank);
-                undo_step({records + team.in_records(step, rank), h[row + rank], dy + team.in_y(rank, team.time(step, rank)),
-                           dstate[rank], dstate[rank] + hidden, du[row + rank], dv[row + rank]},
-                          hidden);
+                undo_step(
+                    {records + team.in_records(step, rank), h[row + rank], dy + team.in_y(rank, team.time(step, rank)),
+                     dstate[rank], dstate[rank] + hidden, du[row + rank], dv[row + rank]},
+                    hidden);
             }
         });
     }
@@ -195,12 +198,11 @@ template <class T>
 void unroll(const Unrolling& plan, const std::int64_t* lengths, const RecurrentArrays<const T>& inputs, T* y,
             T* records) {
     const Index in = plan.in, hidden = plan.hidden, gates = traits_of(plan.cell).gates * hidden;
-    const bool repeats = plan.time > 1;
     const ForwardPass<T> pass{.inputs = inputs,
                               .y = y,
                               .records = records,
-                              .from_x{{inputs.weight_ih, 1, in}, in, gates, repeats},
-                              .from_h{{inputs.weight_hh, 1, hidden}, hidden, gates, repeats}};
+                              .from_x{{inputs.weight_ih, 1, in}, in, gates, plan.time, plan.batch * plan.time},
+                              .from_h{{inputs.weight_hh, 1, hidden}, hidden, gates, plan.time, plan.batch}};
     for_each_team<T>(plan, lengths, pass);
 }
 
@@ -208,16 +210,16 @@ template <class T>
 void unroll_back(const Unrolling& plan, const std::int64_t* lengths, const RecurrentArrays<const T>& inputs, const T* y,
                  const T* records, const T* dy, const RecurrentArrays<T>& adjoints) {
     const Index in = plan.in, hidden = plan.hidden, gates = traits_of(plan.cell).gates * hidden;
-    const bool repeats = plan.time > 1;
-    const BackwardPass<T> pass{.inputs = inputs,
-                               .y = y,
-                               .records = records,
-                               .dy = dy,
-                               .adjoints = adjoints,
-                               .to_x{{inputs.weight_ih, in, 1}, gates, in, repeats && adjoints.x != nullptr},
-                               .to_h{{inputs.weight_hh, hidden, 1}, gates, hidden, repeats},
-                               .ih{adjoints.weight_ih, adjoints.bias_ih, gates, in, plan.teams},
-                               .hh{adjoints.weight_hh, adjoints.bias_hh, gates, hidden, plan.teams}};
+    const BackwardPass<T> pass{
+        .inputs = inputs,
+        .y = y,
+        .records = records,
+        .dy = dy,
+        .adjoints = adjoints,
+        .to_x{{inputs.weight_ih, in, 1}, gates, in, adjoints.x != nullptr ? plan.time : 0, plan.batch * plan.time},
+        .to_h{{inputs.weight_hh, hidden, 1}, gates, hidden, plan.time, plan.batch},
+        .ih{adjoints.weight_ih, adjoints.bias_ih, gates, in, plan.teams},
+        .hh{adjoints.weight_hh, adjoints.bias_hh, gates, hidden, plan.teams}};
     for_each_team<T>(plan, lengths, pass);
     pass.ih.add_up_teams();
     pass.hh.add_up_teams();

@@ -19,7 +19,7 @@ struct Unrolling {
 /// The inputs, or their adjoints. One that is absent, or not wanted, is null.
 template <class T>
 struct RecurrentArrays {
-    T* x;  ///< [batch, time, in]
+    T* x;                  ///< [batch, time, in]
     T *first_h, *first_c;  ///< [batch, hidden]
     T *weight_ih, *weight_hh, *bias_ih, *bias_hh;
 };

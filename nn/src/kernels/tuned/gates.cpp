@@ -35,7 +35,8 @@ template <class T>
 [[gnu::flatten]] void lstm_step(CellStep<T> s, Index n) {
     simd::for_each_part<T>(0, n, [=](auto part) {
         const auto sum = [&](Index k) { return part.load(s.u + k * n) + part.load(s.v + k * n); };
-        const Vec<T> i = gate_of(sum(0)), f = gate_of(sum(1)), g = tanh(sum(2)), o = gate_of(sum(3)), c = part.load(s.c);
+        const Vec<T> i = gate_of(sum(0)), f = gate_of(sum(1)), g = tanh(sum(2)), o = gate_of(sum(3)),
+                     c = part.load(s.c);
         const Vec<T> record[] = {i, f, g, o, c};
         EBB_UNROLL for (Index k = 0; k < 5; ++k) keep<CellKind::lstm>(s, n, part, k, record[k]);
         part.store(s.c, f * c + i * g);
@@ -66,9 +67,8 @@ template <class T>
 /// Records r, z, the candidate, and the share of it that r scales.
 template <class T>
 [[gnu::flatten]] void gru_step(CellStep<T> s, Index n) {
-    simd::for_each_part<T>(0, 2 * n, [=](auto part) {
-        keep<CellKind::gru>(s, n, part, 0, gate_of(part.load(s.u) + part.load(s.v)));
-    });
+    simd::for_each_part<T>(
+        0, 2 * n, [=](auto part) { keep<CellKind::gru>(s, n, part, 0, gate_of(part.load(s.u) + part.load(s.v))); });
     simd::for_each_part<T>(0, n, [=](auto part) {
         const Vec<T> r = part.load(s.record), z = part.load(s.record + n), share = part.load(s.v + 2 * n);
         const Vec<T> candidate = tanh(part.load(s.u + 2 * n) + r * share), h = (1 - z) * candidate + z * part.load(s.h);
@@ -119,9 +119,12 @@ template <CellKind cell, class T>
 template <class T>
 void add_rows(const T* matrix, Index stride, Index rows, Index columns, T* sums) {
     simd::for_each_part<T>(0, columns, [=](auto part) {
-        Vec<T> sum = 0;
-        for (Index row = 0; row < rows; ++row) sum += part.load(matrix + row * stride);
-        part.store(sums, part.load(sums) + sum);
+        Vec<T> even = 0, odd = 0;
+        for (Index row = 0; row < rows; row += 2) {
+            even += part.load(matrix + row * stride);
+            if (row + 1 < rows) odd += part.load(matrix + (row + 1) * stride);
+        }
+        part.store(sums, part.load(sums) + (even + odd));
     });
 }
 
