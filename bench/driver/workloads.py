@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 F64 = 1e-9
 F32 = 1e-4
 F32_WITH_KINKS = 2e-3
+F32_RESNET = 3e-2  # With millions of kinks, PyTorch's own gradients in f32 and f64 are 1% apart.
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ WORKLOADS = {
         _whole_model("attention", 1.35),
         _whole_model("step_lstm", 1.45),
         _whole_model("step_gru", 1.7),
-        _whole_model("step_resnet", 1.25, F32_WITH_KINKS),
+        _whole_model("step_resnet", 1.25, F32_RESNET),
         _whole_model("step_embedding", 5),
         Workload("predict_1", F32, 1.5, against="libtorch"),
         Workload("index_sum", F64, 1.4),
