@@ -66,14 +66,16 @@ struct Recurrence {
     }
 
     void backward(Backward& back, const Tensor& dy) const {
+        // An absent input may be tracked too, and has no room for an adjoint.
+        const auto is_wanted = [&](std::size_t k) { return back.needs(k) && saved[k].size() != 0; };
         std::array<Tensor, 8> adjoints;
         with_float_type(dy.dtype(), [&]<class T>(T) {
-            const auto wanted = [&](Input k) { return back.needs(k) ? out<T>(adjoints[k] = back.blank(k)) : nullptr; };
+            const auto room = [&](Input k) { return is_wanted(k) ? out<T>(adjoints[k] = back.blank(k)) : nullptr; };
             unroll_back(plan, array<std::int64_t>(saved[lengths]), arrays<T>(saved), in<T>(y), array<T>(records),
-                        in<T>(dy), by_name<T>(wanted));
+                        in<T>(dy), by_name<T>(room));
         });
         for (std::size_t k = 0; k < adjoints.size(); ++k) {
-            if (back.needs(k)) back.add(k, std::move(adjoints[k]));
+            if (is_wanted(k)) back.add(k, std::move(adjoints[k]));
         }
     }
 

@@ -83,11 +83,22 @@ TEST_CASE("stop_gradient cuts a state off from what came before") {
     CHECK(same(gradient(loss, randn({1, 4, 2})), zeros({1, 4, 2})));
 }
 
+TEST_CASE("a state that is left empty may be differentiated") {
+    const Tensor x = randn({40, 2, 2}, f64);
+    for (const AnyRecurrent& layer : every_cell(2, 30, {.dtype = f64})) {
+        const auto loss = [&](const Tensor& at, const Tensor& h) { return sum(layer.run(at, {.state = {h}}).outputs); };
+        const auto [dx, dh] = gradient(loss, x, Tensor{});
+        CHECK(same(dx, std::get<0>(gradient(loss, x, zeros({1, 40, 30}, f64)))));
+        CHECK(dh.size() == 0);
+    }
+}
+
 TEST_CASE("no sequences, or no steps, leave the state alone and the gradient zero") {
     for (const AnyRecurrent& layer : every_cell(2, 3, {.bidirectional = true})) {
         for (const Shape& shape : {Shape{0, 4, 2}, Shape{2, 0, 2}}) {
             const Tensor x = zeros(shape), h = randn({2, shape[0], 3});
             CHECK(layer(x).shape() == Shape{shape[0], shape[1], 6});
+            CHECK(jvp([&](const AnyRecurrent& m) { return m(x); }, layer, layer).second.shape() == layer(x).shape());
             const auto last = [&](const AnyRecurrent& m, const Tensor& first) {
                 return m.run(x, {.state = {first}}).state.h;
             };
