@@ -16,6 +16,7 @@
 #include "ebb/nn/positions.hpp"
 #include "ebb/nn/predict.hpp"
 #include "ebb/nn/prelu.hpp"
+#include "ebb/nn/recurrent.hpp"
 #include "ebb/nn/resize.hpp"
 #include "ebb/nn/summary.hpp"
 #include "ebb/nn/transformer.hpp"
