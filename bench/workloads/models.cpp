@@ -89,6 +89,48 @@ auto long_attention(const Sizes&) {
     return Problem{loss, operand(1), operand(2), operand(3)};
 }
 
+Chain normalised_convolution(Index in, Index out, Index kernel, Index stride) {
+    return Chain{Conv2d{in, out, kernel, {.stride = stride, .padding = kernel / 2, .bias = false}}, BatchNorm{out}};
+}
+
+struct BasicBlock {
+    Chain first, second, shortcut;
+    EBB_FIELDS(first, second, shortcut)
+
+    Tensor operator()(const Tensor& x) const { return relu(second(relu(first(x))) + shortcut(x)); }
+};
+
+BasicBlock basic_block(Index in, Index out, Index stride) {
+    return {normalised_convolution(in, out, 3, stride), normalised_convolution(out, out, 3, 1),
+            stride == 1 ? Chain{} : normalised_convolution(in, out, 1, stride)};
+}
+
+Chain resnet() {
+    return Chain{normalised_convolution(3, 16, 3, 1),
+                 relu,
+                 basic_block(16, 16, 1),
+                 basic_block(16, 32, 2),
+                 basic_block(32, 64, 2),
+                 GlobalMeanPool{},
+                 Dense{64, 10}};
+}
+
+/// Adam stands for PyTorch's `SparseAdam`, which has no decay. What is checked is the gradient of the rows last read.
+template <bool implicit>
+Case embedding_case() {
+    const Embedding table{table_rows, 64, {.sparse = true}};
+    Param{table.weight} = gather(to_tensor(table_pattern(), f32), to_tensor(table_layout(), i64));
+    auto call = [step = stepper<implicit>(table, Adam{rate}), calls = std::uint64_t{0}]() mutable {
+        const Pairs pairs = fresh_pairs(calls++);
+        const Tensor left = tensor(pairs.left, i64), right = tensor(pairs.right, i64), targets = tensor(pairs.targets);
+        return std::pair{step([&](const Embedding& m) { return mse(sum(m(left) * m(right), 1), targets); }), left};
+    };
+    return make_case(std::move(call), [](const auto& stepped) {
+        const auto& [result, rows] = stepped;
+        return Outcome{result.value, {gather(reshape(flatten(result.gradient), {table_rows, -1}), rows).to_vector()}};
+    });
+}
+
 }  // namespace
 
 void add_models(Suite& suite) {
@@ -96,6 +138,9 @@ void add_models(Suite& suite) {
     add_classifier(suite, "step_gru", sequence_classifier<Gru>, sequence_batch);
     add_classifier(suite, "step_gpt", gpt, text_batch, i64);
     add_gradient(suite, "attention", "plain", long_attention);
+    add_classifier(suite, "step_resnet", resnet, image_batch);
+    suite.add("step_embedding/explicit", embedding_case<false>);
+    suite.add("step_embedding/implicit", embedding_case<true>);
 }
 
 }  // namespace bench
