@@ -19,7 +19,7 @@ constexpr std::string_view signature = "\x93NUMPY";
 constexpr std::uint64_t max_header_bytes = 1 << 16;
 constexpr char native_order = std::endian::native == std::endian::little ? '<' : '>';
 
-struct Header {
+struct NpyHeader {
     std::string_view type;  ///< A byte order, a kind and a size, as in "<f4".
     bool column_major;
     Shape shape;
@@ -30,7 +30,7 @@ class HeaderParser {
 public:
     HeaderParser(std::string_view text, const InputFile& file) : rest_(text), size_(text.size()), file_(file) {}
 
-    Header parse() {
+    NpyHeader parse() {
         std::optional<std::string_view> type;
         std::optional<bool> column_major;
         std::optional<Shape> shape;
@@ -184,7 +184,7 @@ Tensor read_data(InputFile& file, std::string_view type, const Shape& shape) {
 Tensor read_npy(const std::filesystem::path& path) {
     InputFile file("read_npy", path);
     const std::string text = read_header_text(file);
-    const Header header = HeaderParser(text, file).parse();
+    const NpyHeader header = HeaderParser(text, file).parse();
     if (!header.column_major) return read_data(file, header.type, header.shape);
 
     Shape stored;

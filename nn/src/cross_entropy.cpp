@@ -11,7 +11,7 @@ namespace {
 
 using loss::CrossEntropyKernels, loss::LabelledRows;
 
-constexpr double nanoseconds_each = 0.4;
+constexpr double nanoseconds_a_logit = 0.4;
 
 /// `on` at each row's label and `off` elsewhere, in the shape and dtype of `logits`.
 Tensor spread_labels(const Tensor& logits, const Tensor& labels, double on, double off) {
@@ -68,7 +68,7 @@ struct CrossEntropy {
         T* exponentials = const_cast<T*>(in<T>(kept));
         return {labels.size(), logits.shape(-1), in<std::int64_t>(labels), exponentials, exponentials + logits.size()};
     }
-    double row_nanoseconds() const { return nanoseconds_each * static_cast<double>(logits.shape(-1)); }
+    double row_nanoseconds() const { return nanoseconds_a_logit * static_cast<double>(logits.shape(-1)); }
 
     /// The label's slope is minus the others' sum: softmax less 1 would lose it where the row is confident.
     Tensor slopes() const {

@@ -13,9 +13,10 @@
 //     backward(back, dy) const    optional: adds to the inputs' adjoints. Without it the result is a constant
 //     save(needs, y, inputs...)   optional: keeps in the op what `backward` reads. It runs only if an input is tracked
 //
-// A `backward` written with ops can be differentiated in turn. One that calls a kernel comes with one of
+// A `backward` written with ops can be differentiated in turn. One that calls a kernel comes with the first
+// of these, and one in ops that reads slopes which `compute` has kept comes with the second.
 //
-//     backward_in_ops(back, dy)   which runs in its place while the sweep is recorded
+//     backward_in_ops(back, dy)   runs in its place while the sweep is recorded; see `backward_by_formula`
 //     formula(inputs...)          the op in other ops, which runs in its place under a nested gradient
 
 #include "ebb/core/detail/ops/fuser.hpp"
