@@ -2,22 +2,20 @@
 
 find_package(CLI11 CONFIG REQUIRED)
 
-# The first programs that people run need no distributions, so they do not wait for those to compile.
+# As much of the library as the first programs need: see cmake/library.cmake.
 if(BUILD_SHARED_LIBS)
-  add_library(ebb_without_prob ALIAS ebb)
+  add_library(ebb_early ALIAS ebb)
 else()
-  add_library(ebb_without_prob STATIC EXCLUDE_FROM_ALL)
-  foreach(module core nn optim io)
-    get_property(objects GLOBAL PROPERTY EBB_OBJECTS_OF_${module})
-    target_sources(ebb_without_prob PRIVATE ${objects})
-  endforeach()
+  add_library(ebb_early STATIC EXCLUDE_FROM_ALL)
+  get_property(objects GLOBAL PROPERTY EBB_EARLY_OBJECTS)
+  target_sources(ebb_early PRIVATE ${objects})
   foreach(property LINKER_LANGUAGE INTERFACE_INCLUDE_DIRECTORIES INTERFACE_LINK_LIBRARIES)
     get_target_property(setting ebb ${property})
-    set_property(TARGET ebb_without_prob PROPERTY ${property} ${setting})
+    set_property(TARGET ebb_early PROPERTY ${property} ${setting})
   endforeach()
 endif()
 
-ebb_add_support(ebb_example_support ebb_without_prob scope)
+ebb_add_support(ebb_example_support ebb_early scope)
 target_link_libraries(ebb_example_support ${scope} CLI11::CLI11)
 
 # The sample digits: in the source tree, and as seen from the folder of an installed program.
@@ -30,6 +28,7 @@ target_compile_definitions(ebb_example_support ${scope}
   EBB_MANUAL="${PROJECT_SOURCE_DIR}/docs")
 if(scope STREQUAL "PUBLIC")
   ebb_optimise(ebb_example_support 1)
+  set_source_files_properties(support/flags.cpp PROPERTIES COMPILE_OPTIONS -O0) # CLI11 is slow to optimise
 endif()
 
 if(TARGET ebb::mpi)
@@ -42,7 +41,7 @@ foreach(source IN LISTS programs)
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE ebb_example_support)
-  if(NOT name MATCHES "^(first|gpt|mlp|vae)$")
+  if(NOT name MATCHES "^(first|mlp|vae)$")
     target_link_libraries(${name} PRIVATE ebb::ebb)
   endif()
   ebb_optimise(${name} 2)

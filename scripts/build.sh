@@ -5,6 +5,7 @@
 source "$(dirname "${BASH_SOURCE[0]}")/dependencies.sh"
 
 export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$cores}
+export CCACHE_DEPEND=1 # or ccache would preprocess each source apart before compiling it
 
 # configure PRESET [CMAKE FLAG...]: sets `build_dir` to build/<route>, or build/<route>-<preset>.
 configure() {
