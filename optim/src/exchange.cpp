@@ -86,8 +86,8 @@ void Exchange::weighted_sum(std::span<Tensor* const> tensors, double weight) {
 
 void Exchange::weighted_sum_of_rows(Tensor& table, double weight) {
     const Index width = table.shape(1);
-    const Rows none{zeros({0}, i64), zeros({0, width}, table.dtype())};
-    const Rows mine = weight != 0 ? rows_of(table).value_or(none) : none;
+    const TableRows none{zeros({0}, i64), zeros({0, width}, table.dtype())};
+    const TableRows mine = weight != 0 ? rows_of(table).value_or(none) : none;
     const Index count = mine.positions.size();
     PoolVector<Index> counts(greetings_.size());
     communicator_->gather(&count, counts.data(), sizeof count);

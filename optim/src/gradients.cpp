@@ -13,7 +13,7 @@ namespace {
 using Change = FunctionRef<Tensor(const Tensor&)>;
 
 Tensor changed(const Tensor& gradient, Change change) {
-    const std::optional<Rows> rows = rows_of(gradient);
+    const std::optional<TableRows> rows = rows_of(gradient);
     return rows ? table_of(gradient.shape(), {rows->positions, change(rows->values)}) : change(gradient);
 }
 
@@ -36,7 +36,7 @@ double tree_norm(TreeRef gradients) {
     double total = 0;
     for (const Cell* cell : param_cells(gradients)) {
         if (cell->unused) continue;
-        const std::optional<Rows> rows = rows_of(cell->tensor);
+        const std::optional<TableRows> rows = rows_of(cell->tensor);
         const double part = value(norm(rows ? rows->values : stop_gradient(cell->tensor)));
         total = std::isfinite(total + part) ? std::hypot(total, part) : total + part;
     }

@@ -15,7 +15,7 @@ void StepJobs::add(Cell& parameter, const Tensor& gradient, std::span<Tensor> st
 }
 
 bool StepJobs::add_by_rows(const StepJob& whole, const Tensor& gradient, bool sparse) {
-    if (const std::optional<Rows> rows = rows_of(gradient)) {
+    if (const std::optional<TableRows> rows = rows_of(gradient)) {
         add_listed_rows(whole, *rows);
         if (!sparse) add_other_rows(whole, *rows);
         return true;
@@ -34,7 +34,7 @@ void StepJobs::add_part(StepJob job, DType dtype, Index offset, Index size, cons
     append(job, gradient);
 }
 
-void StepJobs::add_listed_rows(const StepJob& whole, const Rows& rows) {
+void StepJobs::add_listed_rows(const StepJob& whole, const TableRows& rows) {
     const Tensor& values = held_.emplace_back(rows.values);
     const Index width = values.shape(1);
     const void* next = in<void>(values);
@@ -45,7 +45,7 @@ void StepJobs::add_listed_rows(const StepJob& whole, const Rows& rows) {
 }
 
 /// They still move by momentum and decay. Their gradient is read from zeros that take no memory.
-void StepJobs::add_other_rows(const StepJob& whole, const Rows& rows) {
+void StepJobs::add_other_rows(const StepJob& whole, const TableRows& rows) {
     const DType dtype = rows.values.dtype();
     const void* zeros = in<void>(held_.emplace_back(adopt(new_zeros({whole.size}, whole.size, dtype))));
     const Tensor listed = sort(rows.positions).values;

@@ -28,8 +28,8 @@ private:
     /// Returns false if the parameter is to be stepped as one array after all.
     bool add_by_rows(const StepJob& whole, const Tensor& gradient, bool sparse);
     void add_part(StepJob job, DType dtype, Index offset, Index size, const void* gradient);
-    void add_listed_rows(const StepJob& whole, const Rows& rows);
-    void add_other_rows(const StepJob& whole, const Rows& rows);
+    void add_listed_rows(const StepJob& whole, const TableRows& rows);
+    void add_other_rows(const StepJob& whole, const TableRows& rows);
     void add_nonzero_rows(const StepJob& whole, const Tensor& gradient);
 
     Index blocks_ = 0;

@@ -200,7 +200,7 @@ struct LookUp : Take {
     void backward(Backward& back, Tensor& dy) const {
         if (!back.needs(0)) return;
         if (!as_rows || back.has_total(0)) return Take::backward(back, dy);
-        Rows rows{with_shape(positions, {count}), with_shape(stop_gradient(dy), {count, split.inner})};
+        TableRows rows{with_shape(positions, {count}), with_shape(stop_gradient(dy), {count, split.inner})};
         back.add(0, table_of({split.length, split.inner}, std::move(rows)));
     }
 };

@@ -57,13 +57,13 @@ void add_into(Tensor& matrix, const std::int64_t* targets, const Tensor& values)
 }
 
 /// Adds up repeated rows in the order in which they came, as a dense adjoint would have.
-Rows merged(std::span<const Rows> pieces) {
+TableRows merged(std::span<const TableRows> pieces) {
     Index count = 0;
-    for (const Rows& piece : pieces) count += piece.positions.size();
+    for (const TableRows& piece : pieces) count += piece.positions.size();
     Numbering numbering(count);
     const Scratch<std::int64_t> numbers(count);
     std::int64_t* next = numbers.data();
-    for (const Rows& piece : pieces) {
+    for (const TableRows& piece : pieces) {
         for (const std::int64_t position : piece.positions.data<std::int64_t>()) {
             *next++ = position < 0 ? position : numbering.number_of(position);
         }
@@ -72,10 +72,10 @@ Rows merged(std::span<const Rows> pieces) {
     if (pieces.size() == 1 && distinct == count) return pieces[0];
 
     const Tensor& like = pieces[0].values;
-    Rows sums{uninitialised({distinct}, i64), zero_matrix({distinct, like.shape(1)}, like.dtype())};
+    TableRows sums{uninitialised({distinct}, i64), zero_matrix({distinct, like.shape(1)}, like.dtype())};
     std::copy_n(numbering.positions.data(), distinct, out<std::int64_t>(sums.positions));
     next = numbers.data();
-    for (const Rows& piece : pieces) {
+    for (const TableRows& piece : pieces) {
         add_into(sums.values, next, piece.values);
         next += piece.positions.size();
     }
@@ -86,12 +86,12 @@ Rows merged(std::span<const Rows> pieces) {
 class RowSum final : public Deferred {
 public:
     /// Only while nobody else holds the tensor, and it has no elements.
-    void append(Rows piece) {
+    void append(TableRows piece) {
         pieces_.push_back(std::move(piece));
         is_merged_ = false;
     }
 
-    Rows rows() {
+    TableRows rows() {
         const std::lock_guard lock(mutex);
         if (!is_merged_) pieces_ = {merged(pieces_)};
         is_merged_ = true;
@@ -101,11 +101,11 @@ public:
 private:
     Tensor expand(const Shape& shape) override {
         Tensor table = zero_matrix(shape, pieces_[0].values.dtype());
-        for (const Rows& piece : pieces_) add_into(table, in<std::int64_t>(piece.positions), piece.values);
+        for (const TableRows& piece : pieces_) add_into(table, in<std::int64_t>(piece.positions), piece.values);
         return table;
     }
 
-    PoolVector<Rows> pieces_;
+    PoolVector<TableRows> pieces_;
     bool is_merged_ = false;
 };
 
@@ -116,14 +116,14 @@ RowSum* row_sum_of(const Tensor& table) {
 
 }  // namespace
 
-Tensor table_of(const Shape& shape, Rows rows) {
+Tensor table_of(const Shape& shape, TableRows rows) {
     const DType dtype = rows.values.dtype();
     auto sum = std::make_unique<RowSum>();
     sum->append(std::move(rows));
     return deferred(std::move(sum), shape, dtype);
 }
 
-std::optional<Rows> rows_of(const Tensor& table) {
+std::optional<TableRows> rows_of(const Tensor& table) {
     RowSum* sum = row_sum_of(table);
     return sum != nullptr ? std::optional(sum->rows()) : std::nullopt;
 }
@@ -131,7 +131,7 @@ std::optional<Rows> rows_of(const Tensor& table) {
 [[gnu::noinline]] bool add_rows(Tensor& total, const Tensor& more) {
     RowSum *ours = row_sum_of(total), *theirs = row_sum_of(more);
     if (ours == nullptr || theirs == nullptr || total.shape() != more.shape()) return false;
-    Rows piece = theirs->rows();
+    TableRows piece = theirs->rows();
     const Storage& storage = storage_of(total);
     if (storage.references.load(std::memory_order_acquire) != 1 || !is_pending(storage)) {
         total = table_of(total.shape(), ours->rows());

@@ -111,17 +111,17 @@ PoolVector<Cell*> param_cells(TreeRef tree) {
 
 std::optional<std::string> path_of(const void* cell, TreeRef tree) {
     std::optional<std::string> path;
-    for_each_cell(tree, [&](CellHandle& handle, CellKind, const Visitor& where) {
+    for_each_cell(tree, [&](CellHandle& handle, LeafKind, const Visitor& where) {
         if (!path && identity(handle) == cell) path = where.path();
     });
     return path;
 }
 
-PoolVector<CellPair> paired_cells(const char* op, TreeRef tree, TreeRef other, CellKind kind) {
+PoolVector<CellPair> paired_cells(const char* op, TreeRef tree, TreeRef other, LeafKind kind) {
     const auto places = [kind](TreeRef of) {
         PoolVector<Cell*> cells;
         cells.reserve(32);
-        for_each_cell(of, [&](CellHandle& handle, CellKind found, const Visitor&) {
+        for_each_cell(of, [&](CellHandle& handle, LeafKind found, const Visitor&) {
             if (found == kind) cells.push_back(&cell_of(handle));
         });
         return cells;
@@ -129,7 +129,7 @@ PoolVector<CellPair> paired_cells(const char* op, TreeRef tree, TreeRef other, C
     const PoolVector<Cell*> ours = places(tree), theirs = places(other);
     if (ours.size() != theirs.size()) {
         fail("{}: expected trees that match, got one with {} and one with {} {}", op, ours.size(), theirs.size(),
-             kind == CellKind::param ? "parameters" : "states");
+             kind == LeafKind::param ? "parameters" : "states");
     }
     CellMap<bool> seen;
     PoolVector<CellPair> pairs;
@@ -148,7 +148,7 @@ PoolVector<CellPair> paired_cells(const char* op, TreeRef tree, TreeRef other, C
 }
 
 PoolVector<Cell*> matching_cells(const char* op, TreeRef tree, TreeRef other) {
-    const PoolVector<CellPair> pairs = paired_cells(op, tree, other, CellKind::param);
+    const PoolVector<CellPair> pairs = paired_cells(op, tree, other, LeafKind::param);
     PoolVector<Cell*> cells;
     cells.reserve(pairs.size());
     for (const CellPair& pair : pairs) cells.push_back(pair.theirs);

@@ -39,8 +39,8 @@ void fill_mapped(Cell& fresh, Tensor mapped) {
 
 void blend_trees(const char* op, TreeRef to, TreeRef from, double tau) {
     if (!(tau >= 0 && tau <= 1)) fail("{}: expected tau from 0 to 1, got {}", op, tau);
-    PoolVector<CellPair> pairs = paired_cells(op, to, from, CellKind::param);
-    const PoolVector<CellPair> states = paired_cells(op, to, from, CellKind::state);
+    PoolVector<CellPair> pairs = paired_cells(op, to, from, LeafKind::param);
+    const PoolVector<CellPair> states = paired_cells(op, to, from, LeafKind::state);
     warn_if_shared(op, to, pairs);
     pairs.insert(pairs.end(), states.begin(), states.end());
 
@@ -64,8 +64,8 @@ void set_frozen(TreeRef tree, bool frozen) {
 }
 
 void set_training(TreeRef tree, bool training) {
-    for_each_cell(tree, [&](CellHandle& handle, CellKind kind, const Visitor&) {
-        if (kind == CellKind::mode) static_cast<Mode&>(handle).set_training(training);
+    for_each_cell(tree, [&](CellHandle& handle, LeafKind kind, const Visitor&) {
+        if (kind == LeafKind::mode) static_cast<Mode&>(handle).set_training(training);
     });
 }
 

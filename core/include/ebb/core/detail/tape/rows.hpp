@@ -9,16 +9,16 @@
 
 namespace ebb::detail {
 
-struct Rows {
+struct TableRows {
     Tensor positions;  ///< [count], in i64.
     Tensor values;     ///< [count, width], in f32 or f64.
 };
 
 /// The matrix of `shape` that is the sum of `rows`, which are constants. A negative position is left out.
-Tensor table_of(const Shape& shape, Rows rows);
+Tensor table_of(const Shape& shape, TableRows rows);
 
 /// If `table` is a constant that was made of rows: each of them once, in the order in which they first came.
-std::optional<Rows> rows_of(const Tensor& table);
+std::optional<TableRows> rows_of(const Tensor& table);
 
 /// Adds `more` to `total` and returns true, if both are such tables, of one shape. It costs the rows of `more`.
 bool add_rows(Tensor& total, const Tensor& more);
