@@ -75,7 +75,7 @@ configure_package_config_file(cmake/ebb-config.cmake.in ebb-config.cmake
   INSTALL_DESTINATION ${package_dir} NO_SET_AND_CHECK_MACRO NO_CHECK_REQUIRED_COMPONENTS_MACRO)
 write_basic_package_version_file(ebb-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/ebb-config.cmake ${PROJECT_BINARY_DIR}/ebb-config-version.cmake
-  DESTINATION ${package_dir})
+  cmake/ebb-import.cmake DESTINATION ${package_dir})
 
 # pkg-config. Only one kind of library is installed, so a static one works without --static.
 file(RELATIVE_PATH pc_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
@@ -88,7 +88,7 @@ foreach(prefix IN LISTS dependency_prefixes)
   string(APPEND pc_libs " -L${prefix}/lib -Wl,-rpath,${prefix}/lib")
 endforeach()
 if(library_type STREQUAL "STATIC_LIBRARY")
-  string(APPEND pc_libs " ${openmp_link} -ldnnl -lspdlog -lpng -licuuc -lz")
+  string(APPEND pc_libs " ${openmp_link} -ldnnl -lspdlog -lpng -ljpeg -lzip -licuuc -lz")
 endif()
 configure_file(cmake/ebb.pc.in ebb.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/ebb.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

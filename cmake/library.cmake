@@ -78,8 +78,9 @@ ebb_add_module(core LEVEL 2 KERNEL_LEVEL 2
   DEFINES Eigen=ebb_eigen EIGEN_DONT_PARALLELIZE)
 ebb_add_module(nn LEVEL 2 KERNEL_LEVEL 2)
 ebb_add_module(optim LEVEL 2 KERNEL_LEVEL 3)
-ebb_add_module(io LEVEL 2 LINKS ZLIB::ZLIB PNG::PNG ICU::uc HEADERS nlohmann_json::nlohmann_json)
-ebb_add_module(prob LEVEL 2 KERNEL_LEVEL 2)
+ebb_add_module(io LEVEL 2 LINKS ZLIB::ZLIB PNG::PNG JPEG::JPEG ebb_zip ICU::uc
+  HEADERS nlohmann_json::nlohmann_json ebb_boost)
+ebb_add_module(prob LEVEL 2 KERNEL_LEVEL 2 HEADERS ebb_boost)
 
 # Core is joined by folder, which also lets the pool and the tape be inlined into the ops.
 set_target_properties(ebb_core PROPERTIES UNITY_BUILD_MODE GROUP)

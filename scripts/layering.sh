@@ -25,7 +25,7 @@ for module in "${modules[@]}"; do
         --exclude-dir=kernels --exclude=eigen.hpp
     forbid "only optim/mpi may see MPI" 'mpi\.h' "$module" --exclude-dir=mpi
     forbid "public headers must not include a private dependency" \
-        'spdlog/|nlohmann/|omp\.h|zlib\.h|png\.h|unicode/' "$module/include"
+        'spdlog/|nlohmann/|omp\.h|zlib\.h|png\.h|jpeglib\.h|zip\.h|boost/|unicode/' "$module/include"
     forbid "public headers must stay quick to compile" \
         '(regex|random|iostream|ranges|chrono|thread)>' "$module/include"
     forbid "the bridge to Eigen is opt-in" 'ebb/(core/)?eigen\.hpp' "$module"

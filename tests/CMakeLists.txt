@@ -29,11 +29,15 @@ elseif(EBB_SANITIZE)
     ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1)
 endif()
 
+add_library(ebb_test_seeding OBJECT seed_each_case.cpp)
+target_link_libraries(ebb_test_seeding PRIVATE ebb_test_support)
+ebb_optimise(ebb_test_seeding 0)
+
 # Makes the Catch2 program test_<name> and registers it with CTest. Tests spend their time in the
 # library, so optimising them would cost more to compile than it saves.
 function(ebb_add_test name)
   add_executable(test_${name} ${ARGN})
-  target_link_libraries(test_${name} PRIVATE ebb_test_support Catch2::Catch2WithMain)
+  target_link_libraries(test_${name} PRIVATE ebb_test_support ebb_test_seeding Catch2::Catch2WithMain)
   set_target_properties(test_${name} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   ebb_optimise(test_${name} $<IF:$<STREQUAL:${name},core>,1,0>)
@@ -45,7 +49,7 @@ set(shared_headers <ebb/core.hpp> <support/catch.hpp>)
 ebb_add_precompiled(ebb_test_headers ebb_test_support ${shared_headers})
 
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
-list(REMOVE_ITEM folders CMakeLists.txt fixtures fuzz packaging support)
+list(REMOVE_ITEM folders CMakeLists.txt seed_each_case.cpp fixtures fuzz packaging support)
 if(NOT TARGET ebb::mpi)
   list(REMOVE_ITEM folders mpi)
 endif()

@@ -1,4 +1,4 @@
-#include "ebb/core/detail/ops/tracer.hpp"
+#include "ebb/core/detail/tape/tracer.hpp"
 #include "core/common.hpp"
 
 namespace {

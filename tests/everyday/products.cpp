@@ -128,7 +128,7 @@ TEST_CASE("a transpose that is put off is a value like any other") {
 }
 
 TEST_CASE("the gradient of a transpose follows its own id") {
-    const Tensor w = randn({3, 4}, f64), x = randn({2, 4}, f64);
+    const Tensor w = uniform({3, 4}, f64), x = uniform({2, 4}, f64) / 8;  // far from where the sine cancels
     const auto check = [&](const std::function<Real(T)>& f) {
         const auto slopes = [&] { return gradient(f, w); };
         CHECK(relative_error(under(as_if_large, slopes), under(as_if_small, slopes)) < 1e-14);

@@ -33,6 +33,7 @@ struct Affine {
     std::optional<Function> activation;  ///< Its derivative reads only its value.
     Tensor y = {};
 
+    void list(Attributes& attributes) const { product.list(attributes); }
     Shape shape(const Tensor& x, const Tensor&, const Tensor&) const {
         Shape result = x.shape();
         result[-1] = product.n;
@@ -72,13 +73,13 @@ const char* activation_name(Activation activation) {
     return f ? describe(*f).name : nullptr;
 }
 
-Tensor affine(const Tensor& x, const Tensor& weight, const Tensor* bias, Activation activation) {
+Tensor affine(const Tensor& x, const Tensor& weight, const Tensor* bias, Activation activation, bool by_inputs) {
     std::optional<Function> fused = row_of(activation);
     // The NaN check wants to tell the product's faults from the activation's, and a tracer to see both.
     if (fused && (describe(*fused).reads[0].a || is_observed())) fused.reset();
-    const Index rows = row_count(x);
+    const Index rows = row_count(x), outputs = weight.shape().begin()[by_inputs ? 1 : 0];
     const Tensor absent;
-    Tensor y = apply(Affine{{1, rows, weight.shape(0), weight.shape(1), {.b = true}}, fused}, x, weight,
+    Tensor y = apply(Affine{{1, rows, outputs, x.shape().end()[-1], {.b = !by_inputs}}, fused}, x, weight,
                      bias != nullptr ? *bias : absent);
     if (fused || activation == nullptr) return y;
     return activation(y);

@@ -68,8 +68,11 @@ Id link_element(Id tensor, Index offset) {
 
 }  // namespace
 
-Attempt<Id> link_element_slowly(Id tensor, Index offset) noexcept {
-    return attempt([=] { return link_element(tensor, offset); });
+Attempt<Id> link_element_slowly(const Storage& storage, Id tensor, Index offset) noexcept {
+    return attempt([&] {
+        if (is_tracing()) show_read(storage);
+        return link_element(tensor, offset);
+    });
 }
 
 void write_element(Tensor& x, Index offset, const Real& element) {

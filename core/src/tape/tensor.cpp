@@ -28,6 +28,7 @@ void* writable_data(Tensor& x) {
     if (is_tracked(x)) {
         fail("mutable_data: expected a constant, got a tensor that is being differentiated; assign to its elements");
     }
+    if (is_tracing()) show_read(storage_of(x));
     if (!is_unique(x)) x = duplicate(x);
     return out<void>(x);
 }

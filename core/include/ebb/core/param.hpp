@@ -36,7 +36,7 @@ struct Cell : Pooled {
     void replace(Tensor next);
 
     std::atomic<std::uint64_t> users{holder};
-    bool is_state = false;
+    bool is_state = false, is_mode = false;
     mutable std::atomic_flag locked;
     Tensor tensor;
     bool frozen = false;

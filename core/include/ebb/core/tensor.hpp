@@ -16,6 +16,12 @@ class Tensor;
 namespace detail {
 
 class Element;
+class Tracer;
+
+/// This thread's tracer, if any. It hears of each read of a tensor's numbers.
+extern constinit thread_local Tracer* tracer;
+inline bool is_tracing() { return tracer != nullptr; }
+[[gnu::cold]] void show_read(const Storage& storage);
 
 inline Tensor adopt(Storage* storage, Id id = 0);
 inline Storage& storage_of(const Tensor& x);
@@ -86,6 +92,7 @@ public:
     template <detail::Stored T>
     std::span<const T> data() const {
         if (dtype() != detail::dtype_of<T>) detail::require_element_type(*storage_, detail::dtype_of<T>);
+        if (detail::is_tracing()) detail::show_read(*storage_);
         return {static_cast<const T*>(detail::data_of(*storage_)), static_cast<std::size_t>(size())};
     }
 
@@ -199,7 +206,7 @@ template <std::size_t rank>
 }
 
 [[gnu::cold]] Attempt<double> read_value_slowly(Storage& storage, Index offset) noexcept;
-[[gnu::cold]] Attempt<Id> link_element_slowly(Id tensor, Index offset) noexcept;
+[[gnu::cold]] Attempt<Id> link_element_slowly(const Storage& storage, Id tensor, Index offset) noexcept;
 
 [[gnu::always_inline]] inline Real read_element(const Tensor& x, Index offset) {
     Storage& storage = storage_of(x);
@@ -218,8 +225,8 @@ template <std::size_t rank>
             return linked(element, {1, (first + offset) | recorder.curved});
         }
     }
-    if (id == 0) return element;
-    return linked(element, {1, link_element_slowly(id, offset).get()});
+    if (id == 0 && !is_tracing()) return element;
+    return linked(element, {1, link_element_slowly(storage, id, offset).get()});
 }
 
 /// What indexing a mutable tensor gives: a snapshot of the element, which writes back only while it is a temporary.

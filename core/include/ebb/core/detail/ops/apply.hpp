@@ -20,7 +20,7 @@
 //     formula(inputs...)          the op in other ops, which runs in its place under a nested gradient
 
 #include "ebb/core/detail/ops/fuser.hpp"
-#include "ebb/core/detail/ops/tracer.hpp"
+#include "ebb/core/detail/tape/tracer.hpp"
 #include "ebb/core/detail/tape/track.hpp"
 
 namespace ebb::detail {

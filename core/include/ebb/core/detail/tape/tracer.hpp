@@ -31,6 +31,9 @@ public:
     /// Called once the op has its output. Ops that this applies are not shown.
     virtual void see(const char* name, const Attributes& attributes, std::span<const Value> inputs, Value output) = 0;
 
+    /// Called before the program reads numbers out of a tensor, after which no op shows what becomes of them.
+    virtual void see_read(const Storage&) {}
+
 protected:
     ~Tracer();
 
@@ -38,10 +41,16 @@ private:
     Tracer* outer_;
 };
 
-extern constinit thread_local Tracer* tracer;
-inline bool is_tracing() { return tracer != nullptr; }
-
 void show_to_tracer(const char* name, Value output, std::span<const Value> inputs,
                     FunctionRef<void(Attributes&)> describe);
+
+/// `compute()`, which a tracer sees as the one op `name` of `inputs`, and not as the ops that it is made of.
+[[gnu::cold]] Tensor show_as_one_op(const char* name, std::initializer_list<Tensor> inputs,
+                                    FunctionRef<void(Attributes&)> describe, FunctionRef<Tensor()> compute);
+
+template <class... Inputs>
+Tensor as_one_op(const char* name, const auto& describe, const auto& compute, const Inputs&... inputs) {
+    return is_tracing() ? show_as_one_op(name, {inputs...}, describe, compute) : compute();
+}
 
 }  // namespace ebb::detail

@@ -1,4 +1,4 @@
-#include "ebb/core/detail/ops/tracer.hpp"
+#include "ebb/core/detail/tape/tracer.hpp"
 
 namespace ebb::detail {
 
@@ -28,16 +28,40 @@ Tracer::~Tracer() {
     --observers;
 }
 
+namespace {
+
+/// Takes this thread's tracer away while it lives.
+struct Aside {
+    ~Aside() { tracer = own; }
+    Tracer* own = std::exchange(tracer, nullptr);
+};
+
+}  // namespace
+
 void show_to_tracer(const char* name, Value output, std::span<const Value> inputs,
                     FunctionRef<void(Attributes&)> describe) {
     if (tracer == nullptr) return;
-    struct Aside {
-        ~Aside() { tracer = own; }
-        Tracer* own;
-    } const aside{std::exchange(tracer, nullptr)};
+    const Aside aside;
     Attributes attributes;
     describe(attributes);
     aside.own->see(name, attributes, inputs, output);
+}
+
+void show_read(const Storage& storage) {
+    const Aside aside;
+    aside.own->see_read(storage);
+}
+
+Tensor show_as_one_op(const char* name, std::initializer_list<Tensor> inputs, FunctionRef<void(Attributes&)> describe,
+                      FunctionRef<Tensor()> compute) {
+    const Tensor y = [&] {
+        const Aside aside;
+        return compute();
+    }();
+    // The op may have had nothing to do at these sizes, and its result must still be told from its input.
+    Tensor own = adopt(new_view(storage_of(y), y.shape()), id_of(y));
+    show_to_tracer(name, own, PoolVector<Value>(inputs.begin(), inputs.end()), describe);
+    return own;
 }
 
 }  // namespace ebb::detail
