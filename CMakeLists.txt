@@ -4,6 +4,7 @@ project(ebb VERSION 0.1.0 LANGUAGES CXX
 
 option(EBB_PORTABLE "Run on any processor of this architecture. OFF builds the code around the kernels for this one" ON)
 option(EBB_MPI "Build ebb::mpi, for data-parallel training" OFF)
+option(EBB_ONNX "Build ebb::onnx, which reads and writes ONNX files" OFF)
 option(EBB_WERROR "Treat warnings as errors" OFF)
 option(EBB_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(EBB_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
@@ -35,6 +36,9 @@ include(cmake/library.cmake)
 
 if(EBB_MPI)
   ebb_add_folder(optim/mpi)
+endif()
+if(EBB_ONNX)
+  add_subdirectory(onnx)
 endif()
 if(EBB_BUILD_EXAMPLES)
   add_subdirectory(examples)

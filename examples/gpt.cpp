@@ -4,6 +4,7 @@
 #include <ebb/ebb.hpp>
 
 #include "support/corpus.hpp"
+#include "support/onnx.hpp"
 #include "support/ranks.hpp"
 #include "support/training.hpp"
 
@@ -101,7 +102,9 @@ void train(World& world, int argc, char** argv) {
         .add("--prompt", prompt, "What the sample starts with")
         .add("--length", length, "Characters in the sample", {.min = 0, .max = 1e7})
         .add("--temperature", temperature, "Lower gives a safer sample", {.min = 1e-3, .max = 1e3});
+    OnnxFile onnx(flags, "the model, from [batch, length] characters to logits,");
     flags.parse(argc, argv);
+    onnx.require_possible();
     if (flags.given("--steps") && flags.given("--epochs")) throw Error("--steps: expected it or --epochs, got both");
 
     Training training(world, flags, options);
@@ -142,6 +145,7 @@ void train(World& world, int argc, char** argv) {
     }
 
     if (!world.is_root()) return;
+    onnx.save(model, unsqueeze(slice(text, 0, 0, context), 0), "length");
     std::string sample;
     for (const Index code : continued(model, opening, length, temperature, Rng(options.seed)))
         sample += corpus.alphabet()[code];

@@ -4,6 +4,7 @@
 #include <ebb/ebb.hpp>
 
 #include "support/digits.hpp"
+#include "support/onnx.hpp"
 #include "support/plot.hpp"
 #include "support/ranks.hpp"
 
@@ -86,7 +87,9 @@ void train(World& world, int argc, char** argv) {
     flags.add("--model", architecture, "The network; lenet starts from --batch 64 and --lr 0.002, and lowers its rate",
               {"mlp", "lenet"});
     flags.add("--style", style, "How gradients are taken; the result is the same", {"explicit", "implicit"});
+    OnnxFile onnx(flags, "the classifier, for [batch, 1, 28, 28] pixels from 0 to 1,");
     flags.parse(argc, argv);
+    onnx.require_possible();
     if (architecture == "lenet" && !flags.given("--batch")) options.batch = 64;
     if (architecture == "lenet" && !flags.given("--lr")) options.lr = 2e-3;
 
@@ -113,6 +116,7 @@ void train(World& world, int argc, char** argv) {
     }
 
     if (!world.is_root()) return;
+    onnx.save(model, zeros({1, 1, 28, 28}));
     draw_curves(options.out / "curves.png", training.history());
     draw_mistakes(options.out / "mistakes.png", model, training.data().test);
     fmt::print("pictures, metrics and weights are in {}\n", options.out.string());

@@ -3,6 +3,7 @@
 #include <ebb/ebb.hpp>
 
 #include "support/digits.hpp"
+#include "support/onnx.hpp"
 #include "support/plot.hpp"
 #include "support/ranks.hpp"
 
@@ -14,6 +15,12 @@ namespace {
 
 /// The encoder and its two heads give a Gaussian over codes; the decoder turns a code into the logits of 784 pixels.
 struct Vae {
+    /// The likeliest code of each image, and the pixels that it decodes to.
+    std::pair<Tensor, Tensor> operator()(const Tensor& x) const {
+        const Tensor codes = mu(encoder(x));
+        return {codes, sigmoid(decoder(codes))};
+    }
+
     Chain encoder;
     Dense mu, log_variance;
     Chain decoder;
@@ -51,10 +58,11 @@ void draw_samples(const fs::path& path, const Vae& vae, Index latent) {
 }
 
 void draw_digits(const fs::path& folder, const Vae& vae, const Tensor& images) {
-    const Tensor x = pixels(images), codes = vae.mu(vae.encoder(x));
+    const Tensor x = pixels(images);
+    const auto [codes, decoded] = vae(x);
     const Index count = x.shape(0);
     save_grid(
-        folder / "reconstructions.png", concat({reshape(x, {-1, 28, 28}), decode(vae, codes)}),
+        folder / "reconstructions.png", reshape(concat({x, decoded}), {-1, 28, 28}),
         {.title = "Reconstructions", .columns = static_cast<int>(count), .row_labels = {"test image", "decoded"}});
 
     // Each row goes in a straight line from the code of one digit to that of another.
@@ -86,7 +94,9 @@ void train(World& world, int argc, char** argv) {
     flags.add("--latent", latent, "The length of a code", {.min = 1, .max = 4096});
     flags.add("--anneal", anneal, "Epochs over which the weight of the KL term rises from 0 to 1", {.min = 0});
     flags.add("--sample", sample_from, "Do not train: draw samples from the checkpoint in --out, or from this one");
+    OnnxFile onnx(flags, "the encoder and the decoder, from [batch, 784] pixels to their code and reconstruction,");
     flags.parse(argc, argv);
+    onnx.require_possible();
 
     if (sample_from) {
         options.apply(world);
@@ -125,6 +135,7 @@ void train(World& world, int argc, char** argv) {
     }
 
     if (!world.is_root()) return;
+    onnx.save(vae, zeros({1, 784}));
     draw_samples(options.out / "samples.png", vae, latent);
     draw_digits(options.out, vae, one_of_each(training.data().test));
     training.history().loss_curves("Negative ELBO", "test_loss").save(options.out / "loss.png");

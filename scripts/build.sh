@@ -7,6 +7,20 @@ source "$(dirname "${BASH_SOURCE[0]}")/dependencies.sh"
 export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$cores}
 export CCACHE_DEPEND=1 # or ccache would preprocess each source apart before compiling it
 
+# component GROUP SWITCH PREFIX_OPTION: adds to `flags` what an optional part of the library needs.
+component() {
+    case ${!2:-} in
+    1)
+        require "$1"
+        flags+=("-D$2=ON")
+        if [[ $route == conda ]]; then flags+=("-D$3=$environments/$1"); fi
+        ;;
+    0) flags+=("-D$2=OFF") ;;
+    "") ;; # As in the last build, which saves recompiling the examples.
+    *) die "$2 must be 0 or 1, not '${!2}'" ;;
+    esac
+}
+
 # configure PRESET [CMAKE FLAG...]: sets `build_dir` to build/<route>, or build/<route>-<preset>.
 configure() {
     local preset=$1 flags=() extra
@@ -18,16 +32,8 @@ configure() {
         flags+=("-DCMAKE_PREFIX_PATH=$environments/base" "-DCMAKE_CXX_COMPILER=$environments/base/bin/g++")
     fi
     if have ccache; then flags+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache); fi
-    case ${EBB_MPI:-} in
-    1)
-        require mpi
-        flags+=(-DEBB_MPI=ON)
-        if [[ $route == conda ]]; then flags+=("-DMPI_HOME=$environments/mpi"); fi
-        ;;
-    0) flags+=(-DEBB_MPI=OFF) ;;
-    "") ;; # As in the last build, which saves recompiling the examples.
-    *) die "EBB_MPI must be 0 or 1, not '$EBB_MPI'" ;;
-    esac
+    component mpi EBB_MPI MPI_HOME
+    component onnx EBB_ONNX EBB_ONNX_PREFIX
     read -ra extra <<<"${EBB_CMAKE_FLAGS:-}"
     flags+=("${@:2}" "${extra[@]}")
 

@@ -9,7 +9,7 @@ expect_count fuzz "$seconds"
 names=("${@:2}")
 
 # libFuzzer comes with the system's Clang.
-export EBB_DEPS=system EBB_MPI=0
+export EBB_DEPS=system EBB_MPI=0 EBB_ONNX=1
 require clang
 configure fuzz
 build ebb_fuzzers
@@ -26,6 +26,7 @@ for name in "${names[@]}"; do
     mkdir -p "$work/corpus"
     inputs=("$work/corpus")
     if [[ -d $root/tests/fuzz/corpus/$name ]]; then inputs+=("$root/tests/fuzz/corpus/$name"); fi
+    if [[ $name == onnx ]]; then inputs+=("$root/tests/fixtures/onnx"); fi
     if [[ -f $root/tests/fuzz/$name.dict ]]; then inputs+=("-dict=$root/tests/fuzz/$name.dict"); fi
 
     say "fuzzing $name for $seconds s; the log is $work/log"

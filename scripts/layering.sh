@@ -31,6 +31,8 @@ for module in "${modules[@]}"; do
     forbid "the bridge to Eigen is opt-in" 'ebb/(core/)?eigen\.hpp' "$module"
 done
 
+forbid "only onnx/src/files may see ONNX's library or protobuf" 'onnx/[a-z_]+\.h>|google/' onnx --exclude-dir=files
+
 # The floors of core, lowest first. A file belongs to that of its folder, and a public header to the one listed here.
 floors=(base tensor kernels tape ops fusion trees transforms)
 declare -A public=(

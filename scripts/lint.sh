@@ -48,7 +48,7 @@ check_tidy() {
         local for_target=("${standard[0]}"/*-conda-*)
         includes="-isystem ${standard[0]} -isystem ${for_target[0]}"
     fi
-    EBB_MPI=1 configure lint "-DCMAKE_CXX_COMPILER=$compiler" "-DCMAKE_CXX_FLAGS=$includes"
+    EBB_MPI=1 EBB_ONNX=1 configure lint "-DCMAKE_CXX_COMPILER=$compiler" "-DCMAKE_CXX_FLAGS=$includes"
     # Brings the compile commands up to date with files that have come or gone.
     cmake --build "$build_dir" --target build.ninja >/dev/null
     python3 "$root/scripts/tidy.py" --clang-tidy "$tidy" --jobs "$CMAKE_BUILD_PARALLEL_LEVEL" "$build_dir" "$@"

@@ -140,6 +140,7 @@ class Case:
         return model
 
 
+FROM_14 = Case.exporters[1:]  # PyTorch cannot write attention at opset 13.
 SMALL = {
     "mlp": Case(mlp, (3, 4)),
     "resnet": Case(resnet, (3, 12, 12)),
@@ -148,9 +149,9 @@ SMALL = {
     "lstm": Case(lambda: Recurrent(nn.LSTM), (6,)),
     "gru": Case(lambda: Recurrent(nn.GRU), (6,)),
     "rnn": Case(lambda: Recurrent(nn.RNN), (6,)),
-    "encoder": Case(Encoder, (6,)),
-    "gpt": Case(Gpt, (6,)),
-    "decoder": Case(Decoder, (6,)),
+    "encoder": Case(Encoder, (6,), FROM_14),
+    "gpt": Case(Gpt, (6,), FROM_14),
+    "decoder": Case(Decoder, (6,), FROM_14),
 }
 LARGE = {
     name: Case(getattr(torchvision.models, name), (3, 64, 64), ("script13", "dynamo18"))

@@ -42,7 +42,7 @@ Dropout::Dropout(double probability) : rate(checked_rate("Dropout", probability)
 Tensor Dropout::operator()(const Tensor& x) const { return (*this)(x, default_rng()); }
 
 Tensor Dropout::operator()(const Tensor& x, Rng& rng) const {
-    if (!trains(mode, "Dropout") || rate == 0) return x;
+    if (rate == 0 || !trains(mode, "Dropout")) return x;
     require_floating("Dropout", x);
     return detail::apply(Drop{{rng(), checked_rate("Dropout", rate)}}, x);
 }
@@ -55,7 +55,7 @@ Tensor ChannelDropout::operator()(const Tensor& x) const { return (*this)(x, def
 
 Tensor ChannelDropout::operator()(const Tensor& x, Rng& rng) const {
     if (x.rank() < 2) wrong_input_shape(label(), identity(mode), "[batch, channels, ...]", x);
-    if (!trains(mode, "ChannelDropout") || rate == 0) return x;
+    if (rate == 0 || !trains(mode, "ChannelDropout")) return x;
     require_floating("ChannelDropout", x);
     Shape channels{x.shape(0), x.shape(1)};
     while (channels.rank() < x.rank()) channels.push_back(1);

@@ -22,12 +22,13 @@ struct Normalise {
     const char* name;
     Lines lines;
     Tensor statistics;
+    const Moments* moments = nullptr;  ///< Those that were given. Valid only until the op has run.
     Tensor x = {}, weight = {};
 
     void list(Attributes& attributes) const {
         attributes.add_number("epsilon", lines.epsilon).add("length", lines.view.inner);
         if (lines.kind == Kind::groups) attributes.add("groups", lines.groups);
-        if (lines.kind == Kind::given_channels) attributes.add("statistics", statistics);
+        if (moments != nullptr) attributes.add("mean", moments->mean).add("variance", moments->variance);
     }
     void compute(Tensor& y, const Tensor& input, const Tensor& gain, const Tensor& bias) {
         with_float_type(y.dtype(), [&]<class T>(T) {
@@ -126,7 +127,7 @@ Tensor normalise_channels(const Tensor& x, Moments& moments, bool measure, doubl
             std::copy_n(in<T>(moments.variance), channels, kept(line_variance));
         });
     }
-    Tensor y = normalised({"BatchNorm", lines, statistics}, x, weight, bias);
+    Tensor y = normalised({"BatchNorm", lines, statistics, measure ? nullptr : &moments}, x, weight, bias);
     if (measure) moments = moments_of(statistics);
     return y;
 }

@@ -1,5 +1,6 @@
 #include "ebb/nn/pooling.hpp"
 
+#include "ebb/core/detail/tape/tracer.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/reduce.hpp"
 #include "layer_support.hpp"
@@ -42,8 +43,12 @@ Tensor pool_windows(PoolKind kind, const Sliding& sliding, const Tensor& x) {
 /// [batch, channels], of an input with any number of spatial axes.
 Tensor pool_whole(PoolKind kind, const Tensor& x) {
     const auto [batch, channels, pixels] = split_at(x.shape(), 1, 2);
-    const Tensor lines = reshape(x, {batch, channels, pixels});
-    return kind == PoolKind::max ? squeeze(adaptive_max_pool(lines, 1, 1), 2) : mean(lines, 2);
+    const Shape shape{batch, channels, pixels};
+    const auto pooled = [&] {
+        const Tensor lines = reshape(x, shape);
+        return kind == PoolKind::max ? squeeze(adaptive_max_pool(lines, 1, 1), 2) : mean(lines, 2);
+    };
+    return as_one_op(kind == PoolKind::max ? "global_max_pool" : "global_mean_pool", no_attributes, pooled, x);
 }
 
 template <PoolKind kind>

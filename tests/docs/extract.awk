@@ -40,7 +40,7 @@ quoted != "" { if ($1 == quoted) quoted = ""; next }
 /^[ \t]*```/ { match($0, /`+/); quoted = substr($0, RSTART, RLENGTH); next }
 
 /^<!-- cpp: namespace -->$/ { at_namespace_scope = 1; next }
-/^<!-- cpp: needs mpi -->$/ { next }
+/^<!-- cpp: needs [a-z]+ -->$/ { next }
 /^<!-- cpp: namespace$/ { at_namespace_scope = 1; open_block("^-->"); next }
 /^<!-- cpp$/ { open_block("^-->"); next }
 /^<!-- *cpp/ { declarations = declarations "#line " FNR " \"" FILENAME "\"\n#error unknown cpp comment\n" }

@@ -4,7 +4,7 @@ set -euo pipefail
 # shellcheck source=scripts/build.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../../scripts/build.sh"
 
-all_ways=(find_package pkg-config mpi shared fetch archive deb)
+all_ways=(find_package pkg-config mpi onnx shared fetch archive deb)
 
 usage() {
     cat <<END
@@ -12,12 +12,12 @@ Usage: tests/packaging/try.sh [WAY...]      all of them, unless some are named
 
   find_package  ./run install, then a CMake project with the system's compiler
   pkg-config    ./run install, then one compiler command
-  mpi           find_package(ebb COMPONENTS mpi)
+  mpi, onnx     find_package(ebb COMPONENTS mpi), and likewise
   shared        the first two, from a shared library
   fetch         FetchContent of the last commit by its git URL, with Clang, as a shared library
   archive, deb  ./run package, unpacked; nothing is installed in the system
 
-The first four follow EBB_DEPS. The others always use the system's libraries.
+The first five follow EBB_DEPS. The others always use the system's libraries.
 END
 }
 
@@ -76,6 +76,11 @@ try_pkg-config() {
 try_mpi() {
     EBB_MPI=1 install_copy
     use_by_cmake "$PWD/prefix" -DCOMPONENT=mpi
+}
+
+try_onnx() {
+    EBB_ONNX=1 install_copy
+    use_by_cmake "$PWD/prefix" -DCOMPONENT=onnx
 }
 
 try_shared() {

@@ -67,9 +67,12 @@ Tensor eye(Index n, DType dtype) {
 }
 
 Tensor arange(Index count, DType dtype) {
-    Tensor y = uninitialised({count}, i64);
-    std::iota(out<std::int64_t>(y), out<std::int64_t>(y) + count, std::int64_t{0});
-    return cast(y, dtype);
+    const auto counted = [&] {
+        Tensor y = uninitialised({count}, i64);
+        std::iota(out<std::int64_t>(y), out<std::int64_t>(y) + count, std::int64_t{0});
+        return y;
+    };
+    return cast(as_one_op("arange", no_attributes, counted), dtype);
 }
 
 Tensor linspace(double first, double last, Index count, DType dtype) {

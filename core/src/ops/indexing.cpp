@@ -239,7 +239,7 @@ Tensor checked_positions(const char* op, const Tensor& x, const Tensor& indices,
         fail("{}: expected i64 or u8 indices, got {}", op, indices.dtype());
     Tensor list = cast(indices, i64);
     const Index length = x.shape(axis);
-    for (const std::int64_t position : list.data<std::int64_t>()) {
+    for (const std::int64_t position : std::span(in<std::int64_t>(list), list.size())) {
         if (position < 0 || position >= length) {
             fail("{}: index {} is out of range for axis {} of shape {}", op, position, axis, x.shape());
         }
@@ -262,7 +262,6 @@ struct FlatPositions {
     Shape within;
     int axis;
 
-    void list(Attributes& attributes) const { attributes.add("within", within).add("axis", axis); }
     void compute(Tensor& y, const Tensor& indices) const {
         const Strided starts = Strided::line_starts(within, y.shape(), axis);
         const Index inner = split_at(within, axis, axis + 1).inner;
@@ -334,8 +333,12 @@ Tensor gather(const Tensor& x, const std::vector<Index>& indices, Index axis) {
 }
 
 Tensor take_along(const Tensor& x, const Tensor& indices, Index axis) {
-    const Part part = along_axis("take_along", x, indices, axis);
-    return take(x, part.selection, part.shape);
+    const auto taken = [&] {
+        const Part part = along_axis("take_along", x, indices, axis);
+        return take(x, part.selection, part.shape);
+    };
+    return as_one_op(
+        "take_along", [&](Attributes& listed) { listed.add("axis", axis); }, taken, x, indices);
 }
 
 Tensor masked_select(const Tensor& x, const Tensor& mask) {
@@ -392,9 +395,13 @@ Tensor scatter_add(Tensor x, const Tensor& indices, const Tensor& values, Index 
 }
 
 Tensor put_along(Tensor x, const Tensor& indices, const Tensor& values, Index axis) {
-    const Part part = along_axis("put_along", x, indices, axis);
-    put(x, part.selection, fitted("put_along", x, part, values));
-    return x;
+    const auto written = [&] {
+        const Part part = along_axis("put_along", x, indices, axis);
+        put(x, part.selection, fitted("put_along", x, part, values));
+        return std::move(x);
+    };
+    return as_one_op(
+        "put_along", [&](Attributes& listed) { listed.add("axis", axis); }, written, x, indices, values);
 }
 
 Tensor put_along(Tensor x, const Tensor& indices, const Real& fill, Index axis) {

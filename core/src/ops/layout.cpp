@@ -36,10 +36,6 @@ void copy_view(const Strided& view, const Tensor& x, Tensor& y) {
     tuned<CopyKernels>().copy_view(x.dtype(), view, in<void>(x), y.size(), out<void>(y));
 }
 
-struct Reshape {
-    static constexpr const char* name = "reshape";
-};
-
 struct Permute {
     static constexpr const char* name = "transpose";
     Shape order;
@@ -107,10 +103,8 @@ struct Cast {
 }  // namespace
 
 Tensor detail::reshaped(Tensor x, const Shape& shape) {
-    if (!is_tracing() || x.shape() == shape) return with_shape(std::move(x), shape);
-    Tensor y = with_shape(x, shape);
-    show_to_observers(Reshape{}, false, y, x);
-    return y;
+    return as_one_op(
+        "reshape", no_attributes, [&] { return with_shape(std::move(x), shape); }, x);
 }
 
 Shape detail::axes_in_order(int rank) {
@@ -177,7 +171,7 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
     if (broadcast_shapes("broadcast_to", x.shape(), shape) != shape) {
         fail("broadcast_to: expected a shape that broadcasts to {}, got {}", shape, x.shape());
     }
-    return element_count(shape) == x.size() ? reshaped(x, shape) : apply(Broadcast{&shape}, x);
+    return element_count(shape) == x.size() && !is_tracing() ? reshaped(x, shape) : apply(Broadcast{&shape}, x);
 }
 
 Tensor detail::sum_to(Tensor x, const Shape& shape) {

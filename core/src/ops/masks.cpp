@@ -116,7 +116,9 @@ Tensor where(const Tensor& condition, const Real& a, const Real& b) { return whe
 
 Tensor clamp(const Tensor& x, const Real& low, const Real& high) {
     if (!(low <= high)) fail("clamp: expected low <= high, got {} and {}", value(low), value(high));
-    return where(x < low, low, where(x > high, high, x));
+    const auto list = [&](Attributes& bounds) { bounds.add_number("low", value(low)).add_number("high", value(high)); };
+    return as_one_op(
+        "clamp", list, [&] { return where(x < low, low, where(x > high, high, x)); }, x);
 }
 
 }  // namespace ebb

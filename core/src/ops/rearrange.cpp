@@ -37,18 +37,6 @@ struct Rearrangement {
         return {source.outer, source.length, result.length, &axes[first], last + 1 - first};
     }
 
-    /// For each axis, the count, the first position and the step of three stretches.
-    void list(Attributes& attributes) const {
-        Tensor table = uninitialised({axes.size(), 3, 3}, i64);
-        std::int64_t* next = out<std::int64_t>(table);
-        for (const AxisMap& axis : axes) {
-            for (const auto& [count, start, step] : axis.stretches) {
-                for (const Index number : {count, start, step}) *next++ = number;
-            }
-        }
-        attributes.add("stretches", table);
-    }
-
     const char* name;
     Shape from, to;
     PoolVector<AxisMap> axes;
@@ -58,10 +46,6 @@ struct Rearrangement {
 struct Rearrange : Rearrangement {
     double filler = 0;
 
-    void list(Attributes& attributes) const {
-        Rearrangement::list(attributes);
-        attributes.add_number("filler", filler);
-    }
     const Shape& shape(const Tensor&) const { return to; }
     void compute(Tensor& y, const Tensor& x) {
         with_type(x.dtype(), [&]<class T>(T element) {
@@ -86,8 +70,13 @@ void Rearrange::backward(Backward& back, const Tensor& dy) const {
     if (back.needs(0)) back.add(0, apply(AddBack{*this}, dy));
 }
 
-Tensor rearranged(const Tensor& x, Rearrangement how, double filler = 0) {
-    return how.last < 0 ? x : apply(Rearrange{std::move(how), filler}, x);
+Tensor rearranged(const Tensor& x, Rearrangement how, FunctionRef<void(Attributes&)> list, double filler = 0) {
+    return as_one_op(
+        how.name, list,
+        [&] {
+            return how.last < 0 ? x : apply(Rearrange{std::move(how), filler}, x);
+        },
+        x);
 }
 
 Stretches framed(const Shape& shape, int axis, Index before, Index after, PadMode mode) {
@@ -114,6 +103,22 @@ Stretches framed(const Shape& shape, int axis, Index before, Index after, PadMod
     }
 }
 
+Tensor tiled(const Tensor& x, const Shape& repeats) {
+    Shape shape;
+    while (shape.rank() + x.rank() < repeats.rank()) shape.push_back(1);
+    for (const Index length : x.shape()) shape.push_back(length);
+    Tensor y = x;
+    for (int axis = shape.rank(), k = repeats.rank(); k > 0;) {
+        const Index count = repeats[--k];
+        if (count < 0) fail("tile: expected counts of 0 or more, got {}", repeats);
+        const AxisSplit around = split_at(shape, --axis, shape.rank());
+        y = broadcast_to(reshaped(std::move(y), {around.outer, 1, around.length}),
+                         {around.outer, count, around.length});
+        shape[axis] = element_count({shape[axis], count});
+    }
+    return reshaped(std::move(y), shape);
+}
+
 }  // namespace
 
 Tensor pad(const Tensor& x, const std::vector<std::pair<Index, Index>>& amounts, PadOptions options) {
@@ -130,17 +135,30 @@ Tensor pad(const Tensor& x, const std::vector<std::pair<Index, Index>>& amounts,
         if (before != 0 || after != 0) how.set(axis, framed(x.shape(), axis, before, after, options.mode));
         ++axis;
     }
-    return rearranged(x, std::move(how), options.value);
+    const auto list = [&](Attributes& attributes) {
+        Shape before, after;
+        while (before.size() + amounts.size() < x.shape().size()) before.push_back(0);
+        after = before;
+        for (const auto& amount : amounts) {
+            before.push_back(amount.first);
+            after.push_back(amount.second);
+        }
+        attributes.add("before", before).add("after", after).add("mode", static_cast<int>(options.mode));
+        attributes.add_number("value", options.value);
+    };
+    return rearranged(x, std::move(how), list, options.value);
 }
 
 Tensor flip(const Tensor& x, const Axes& axes) {
     Rearrangement how("flip", x.shape());
+    Shape flipped;
     for (const Index given : axes) {
         const int axis = resolve_axis("flip", given, x.shape());
         if (how.axes[axis].stretches[0].step < 0) fail("flip: axis {} of shape {} is named twice", axis, x.shape());
         how.set(axis, {{{x.shape(axis), x.shape(axis) - 1, -1}}});
+        flipped.push_back(axis);
     }
-    return rearranged(x, std::move(how));
+    return rearranged(x, std::move(how), [&](Attributes& attributes) { attributes.add("axes", flipped); });
 }
 
 Tensor roll(const Tensor& x, Index shift, Index axis) {
@@ -148,23 +166,13 @@ Tensor roll(const Tensor& x, Index shift, Index axis) {
     const Index length = x.shape(along), wrapped = length == 0 ? 0 : (shift % length + length) % length;
     Rearrangement how("roll", x.shape());
     if (wrapped != 0) how.set(along, {{{wrapped, length - wrapped}, {length - wrapped}}});
-    return rearranged(x, std::move(how));
+    return rearranged(x, std::move(how), [&](Attributes& listed) { listed.add("axis", along).add("shift", shift); });
 }
 
 Tensor tile(const Tensor& x, const Shape& repeats) {
-    Shape shape;
-    while (shape.rank() + x.rank() < repeats.rank()) shape.push_back(1);
-    for (const Index length : x.shape()) shape.push_back(length);
-    Tensor y = x;
-    for (int axis = shape.rank(), k = repeats.rank(); k > 0;) {
-        const Index count = repeats[--k];
-        if (count < 0) fail("tile: expected counts of 0 or more, got {}", repeats);
-        const AxisSplit around = split_at(shape, --axis, shape.rank());
-        y = broadcast_to(reshaped(std::move(y), {around.outer, 1, around.length}),
-                         {around.outer, count, around.length});
-        shape[axis] = element_count({shape[axis], count});
-    }
-    return reshaped(std::move(y), shape);
+    const auto list = [&](Attributes& attributes) { attributes.add("repeats", repeats); };
+    return as_one_op(
+        "tile", list, [&] { return tiled(x, repeats); }, x);
 }
 
 }  // namespace ebb

@@ -164,8 +164,8 @@ Tensor min(const Tensor& x, const Axes& axes, ReduceOptions options) {
     return reduce_over("min", x, axes, options.keep_dims, std::bind_front(extreme_along, Extreme::smallest));
 }
 
-Index argmax(const Tensor& x) { return *in<std::int64_t>(position_along(Extreme::largest, x, all_axes(x))); }
-Index argmin(const Tensor& x) { return *in<std::int64_t>(position_along(Extreme::smallest, x, all_axes(x))); }
+Index argmax(const Tensor& x) { return position_along(Extreme::largest, x, all_axes(x)).data<std::int64_t>()[0]; }
+Index argmin(const Tensor& x) { return position_along(Extreme::smallest, x, all_axes(x)).data<std::int64_t>()[0]; }
 
 Tensor argmax(const Tensor& x, Index axis) { return position_along(Extreme::largest, x, one_axis("argmax", x, axis)); }
 Tensor argmin(const Tensor& x, Index axis) { return position_along(Extreme::smallest, x, one_axis("argmin", x, axis)); }
@@ -177,7 +177,8 @@ Tensor cumsum(const Tensor& x, Index axis) {
 
 bool any_true(const Tensor& x) {
     const Tensor mask = cast(x, boolean);
-    return std::any_of(in<bool>(mask), in<bool>(mask) + mask.size(), [](bool holds) { return holds; });
+    const std::span<const bool> all = mask.data<bool>();
+    return std::any_of(all.begin(), all.end(), [](bool holds) { return holds; });
 }
 
 bool all_true(const Tensor& x) { return !any_true(!cast(x, boolean)); }

@@ -28,7 +28,7 @@ auto along_middle(const char* op, Reduce reduce) {
 }
 
 /// Multiplies halves together. Nothing is divided, so zeros need no special case.
-Tensor product_of(Tensor x) {
+Tensor product_by_halves(Tensor x) {
     if (x.shape(1) == 0) return ones({x.shape(0), x.shape(2)}, x.dtype());
     while (x.shape(1) > 1) {
         const Index length = x.shape(1), half = length / 2;
@@ -36,6 +36,11 @@ Tensor product_of(Tensor x) {
         x = length % 2 == 0 ? std::move(pairs) : concat({pairs, slice(x, 1, length - 1, length)}, 1);
     }
     return x;
+}
+
+Tensor product_of(const Tensor& x) {
+    return as_one_op(
+        "prod", no_attributes, [&] { return product_by_halves(x); }, x);
 }
 
 /// The norm of each line, as [outer, 1, inner], in ops.
@@ -84,7 +89,10 @@ struct Norm {
     }
 };
 
-Tensor norm_of(const Tensor& x) { return apply(Norm{}, x); }
+Tensor norm_of(const Tensor& x) {
+    return as_one_op(
+        "norm", no_attributes, [&] { return apply(Norm{}, x); }, x);
+}
 
 auto variance_with(double correction) {
     return along_middle("variance", [=](const Tensor& x) {

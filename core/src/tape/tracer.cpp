@@ -28,34 +28,24 @@ Tracer::~Tracer() {
     --observers;
 }
 
-namespace {
-
-/// Takes this thread's tracer away while it lives.
-struct Aside {
-    ~Aside() { tracer = own; }
-    Tracer* own = std::exchange(tracer, nullptr);
-};
-
-}  // namespace
-
 void show_to_tracer(const char* name, Value output, std::span<const Value> inputs,
                     FunctionRef<void(Attributes&)> describe) {
     if (tracer == nullptr) return;
-    const Aside aside;
+    const Untraced aside;
     Attributes attributes;
     describe(attributes);
     aside.own->see(name, attributes, inputs, output);
 }
 
 void show_read(const Storage& storage) {
-    const Aside aside;
+    const Untraced aside;
     aside.own->see_read(storage);
 }
 
 Tensor show_as_one_op(const char* name, std::initializer_list<Tensor> inputs, FunctionRef<void(Attributes&)> describe,
                       FunctionRef<Tensor()> compute) {
     const Tensor y = [&] {
-        const Aside aside;
+        const Untraced aside;
         return compute();
     }();
     // The op may have had nothing to do at these sizes, and its result must still be told from its input.

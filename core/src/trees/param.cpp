@@ -62,7 +62,7 @@ Param::Param(Tensor initial) : CellHandle(std::move(initial)) {
     cell_of(*this).trainable = true;
 }
 
-Mode::Mode() : State(ones({}, boolean)) {}
+Mode::Mode() : State(ones({}, boolean)) { cell_of(*this).is_mode = true; }
 
 void Mode::set_training(bool on) { assign("Mode", full({}, on ? 1 : 0, boolean)); }
 

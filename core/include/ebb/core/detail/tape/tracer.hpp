@@ -41,10 +41,19 @@ private:
     Tracer* outer_;
 };
 
+/// Takes this thread's tracer away while it lives.
+struct Untraced {
+    ~Untraced() { tracer = own; }
+    Tracer* own = std::exchange(tracer, nullptr);
+};
+
 void show_to_tracer(const char* name, Value output, std::span<const Value> inputs,
                     FunctionRef<void(Attributes&)> describe);
 
+inline constexpr auto no_attributes = [](Attributes&) {};
+
 /// `compute()`, which a tracer sees as the one op `name` of `inputs`, and not as the ops that it is made of.
+/// So the same ops are seen at all sizes, whatever shortcuts `compute` takes. It may move from the inputs.
 [[gnu::cold]] Tensor show_as_one_op(const char* name, std::initializer_list<Tensor> inputs,
                                     FunctionRef<void(Attributes&)> describe, FunctionRef<Tensor()> compute);
 

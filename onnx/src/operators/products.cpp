@@ -1,0 +1,71 @@
+#include "operators/operators.hpp"
+#include "ops/reduction.hpp"
+
+namespace ebb::detail::onnx {
+namespace {
+
+/// The activation that a fusion has named, if any.
+Activation activation_of(const Run& x) {
+    const std::string_view name = x.text("activation", "");
+    if (name == "Relu") return relu;
+    if (name == "Tanh") return tanh;
+    if (name == "Sigmoid") return sigmoid;
+    if (name == "Softplus") return softplus;
+    return nullptr;
+}
+
+Tensor run_mat_mul(const Run& x) {
+    return through_floats(
+        x[0], [&](const Tensor& a) { return matmul(a, is_floating(x[1].dtype()) ? x[1] : cast(x[1], f64)); });
+}
+
+/// activation(a b + c), where `b` may be stored transposed and `c` be absent: as a dense layer wherever it is one.
+Tensor run_dense(const Run& x) {
+    const Tensor &a = x[0], &b = x[1], *c = x.has(2) ? &x[2] : nullptr;
+    const bool transposed = x.flag("transB");
+    const Activation activation = activation_of(x);
+    if (is_floating(a.dtype()) && b.dtype() == a.dtype() && a.rank() != 0 && b.rank() == 2 && b.size() != 0 &&
+        a.shape(-1) == b.shape(transposed ? 1 : 0) &&
+        (c == nullptr || (c->dtype() == a.dtype() && c->rank() == 1 && c->size() == b.shape(transposed ? 0 : 1)))) {
+        return affine(a, b, c, activation, !transposed);
+    }
+    Tensor y = transposed ? matmul(a, transpose(b)) : run_mat_mul(x);
+    if (c != nullptr) y = y + *c;
+    return activation != nullptr ? activation(y) : y;
+}
+
+Tensor run_gemm(const Run& x) {
+    if (x[0].rank() != 2 || x[1].rank() != 2) fail("expected two matrices, got {} and {}", x[0].shape(), x[1].shape());
+    const Tensor product = matmul(x.flag("transA") ? transpose(x[0]) : x[0], x.flag("transB") ? transpose(x[1]) : x[1]);
+    return x.has(2) ? x.number("alpha", 1) * product + x.number("beta", 1) * x[2] : x.number("alpha", 1) * product;
+}
+
+Wire swapped(const Wire& x, const Shape& shape) {
+    Shape order = axes_in_order(shape.rank());
+    std::swap(order[-2], order[-1]);
+    return permuted(x, ints_of(order));
+}
+
+Wire write_product(const Applied& x) {
+    const auto laid = [&](std::size_t k, const char* flag) { return x.flag(flag) ? swapped(x[k], x.shape(k)) : x[k]; };
+    const Wire left = laid(0, "transposed_a");
+    return node("MatMul", {left, laid(1, "transposed_b")});
+}
+
+Wire write_dense(const Applied& x) {
+    if (x.shape(0).rank() == 2) return node("Gemm", x.inputs, {{"transB", x.whole("transposed_b")}});
+    return x[2] ? write_product(x) + x[2] : write_product(x);
+}
+
+}  // namespace
+
+Family product_family() {
+    return {"products",
+            {{"MatMul", 1, "", run_mat_mul},
+             {"Gemm", 7, "alpha beta transA transB", run_gemm},
+             {"Einsum", 12, "equation", [](const Run& x) { return einsum(x.text("equation", ""), x.all()); }},
+             {"ebb.Dense", 1, "", run_dense}},
+            {{"matmul", write_product}, {"Dense", write_dense}}};
+}
+
+}  // namespace ebb::detail::onnx
