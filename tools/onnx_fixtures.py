@@ -57,7 +57,9 @@ def write_exports() -> None:
 
 def write_operators() -> None:
     """One graph that applies many operators to x, [2, 4, 5, 6], and gives each result."""
-    nodes, constants, rng = [], [], np.random.default_rng(0)
+    nodes: list[onnx.NodeProto] = []
+    constants: list[onnx.TensorProto] = []
+    rng = np.random.default_rng(0)
 
     def add(op: str, *inputs: Any, **attributes: Any) -> str:
         names = []
@@ -99,7 +101,7 @@ def write_operators() -> None:
         "GRU",
         steps,
         *(rng.random(shape) - 0.5 for shape in [(2, 6, 3), (2, 6, 2), (2, 12)]),
-        np.int32([4, 2, 1, 4, 3]),
+        np.array([4, 2, 1, 4, 3], np.int32),
         hidden_size=2,
         direction="bidirectional",
     )
@@ -111,7 +113,8 @@ def write_operators() -> None:
     add("Leak", add("If", False, **branches), domain="mine", slope=0.25)
 
     model = parser.parse_model(f"""{HEADER} g (float[2,4,5,6] x) => (float y) {{ y = Identity(x) }}
-        <domain: "mine", opset_import: ["" : 20]> Leak <slope> (a) => (b) {{ b = LeakyRelu <alpha: float = @slope> (a) }}""")
+        <domain: "mine", opset_import: ["" : 20]>
+        Leak <slope> (a) => (b) {{ b = LeakyRelu <alpha: float = @slope> (a) }}""")
     model.graph.CopyFrom(helper.make_graph(nodes, "g", model.graph.input, [], constants))
     known = {info.name: info for info in onnx.shape_inference.infer_shapes(model).graph.value_info}
     model.graph.output.extend(known[node.output[0]] for node in nodes)

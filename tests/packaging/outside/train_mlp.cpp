@@ -1,9 +1,13 @@
 // Trains the MLP on the digits in a folder, and fails unless it learns. It uses each library behind ebb, so that one
-// missing from a package shows: zlib to read, oneDNN to multiply, libpng to draw.
+// missing from a package shows: zlib to read, oneDNN to multiply, and those for pictures and archives.
 
 #include <fmt/format.h>
 
 #include <ebb/ebb.hpp>
+
+#ifdef WITH_onnx
+#include <ebb/onnx.hpp>
+#endif
 
 using namespace ebb;
 
@@ -30,9 +34,14 @@ int main(int argc, char** argv) {
         }
     }
 
+    write_png("weights.png", model.at<Dense>(0).weight);
+    write_npz("weights.npz", {{"picture", read_image("weights.png")}});
+#ifdef WITH_onnx
+    save_onnx("model.onnx", model, zeros({1, 784}));
+    model = Chain{load_onnx("model.onnx")};
+#endif
     const Tensor is_right = argmax(model(pixels(mnist.test.images)), 1) == mnist.test.labels;
     const double accuracy = value(mean(cast(is_right, f64)));
-    write_png("weights.png", model.at<Dense>(0).weight);
     fmt::print("test accuracy {:.2f}%\n", 100 * accuracy);
     return accuracy > 0.85 ? 0 : 1;
 }

@@ -1,0 +1,126 @@
+// Teaches an image classifier from an ONNX file new classes, from a folder of pictures with a subfolder for each.
+
+#include <ebb/ebb.hpp>
+#include <ebb/onnx.hpp>
+
+#include "support/flags.hpp"
+#include "support/main.hpp"
+
+using namespace ebb;
+using namespace examples;
+namespace fs = std::filesystem;
+
+namespace {
+
+struct Settings {
+    fs::path model, data, out = "out/finetune";
+    std::string cut, pixels = "auto";
+    Index epochs = 5, frozen_epochs = 1, batch = 32, side = 224;
+    double lr = 1e-3;
+    std::uint64_t seed = 1;
+};
+
+Settings read_settings(int argc, char** argv) {
+    Settings s;
+    Flags flags("Puts a new head on an image classifier from an ONNX file, and trains it on a folder of pictures.");
+    flags.add("--model", s.model, "The ONNX file, with one input: [batch, channels, height, width]")
+        .add("--data", s.data, "A folder of JPEG or PNG files, with a subfolder for each class")
+        .add("--cut", s.cut, "The value that feeds the new head; otherwise the one that fed the old")
+        .add("--pixels", s.pixels,
+             "How the model wants them: from 0 to 1, or as for ImageNet; auto takes that for colour",
+             {"auto", "unit", "imagenet"})
+        .add("--side", s.side, "The pictures' height and width, where the file leaves them free",
+             {.min = 1, .max = 4096})
+        .add("--epochs", s.epochs, "Passes through the data, in all", {.min = 1, .max = 1e6})
+        .add("--frozen-epochs", s.frozen_epochs, "Of those, the first that train only the head", {.min = 0})
+        .add("--batch", s.batch, "Pictures in a step", {.min = 1, .max = 1e6})
+        .add("--lr", s.lr, "The head's learning rate; the rest gets a tenth", {.min = 1e-12})
+        .add("--seed", s.seed, "Seeds the head, the order and the pictures that are held out")
+        .add("--out", s.out, "The folder for the new model and the metrics");
+    flags.parse(argc, argv);
+    if (s.model.empty() || s.data.empty()) throw Error("expected --model and --data; --help says what they are");
+    return s;
+}
+
+/// Some of a folder's pictures, as the model wants them. It is a data set for `batches`.
+struct Pictures {
+    Index size() const { return std::ssize(rows); }
+    LabelledImages batch(std::vector<Index> some) const {
+        for (Index& row : some) row = rows[row];
+        const auto [images, labels] = folder.batch(some);
+        return {as_imagenet ? normalize_images(images, {0.485, 0.456, 0.406}, {0.229, 0.224, 0.225})
+                            : cast(images, f32) / 255,
+                labels};
+    }
+
+    const ImageFolder& folder;
+    std::vector<Index> rows;
+    bool as_imagenet;
+};
+
+ImageFolder open_folder(const Settings& s, const OnnxModel& net) {
+    const Shape shape = net.inputs().size() == 1 ? net.inputs()[0].shape.value_or(Shape{}) : Shape{};
+    if (shape.rank() != 4)
+        throw Error(fmt::format("--model: expected one input of four axes, got the shape {}", shape));
+    const auto length = [&](Index axis, Index otherwise) { return shape[axis] > 0 ? shape[axis] : otherwise; };
+    return ImageFolder(s.data, {.height = length(2, s.side), .width = length(3, s.side), .channels = length(1, 3)});
+}
+
+double accuracy_on(const Chain& model, const Pictures& pictures) {
+    double right = 0;
+    for (const auto& [images, labels] : batches(pictures, 32, {.shuffle = false})) {
+        right += accuracy(model(images), labels) * static_cast<double>(labels.size());
+    }
+    return right / static_cast<double>(pictures.size());
+}
+
+void finetune(const Settings& s) {
+    seed(s.seed);
+    prepare_output(s.out);
+    const OnnxModel net = load_onnx(s.model), body = s.cut.empty() ? net.without_head() : net.cut(s.cut);
+    const ImageFolder folder = open_folder(s, net);
+    if (folder.size() < 5) throw Error(fmt::format("--data: expected at least 5 pictures, got {}", folder.size()));
+
+    const std::vector<Index> order = permutation(folder.size()).to_vector<Index>();
+    const auto first_held_out = order.end() - folder.size() / 5;
+    const bool as_imagenet = s.pixels == "auto" ? folder.batch({0}).images.shape(1) == 3 : s.pixels == "imagenet";
+    const Pictures train{folder, {order.begin(), first_held_out}, as_imagenet},
+        test{folder, {first_held_out, order.end()}, as_imagenet};
+
+    const Tensor example = train.batch({0}).images;
+    eval_mode(body);
+    const Chain model{body, Flatten{}, Dense{body(example).size(), folder.classes().size()}};
+    fmt::print("{}\n{} pictures to train on and {} held out\n", model, train.size(), test.size());
+
+    Adam opt{s.lr};
+    opt.add_group(body, {.lr = s.lr / 10});
+    MetricsLog log(s.out, {.resume_step = 0});
+    auto loader = batches(train, s.batch, {.prefetch = true});
+    double right = 0;
+    for (Index epoch = 1; epoch <= s.epochs; ++epoch) {
+        epoch <= s.frozen_epochs ? freeze(body) : unfreeze(body);
+        Progress bar(fmt::format("epoch {}/{}", epoch, s.epochs), loader.size(), {.keep = false});
+        for (const LabelledImages& batch : loader) {
+            const auto [loss, g] =
+                value_and_gradient([&](const Chain& m) { return cross_entropy(m(batch.images), batch.labels); }, model);
+            opt.step(model, g);
+            log.add(opt.steps(), {{"loss", loss}});
+            bar.advance();
+        }
+        bar.finish();
+        right = accuracy_on(model, test);
+        log.add(opt.steps(), {{"accuracy", right}});
+        fmt::print("epoch {}/{}  accuracy {:.4f}\n", epoch, s.epochs, right);
+    }
+
+    save_onnx(s.out / "model.onnx", model, example);
+    write_csv(s.out / "classes.csv", Table().add("class", folder.classes()));
+    fmt::print("the model, its classes and the metrics are in {}\nheld-out accuracy {:.2f}%\n", s.out.string(),
+               100 * right);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    return run_main([&] { finetune(read_settings(argc, argv)); });
+}
