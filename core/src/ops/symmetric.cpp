@@ -1,9 +1,6 @@
 // Factorisations of a symmetric matrix. Each reads (a + a^T) / 2, so that every entry of `a` has a derivative of its
 // own.
 
-#include <algorithm>
-#include <limits>
-
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/math.hpp"
@@ -11,19 +8,13 @@
 #include "ebb/core/reduce.hpp"
 #include "kernels/factorise.hpp"
 #include "kernels/triangular.hpp"
-#include "ops/matrix.hpp"
+#include "ops/decomposition.hpp"
 
 namespace ebb {
 
 using namespace detail;
 
 namespace {
-
-bool is_finite_matrix(const Tensor& a, Index which) {
-    const Index size = a.shape(-1) * a.shape(-1);
-    const double* matrix = in<double>(a) + which * size;
-    return std::all_of(matrix, matrix + size, [](double x) { return std::isfinite(x); });
-}
 
 Tensor cholesky_adjoint(const Tensor& factor, const Tensor& adjoint) {
     const auto solved = [&](const Tensor& b) { return solve_triangular(factor, b, {.transposed = true}); };
@@ -37,15 +28,11 @@ Tensor from_eigenbasis(const Tensor& vectors, const Tensor& m) {
     return product(product(vectors, m), vectors, {.b = true});
 }
 
-Tensor as_rows(const Tensor& values) { return unsqueeze(values, values.rank() - 1); }
-
 /// `resolution` is the gap, relative to the largest eigenvalue, within which two count as one.
 Tensor eigenvector_adjoint(const Eigensystem& system, const Tensor& adjoint, double resolution) {
     const Tensor values = as_rows(system.values), gaps = values - transpose(values);
     const Tensor coincide = abs(gaps) <= resolution * max(abs(stop_gradient(values)), -1, {.keep_dims = true});
-    const Tensor repeated = sum(coincide, -2, {.keep_dims = true}) > 1;
-    // A tracked adjoint that is zero here need not be zero nearby.
-    if (any_true(is_tracked(adjoint) ? repeated : repeated & (adjoint != 0))) {
+    if (reaches_columns(adjoint, sum(coincide, -2, {.keep_dims = true}) > 1)) {
         throw MatrixError("eigh: the gradient needs the derivative of an eigenvector whose eigenvalue is repeated");
     }
     const Tensor rotation = product(system.vectors, adjoint, {.a = true}) / where(coincide, 1, gaps);
@@ -57,7 +44,7 @@ Eigensystem decompose(const Tensor& a) {
     const auto [count, n] = square_matrices("eigh", a);
     Eigensystem system{uninitialised(sub_shape(a.shape(), 0, a.rank() - 1), f64), uninitialised(a.shape(), f64)};
     for (Index which = 0; which < count; ++which) {
-        if (!is_finite_matrix(a, which)) bad_matrix("eigh", a, which, "holds a NaN or an infinity");
+        require_finite_matrix("eigh", a, which);
         if (!symmetric_eigensystem(in<double>(a) + which * n * n, out<double>(system.values) + which * n,
                                    out<double>(system.vectors) + which * n * n, n)) {
             bad_matrix("eigh", a, which, "has eigenvalues that did not converge");
@@ -145,11 +132,9 @@ Tensor cholesky(const Tensor& a) { return in_double<Cholesky>(a); }
 Tensor detail::inverse_from_cholesky(const Tensor& factor) { return in_double<InverseFromCholesky>(factor); }
 
 Eigensystem eigh(const Tensor& a) {
-    const auto n = static_cast<double>(square_matrices("eigh", a).n);
-    const double solver_error = 8 * n * std::numeric_limits<double>::epsilon();
-    const double input_error = a.dtype() == f32 ? std::numeric_limits<float>::epsilon() : 0;
+    const double resolution = relative_resolution(a.dtype(), square_matrices("eigh", a).n);
     const Tensor wide = cast(a, f64);
-    const auto [values, vectors] = EigenPart::both(decompose(wide), solver_error + input_error, wide);
+    const auto [values, vectors] = EigenPart::both(decompose(wide), resolution, wide);
     return {cast(values, a.dtype()), cast(vectors, a.dtype())};
 }
 

@@ -60,6 +60,16 @@ struct SignedLogdet {
 /// The determinants of `a` [..., n, n], of either sign. Throws `MatrixError` for a singular matrix.
 SignedLogdet slogdet(const Tensor& a);
 
+/// The determinant of one matrix; NaN unless it is finite. A singular matrix gives 0, and has its first and second
+/// derivatives like any other. A third throws `MatrixError` there.
+Real det(const Tensor& a);
+
+/// The same for each matrix of `a` [..., n, n], as [...].
+Tensor batch_det(const Tensor& a);
+
+/// The matrix exponential of `a` [..., n, n]. A matrix that is not finite gives NaNs.
+Tensor expm(const Tensor& a);
+
 struct Eigensystem {
     Tensor values;   ///< [..., n], ascending.
     Tensor vectors;  ///< [..., n, n], as orthonormal columns. The largest entry of each is positive.
@@ -68,6 +78,26 @@ struct Eigensystem {
 /// The eigendecomposition of (a + a^T) / 2, for `a` [..., n, n]. Throws `MatrixError` unless `a` is finite.
 /// An eigenvector of a repeated eigenvalue has no derivative: a gradient that needs one throws `MatrixError`.
 Eigensystem eigh(const Tensor& a);
+
+struct QrFactors {
+    Tensor q;  ///< [..., m, k], with orthonormal columns.
+    Tensor r;  ///< [..., k, n], upper triangular, with no negative entry on its diagonal.
+};
+
+/// a = q r, for `a` [..., m, n] and k = min(m, n). Throws `MatrixError` unless `a` is finite.
+/// The factors have no derivative unless the first k columns are independent: a gradient then throws `MatrixError`.
+QrFactors qr(const Tensor& a);
+
+struct SvdFactors {
+    Tensor u;   ///< [..., m, k], with orthonormal columns.
+    Tensor s;   ///< [..., k], descending, and not negative.
+    Tensor vh;  ///< [..., k, n], with orthonormal rows.
+};
+
+/// a = u diag(s) vh, for `a` [..., m, n] and k = min(m, n). The largest entry of each row of `vh` is positive; if
+/// m < n, that of each column of `u`. Throws `MatrixError` unless `a` is finite, and from a gradient that needs a
+/// vector with no derivative: one of a repeated value, or, of a zero value, the one whose sign is not fixed.
+SvdFactors svd(const Tensor& a);
 
 namespace detail {
 
