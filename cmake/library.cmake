@@ -13,7 +13,9 @@ target_link_libraries(ebb PUBLIC fmt::fmt Threads::Threads)
 # The first programs that people run need none of these sources, nor any of prob's, and do not wait
 # for them to compile.
 set(EBB_LATE_SOURCES factorise solve symmetric triangular
-  attention positions transformer gates recurrence recurrent unroll)
+  attention positions transformer gates recurrence recurrent unroll
+  determinant expm qr svd
+  augment event_file image image_folder jpeg metrics metrics_table npy npz)
 list(JOIN EBB_LATE_SOURCES "|" EBB_LATE_SOURCES)
 
 # Objects of ebb::ebb, as `name` and, for the late sources, `name`_late. Sets `targets` to those made.

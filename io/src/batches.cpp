@@ -32,12 +32,13 @@ Rows BatchPass::rows() const {
     return {rest.begin(), rest.begin() + std::min(batch_size, std::ssize(rest))};
 }
 
-BatchSchedule::BatchSchedule(Index samples, Index batch_size, const BatchOptions& options)
-    : samples_(samples), batch_size_(batch_size) {
+BatchSchedule::BatchSchedule(Index samples, Index batch_size, const BatchOptions& options, bool draws)
+    : samples_(samples), batch_size_(batch_size), shuffle_(options.shuffle) {
     if (batch_size <= 0) fail("batches: expected a positive batch size, got {}", batch_size);
     if (samples < 0) fail("batches: expected a data set of zero or more samples, got {}", samples);
     batch_count_ = samples / batch_size + (samples % batch_size != 0 && !options.drop_last ? 1 : 0);
-    if (options.shuffle) seed_ = options.seed ? *options.seed : default_rng()();
+    if (shuffle_ || draws) seed_ = options.seed ? *options.seed : default_rng()();
+    if (options.prefetch) prefetch_ = std::make_shared<bool>(true);
 }
 
 void BatchSchedule::seek(Index step) {
@@ -49,11 +50,13 @@ void BatchSchedule::seek(Index step) {
 
 BatchPass BatchSchedule::next_pass() {
     // Streams count down from the last, so that none repeats the draws of a program that uses one seed for everything.
-    Rng rng(seed_.value_or(0), ~static_cast<std::uint64_t>(pass_++));
-    return {.order = seed_ ? permutation(samples_, rng) : arange(samples_),
+    Rng rng(seed_, ~static_cast<std::uint64_t>(pass_++));
+    return {.order = shuffle_ ? permutation(samples_, rng) : arange(samples_),
             .batch_size = batch_size_,
             .batch = std::exchange(first_batch_, 0),
-            .batch_count = batch_count_};
+            .batch_count = batch_count_,
+            .draw_seed = rng(),
+            .prefetch = prefetch_};
 }
 
 }  // namespace ebb::detail

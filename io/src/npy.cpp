@@ -7,17 +7,36 @@
 #include <optional>
 
 #include "ebb/core/layout.hpp"
-#include "file.hpp"
 #include "half.hpp"
+#include "npy.hpp"
 
 namespace ebb {
 namespace {
 
-using detail::InputFile;
-
 constexpr std::string_view signature = "\x93NUMPY";
 constexpr std::uint64_t max_header_bytes = 1 << 16;
 constexpr char native_order = std::endian::native == std::endian::little ? '<' : '>';
+
+/// What is left of an array's bytes.
+class NpyInput : public detail::FileName {
+public:
+    NpyInput(const FileName& file, std::uint64_t size, detail::ByteSupply supply)
+        : FileName(file), remaining_(size), supply_(supply) {}
+
+    std::uint64_t remaining() const { return remaining_; }
+
+    std::string read(std::uint64_t count) {
+        if (count > remaining_) fail("truncated: expected {} more bytes, got {}", count, remaining_);
+        std::string bytes(count, '\0');
+        supply_(bytes.data(), count);
+        remaining_ -= count;
+        return bytes;
+    }
+
+private:
+    std::uint64_t remaining_;
+    detail::ByteSupply supply_;
+};
 
 struct NpyHeader {
     std::string_view type;  ///< A byte order, a kind and a size, as in "<f4".
@@ -28,7 +47,7 @@ struct NpyHeader {
 /// Reads the Python dictionary that describes the array.
 class HeaderParser {
 public:
-    HeaderParser(std::string_view text, const InputFile& file) : rest_(text), size_(text.size()), file_(file) {}
+    HeaderParser(std::string_view text, const NpyInput& file) : rest_(text), size_(text.size()), file_(file) {}
 
     NpyHeader parse() {
         std::optional<std::string_view> type;
@@ -104,12 +123,12 @@ private:
 
     std::string_view rest_;
     std::size_t size_;
-    const InputFile& file_;
+    const NpyInput& file_;
 };
 
-std::string read_header_text(InputFile& file) {
-    const std::string start = file.read(std::min<std::uint64_t>(file.size(), signature.size()));
-    if (start.starts_with("PK")) file.fail("expected one array, got a zip archive such as .npz; unpack it");
+std::string read_header_text(NpyInput& file) {
+    const std::string start = file.read(std::min<std::uint64_t>(file.remaining(), signature.size()));
+    if (start.starts_with("PK")) file.fail("expected one array, got a zip archive such as .npz; use read_npz");
     if (start != signature) file.fail("not an npy file");
     const std::string version = file.read(2);
     const int major = static_cast<unsigned char>(version[0]), minor = static_cast<unsigned char>(version[1]);
@@ -125,7 +144,7 @@ std::string read_header_text(InputFile& file) {
 }
 
 /// Throws unless what is left of the file is exactly the array.
-void require_size(const InputFile& file, const Shape& shape, Index element_bytes) {
+void require_size(const NpyInput& file, const Shape& shape, Index element_bytes) {
     // The lengths of an empty array must not overflow either.
     Index bytes = element_bytes;
     for (const Index length : shape) {
@@ -138,7 +157,7 @@ void require_size(const InputFile& file, const Shape& shape, Index element_bytes
 
 /// Reads elements of type `Saved`, a block at a time, into a tensor of what `convert` makes of them.
 template <class Saved, class Convert>
-Tensor read_elements(InputFile& file, const Shape& shape, bool swapped, Convert convert) {
+Tensor read_elements(NpyInput& file, const Shape& shape, bool swapped, Convert convert) {
     using T = decltype(convert(Saved{}));
     require_size(file, shape, sizeof(Saved));
     Tensor x = detail::uninitialised(shape, detail::dtype_of<T>);
@@ -155,7 +174,7 @@ Tensor read_elements(InputFile& file, const Shape& shape, bool swapped, Convert 
     return x;
 }
 
-Tensor read_data(InputFile& file, std::string_view type, const Shape& shape) {
+Tensor read_data(NpyInput& file, std::string_view type, const Shape& shape) {
     const bool has_order = type.find_first_of("<>|=") == 0;
     const bool swapped = type.find_first_of("<>") == 0 && type[0] != native_order;
     const std::string_view code = type.substr(has_order ? 1 : 0);
@@ -181,8 +200,8 @@ Tensor read_data(InputFile& file, std::string_view type, const Shape& shape) {
 
 }  // namespace
 
-Tensor read_npy(const std::filesystem::path& path) {
-    InputFile file("read_npy", path);
+Tensor detail::decode_npy(const FileName& name, std::uint64_t size, ByteSupply supply) {
+    NpyInput file(name, size, supply);
     const std::string text = read_header_text(file);
     const NpyHeader header = HeaderParser(text, file).parse();
     if (!header.column_major) return read_data(file, header.type, header.shape);
@@ -196,24 +215,30 @@ Tensor read_npy(const std::filesystem::path& path) {
     return permute(read_data(file, header.type, stored), reversal);
 }
 
-void write_npy(const std::filesystem::path& path, const Tensor& x) {
-    const std::size_t element_bytes = detail::element_bytes(x.dtype());
-    const char kind = detail::is_floating(x.dtype()) ? 'f' : x.dtype() == i64 ? 'i' : x.dtype() == u8 ? 'u' : 'b';
+std::string detail::npy_preamble(const Tensor& x) {
+    const std::size_t width = element_bytes(x.dtype());
+    const char kind = is_floating(x.dtype()) ? 'f' : x.dtype() == i64 ? 'i' : x.dtype() == u8 ? 'u' : 'b';
     std::string lengths;
     for (const Index length : x.shape()) lengths += fmt::format("{}{}", lengths.empty() ? "" : ", ", length);
-    std::string header =
-        fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                    element_bytes == 1 ? '|' : native_order, kind, element_bytes, lengths, x.rank() == 1 ? "," : "");
+    std::string header = fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                     width == 1 ? '|' : native_order, kind, width, lengths, x.rank() == 1 ? "," : "");
 
     // Spaces and a line end bring the data to a multiple of 64 bytes.
     constexpr std::size_t prefix_bytes = signature.size() + 4;
     header.append(63 - (prefix_bytes + header.size()) % 64, ' ').push_back('\n');
+    const std::string version_and_length{1, 0, static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)};
+    return std::string(signature) + version_and_length + header;
+}
 
+Tensor read_npy(const std::filesystem::path& path) {
+    detail::InputFile file("read_npy", path);
+    return detail::decode_npy(file, file.size(), [&](char* into, std::size_t count) { file.read(into, count); });
+}
+
+void write_npy(const std::filesystem::path& path, const Tensor& x) {
     detail::AtomicFile file("write_npy", path);
-    file.write(signature);
-    file.write(std::string{1, 0, static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)});
-    file.write(header);
-    file.write(detail::in<char>(x), x.size() * element_bytes);
+    file.write(detail::npy_preamble(x));
+    file.write(detail::in<char>(x), x.size() * detail::element_bytes(x.dtype()));
     file.commit();
 }
 

@@ -1,4 +1,6 @@
-# ebb's half of tools/check_readers.py.
-add_executable(for_readers EXCLUDE_FROM_ALL for_readers.cpp)
-target_link_libraries(for_readers PRIVATE ebb::ebb)
-ebb_optimise(for_readers 0)
+# ebb's halves of tools/check_readers.py and tools/check_data.py.
+foreach(name for_readers for_data)
+  add_executable(${name} EXCLUDE_FROM_ALL ${name}.cpp)
+  target_link_libraries(${name} PRIVATE ebb::ebb)
+  ebb_optimise(${name} 0)
+endforeach()

@@ -12,6 +12,16 @@
 namespace ebb::detail {
 namespace {
 
+/// Adds the weights of a triangle that peaks at `centre`, cut off at the ends of the axis, and scaled to sum to 1.
+void add_triangle(PoolVector<Share>& shares, Index to, double centre, double reach, Index length) {
+    const Index begin = std::max<Index>(static_cast<Index>(std::floor(centre - reach)) + 1, 0);
+    const Index end = std::min(static_cast<Index>(std::ceil(centre + reach)), length);
+    const auto height = [&](Index k) { return reach - std::abs(static_cast<double>(k) - centre); };
+    double total = 0;
+    for (Index k = begin; k < end; ++k) total += height(k);
+    for (Index k = begin; k < end; ++k) shares.push_back({to, k, height(k) / total});
+}
+
 /// The matrix that takes `length` elements along one of the three axes to their new number.
 PoolVector<Share> shares_along(const Resampling& resampling, int axis, Index length) {
     using enum Resampling::Kind;
@@ -30,6 +40,8 @@ PoolVector<Share> shares_along(const Resampling& resampling, int axis, Index len
             // In single precision, to fall on PyTorch's side where a place is exactly between two elements.
             const auto from = static_cast<Index>(static_cast<float>(place * static_cast<float>(step)));
             shares.push_back({i, std::min(from, length - 1), 1});
+        } else if (resampling.kind == antialiased) {
+            add_triangle(shares, i, (place + 0.5) * step - 0.5, std::max(step, 1.0), length);
         } else {
             const double at = std::clamp(resampling.kind == linear ? (place + 0.5) * step - 0.5 : place * step, 0.0,
                                          static_cast<double>(length - 1));
@@ -97,9 +109,10 @@ struct Resample {
 }  // namespace
 
 Tensor resample(const Tensor& x, const Resampling& resampling) {
-    const char* name = resampling.kind == Resampling::Kind::mean      ? "adaptive_mean_pool"
-                       : resampling.kind == Resampling::Kind::nearest ? "resize_nearest"
-                                                                      : "resize_linear";
+    const char* name = resampling.kind == Resampling::Kind::mean          ? "adaptive_mean_pool"
+                       : resampling.kind == Resampling::Kind::nearest     ? "resize_nearest"
+                       : resampling.kind == Resampling::Kind::antialiased ? "resize_antialiased"
+                                                                          : "resize_linear";
     return apply(Resample{name, resampling, Size3d::from(x.shape(), resampling.axes)}, x);
 }
 

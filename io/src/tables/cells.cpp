@@ -1,6 +1,7 @@
 #include "tables/cells.hpp"
 
 #include <unicode/normalizer2.h>
+#include <unicode/utf8.h>
 
 #include <algorithm>
 #include <array>
@@ -139,6 +140,28 @@ bool resembles_formula(std::string_view text) {
     if (text.starts_with('\t')) return true;
     text = trim(text);
     return !take_prefix(text, starts).empty();
+}
+
+bool is_ascii(std::string_view text) {
+    return std::all_of(text.begin(), text.end(), [](char c) { return (c & 0x80) == 0; });
+}
+
+// Quotes guard against every common separator, since a spreadsheet may split at another than ours.
+std::string as_text(std::string_view cell) {
+    const bool is_negative = cell.starts_with('-') && is_number(cell);
+    std::string text = resembles_formula(cell) && !is_negative ? "'" : "";
+    for (const char c : cell) text.append(c == '"' ? 2 : 1, c);
+    const bool is_bare = cell.find_first_of(",;\t|\"\r\n") == std::string_view::npos && trim(cell) == cell;
+    return is_bare ? text : '"' + text + '"';
+}
+
+bool is_printable(std::string_view text) {
+    for (std::size_t at = 0; at < text.size();) {
+        UChar32 code = 0;
+        U8_NEXT(text, at, text.size(), code);
+        if (code < ' ') return false;  // What is not UTF-8 comes as a negative code.
+    }
+    return true;
 }
 
 }  // namespace ebb::detail

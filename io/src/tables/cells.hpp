@@ -36,4 +36,12 @@ bool is_number(std::string_view cell);
 /// Whether a spreadsheet would run `text` as a formula, once any apostrophes in front of it are gone.
 bool resembles_formula(std::string_view text);
 
+bool is_ascii(std::string_view text);
+
+/// A cell as it is written to a file: quoted where it must be, and with an apostrophe if it resembles a formula.
+std::string as_text(std::string_view cell);
+
+/// Whether `text` is UTF-8 with no line end, tab, or other code below the space.
+bool is_printable(std::string_view text);
+
 }  // namespace ebb::detail

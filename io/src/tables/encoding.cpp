@@ -38,8 +38,8 @@ const char* unmarked_encoding(const std::string& bytes, const FileName& file) {
     for (const auto& [name, width] : {std::pair{"UTF-32LE", 4}, {"UTF-32BE", 4}, {"UTF-16LE", 2}, {"UTF-16BE", 2}}) {
         const int units = static_cast<int>(std::min<std::size_t>(bytes.size() / width, 256));
         const icu::UnicodeString text(bytes.data(), units * width, name);
-        const auto is_ascii = [](char16_t unit) { return unit > 0 && unit < 0x80; };
-        if (2 * std::count_if(text.getBuffer(), text.getBuffer() + text.length(), is_ascii) > units) return name;
+        const auto is_plain = [](char16_t unit) { return unit > 0 && unit < 0x80; };
+        if (2 * std::count_if(text.getBuffer(), text.getBuffer() + text.length(), is_plain) > units) return name;
     }
     std::size_t accents = 0;
     for (std::size_t at = 0, run = 0; at < bytes.size(); accents += run) {

@@ -220,6 +220,14 @@ Table& Table::add(std::string name, const std::vector<std::string>& text) {
     return append(std::move(column));
 }
 
+Table& Table::add(std::string name, std::initializer_list<detail::ListEntry> numbers) {
+    Column column{.name = std::move(name)};
+    for (const detail::ListEntry& number : numbers) {
+        column.push_back(number.whole ? fmt::format("{}", number.integer) : fmt::format("{}", value(number.real)));
+    }
+    return append(std::move(column));
+}
+
 Table& Table::append(Column column) {
     if (detail::trim(column.name).empty()) fail("Table::add: a column needs a name");
     if (contents_.positions.contains(column.name)) {

@@ -7,20 +7,7 @@
 namespace ebb {
 namespace {
 
-using detail::Column;
-
-bool is_ascii(std::string_view text) {
-    return std::all_of(text.begin(), text.end(), [](char c) { return (c & 0x80) == 0; });
-}
-
-/// Quotes guard against every common separator, since a spreadsheet may split at another than ours.
-std::string as_text(std::string_view cell) {
-    const bool is_negative = cell.starts_with('-') && detail::is_number(cell);
-    std::string text = detail::resembles_formula(cell) && !is_negative ? "'" : "";
-    for (const char c : cell) text.append(c == '"' ? 2 : 1, c);
-    const bool is_bare = cell.find_first_of(",;\t|\"\r\n") == std::string_view::npos && detail::trim(cell) == cell;
-    return is_bare ? text : '"' + text + '"';
-}
+using detail::as_text, detail::Column, detail::is_ascii;
 
 /// Whether a column was read with decimal commas, and holds nothing but numbers and gaps.
 bool has_decimal_commas(const Column& column) {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ebb/core/tensor.hpp"
+#include "ebb/core/create.hpp"
 
 namespace ebb {
 
@@ -84,6 +84,13 @@ public:
     /// Appends a column. Throws for a name that is empty or taken, another length, or a tensor that is not a vector.
     Table& add(std::string name, const Tensor& numbers);
     Table& add(std::string name, const std::vector<std::string>& text);
+    Table& add(std::string name, std::initializer_list<detail::ListEntry> numbers);
+    template <class Number>
+    requires std::is_arithmetic_v<Number> Table& add(std::string name, const std::vector<Number>& numbers) {
+        detail::Column column{.name = std::move(name)};
+        for (const Number number : numbers) column.push_back(fmt::format("{}", +number));
+        return append(std::move(column));
+    }
 
 private:
     friend const detail::TableContents& detail::contents_of(const Table& table);

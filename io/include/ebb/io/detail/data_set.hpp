@@ -7,6 +7,7 @@
 
 #include "ebb/core/create.hpp"
 #include "ebb/core/indexing.hpp"
+#include "ebb/core/random.hpp"
 
 namespace ebb::detail {
 
@@ -25,6 +26,26 @@ concept ReadsBatches = requires(Data& data, const Rows& rows) {
     data.batch(rows);
 };
 
+/// A `batch` whose generator has a default is called without one.
+template <class Data>
+concept DrawsBatches = !ReadsBatches<Data> && requires(Data & data, const Rows& rows, Rng& rng) {
+    data.size();
+    data.batch(rows, rng);
+};
+
+/// Whether a data set, or a part of it, is to be given a generator.
+template <class Data>
+constexpr bool takes_rng() {
+    if constexpr (is_tuple<std::remove_const_t<Data>>) {
+        return []<std::size_t... parts>(std::index_sequence<parts...>) {
+            return (takes_rng<std::remove_reference_t<std::tuple_element_t<parts, Data>>>() || ...);
+        }
+        (std::make_index_sequence<std::tuple_size_v<Data>>{});
+    } else {
+        return DrawsBatches<Data>;
+    }
+}
+
 template <class Data>
 concept ReadsSamples = requires(Data& data, Index i) {
     data.size();
@@ -32,7 +53,7 @@ concept ReadsSamples = requires(Data& data, Index i) {
 };
 
 template <class Data>
-concept DataSet = is_tuple<std::remove_cvref_t<Data>> || ReadsBatches<Data> || ReadsSamples<Data>;
+concept DataSet = is_tuple<std::remove_cvref_t<Data>> || ReadsBatches<Data> || DrawsBatches<Data> || ReadsSamples<Data>;
 
 /// A tensor is kept as a value, which costs nothing. Any other named data set may be large, and is referred to.
 template <class Data>
@@ -92,14 +113,16 @@ auto collate(std::vector<Sample> samples, const Rows& rows) {
 }
 
 template <DataSet Data>
-auto take_rows(Data& data, const Rows& rows) {
+auto take_rows(Data& data, const Rows& rows, [[maybe_unused]] Rng& rng) {
     using Plain = std::remove_const_t<Data>;
     if constexpr (std::is_same_v<Plain, Tensor>) {
         return gather(data, rows);
     } else if constexpr (is_tuple<Plain>) {
-        return std::apply([&](auto&... part) { return std::make_tuple(take_rows(part, rows)...); }, data);
+        return std::apply([&](auto&... part) { return std::make_tuple(take_rows(part, rows, rng)...); }, data);
     } else if constexpr (ReadsBatches<Data>) {
         return data.batch(rows);
+    } else if constexpr (DrawsBatches<Data>) {
+        return data.batch(rows, rng);
     } else {
         using Given = std::remove_cvref_t<decltype(data[Index{}])>;
         std::vector<std::conditional_t<std::is_same_v<Given, std::vector<bool>::reference>, bool, Given>> samples;

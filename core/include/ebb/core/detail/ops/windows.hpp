@@ -27,6 +27,7 @@ struct Resampling {
         linear,          ///< Between the centres of elements, with the edges of both images aligned...
         linear_aligned,  ///< ...or with the centres of their corners aligned.
         mean,            ///< Of an `even_bin`.
+        antialiased,     ///< As `linear`, but when it shrinks, each new element reaches as far as its neighbours.
     };
 
     Kind kind;

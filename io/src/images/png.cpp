@@ -7,8 +7,8 @@
 #include <cstring>
 
 #include "ebb/core/layout.hpp"
-#include "file.hpp"
 #include "gzip.hpp"
+#include "images/decoders.hpp"
 
 namespace ebb {
 
@@ -16,8 +16,6 @@ namespace {
 
 using detail::FileName;
 
-constexpr Index max_side = 1'000'000, max_pixels = Index{1} << 28;
-constexpr std::uint64_t max_file_bytes = std::uint64_t{1} << 31;
 constexpr std::array<png_uint_32, 4> formats{PNG_FORMAT_GRAY, PNG_FORMAT_GA, PNG_FORMAT_RGB, PNG_FORMAT_RGBA};
 
 /// The state of libpng's simplified interface, which keeps its `longjmp`s to itself.
@@ -27,11 +25,6 @@ struct Codec : png_image {
     Codec& operator=(const Codec&) = delete;
     ~Codec() { png_image_free(this); }
 };
-
-void require_size(const FileName& file, Index height, Index width) {
-    if (std::min(height, width) > 0 && std::max(height, width) <= max_side && height * width <= max_pixels) return;
-    file.fail("expected sides from 1 to {} and at most {} pixels, got {} by {}", max_side, max_pixels, height, width);
-}
 
 Tensor to_bytes(const FileName& file, const Tensor& image) {
     if (image.dtype() == u8) return image;
@@ -52,13 +45,13 @@ Tensor to_bytes(const FileName& file, const Tensor& image) {
 
 /// Throws, before anything is allocated, if the file is too short for the size that its header claims.
 void require_room(const FileName& file, std::size_t file_bytes, Index height, Index width, int pixel_bits) {
-    require_size(file, height, width);
+    detail::require_image_size(file, height, width);
     if (static_cast<std::uint64_t>(height * width) * pixel_bits / 8 / detail::max_deflate_ratio <= file_bytes) return;
     file.fail("truncated: {} bytes cannot hold {} by {} pixels", file_bytes, height, width);
 }
 
 std::string read_encoded(const FileName& file) {
-    std::string encoded = detail::read_file(file.op, file.path, max_file_bytes);
+    std::string encoded = detail::read_file(file.op, file.path, detail::max_image_file_bytes);
     if (encoded.empty()) file.fail("expected a PNG file, got an empty one");
     return encoded;
 }
@@ -77,24 +70,32 @@ public:
     SampleDecoder& operator=(const SampleDecoder&) = delete;
     ~SampleDecoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
-    Tensor read() {
+    /// The samples as they are stored, [height, width, channels]; or, `as_levels`, with a palette and transparency
+    /// spelled out, in 8 bits.
+    Tensor read(bool as_levels) {
         const std::size_t file_bytes = rest_.size();
         guarded([&] { png_read_info(png_, info_); });
         const Index height = png_get_image_height(png_, info_), width = png_get_image_width(png_, info_);
+        require_room(file_, file_bytes, height, width, png_get_channels(png_, info_) * png_get_bit_depth(png_, info_));
+        guarded([&] {
+            if (as_levels) {
+                png_set_expand(png_);
+                png_set_scale_16(png_);
+            }
+            png_set_packing(png_);
+            png_set_interlace_handling(png_);
+            png_read_update_info(png_, info_);
+        });
         const int channels = png_get_channels(png_, info_), depth = png_get_bit_depth(png_, info_);
-        require_room(file_, file_bytes, height, width, channels * depth);
 
         const Index row_bytes = width * channels * (depth == 16 ? 2 : 1);
         Tensor bytes = detail::uninitialised({height, row_bytes}, u8);
         auto* const first = detail::out<png_byte>(bytes);
         std::vector<png_bytep> rows(height);
         for (Index row = 0; row < height; ++row) rows[row] = first + row * row_bytes;
-        guarded([&] {
-            png_set_packing(png_);
-            png_read_image(png_, rows.data());
-        });
+        guarded([&] { png_read_image(png_, rows.data()); });
 
-        const Shape shape = channels == 1 ? Shape{height, width} : Shape{height, width, channels};
+        const Shape shape{height, width, channels};
         if (depth != 16) return reshape(std::move(bytes), shape);
         Tensor wide = detail::uninitialised(shape, i64);
         auto* const samples = detail::out<std::int64_t>(wide);
@@ -139,7 +140,7 @@ void write_png(const std::filesystem::path& path, const Tensor& image) {
     if (image.rank() < 2 || image.rank() > 3 || channels < 1 || channels > std::ssize(formats)) {
         file.fail("expected [height, width] or [height, width, 1 to 4 channels], got {}", image.shape());
     }
-    require_size(file, image.shape(0), image.shape(1));
+    detail::require_image_size(file, image.shape(0), image.shape(1));
     const Tensor pixels = to_bytes(file, image);
 
     Codec codec;
@@ -179,7 +180,12 @@ Tensor read_png(const std::filesystem::path& path) {
 Tensor read_png_stored(const std::filesystem::path& path) {
     const FileName file{"read_png_stored", path};
     const std::string encoded = read_encoded(file);
-    return SampleDecoder(file, encoded).read();
+    const Tensor samples = SampleDecoder(file, encoded).read(false);
+    return samples.shape(2) == 1 ? squeeze(samples, 2) : samples;
+}
+
+Tensor detail::decode_png(const FileName& file, std::string_view encoded) {
+    return SampleDecoder(file, encoded).read(true);
 }
 
 }  // namespace ebb
