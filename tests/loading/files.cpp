@@ -189,7 +189,7 @@ TEST_CASE("a metrics log keeps names as text, and refuses what it could not read
         CHECK_THROWS_WITH(log.add(1, {{"twice", 1}, {name, 1}}), StartsWith("MetricsLog::add: expected"));
     }
     CHECK_THROWS_WITH(log.add(-1, {{"loss", 1}}), EndsWith("got -1"));
-    CHECK_THROWS_WITH(log.add(1, {{"loss", ones({2})}}), StartsWith("Metric:"));
+    CHECK_THROWS_WITH(log.add(1, {{"loss", ones({2})}}), StartsWith("LoggedValue:"));
     CHECK(file_bytes(folder / "metrics.csv") == written);
 }
 

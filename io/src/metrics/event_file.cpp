@@ -87,7 +87,7 @@ EventFile::EventFile(const std::filesystem::path& folder, std::optional<Index> r
     file_.replace(head);
 }
 
-void EventFile::add(Index step, const std::vector<Metric>& metrics) {
+void EventFile::add(Index step, const std::vector<LoggedValue>& metrics) {
     std::string summary;
     for (const auto& [name, number] : metrics) {
         summary += field(summary_value, field(value_tag, name) + field(value_simple, static_cast<float>(number)));

@@ -27,7 +27,7 @@ detail::Descriptor claim_folder(const std::filesystem::path& path) {
     return lock;
 }
 
-void require_metric_names(const std::vector<Metric>& metrics) {
+void require_metric_names(const std::vector<LoggedValue>& metrics) {
     std::set<std::string_view> seen;
     for (const auto& [name, number] : metrics) {
         if (detail::trim(name).empty() || !detail::is_printable(name) || name == "step") {
@@ -60,7 +60,7 @@ MetricsLog::MetricsLog(MetricsLog&&) noexcept = default;
 MetricsLog& MetricsLog::operator=(MetricsLog&&) noexcept = default;
 MetricsLog::~MetricsLog() = default;
 
-void MetricsLog::add(Index step, const std::vector<Metric>& metrics) {
+void MetricsLog::add(Index step, const std::vector<LoggedValue>& metrics) {
     if (!files_) fail("MetricsLog::add: this log has been moved from");
     detail::require_at_least("MetricsLog::add", "a step", step, 0);
     require_metric_names(metrics);

@@ -60,14 +60,14 @@ MetricsTable::MetricsTable(const std::filesystem::path& folder, std::optional<In
     rewrite({}, resume_step);
 }
 
-void MetricsTable::rewrite(const std::vector<Metric>& metrics, std::optional<Index> last_step) {
+void MetricsTable::rewrite(const std::vector<LoggedValue>& metrics, std::optional<Index> last_step) {
     const std::string before = whole_lines(file_);
     RecordReader reader(before, 1, ',', std::numeric_limits<Index>::max());
     Record row;
     std::vector<std::string> columns = reader.next(row) ? row.cells : std::vector<std::string>{"step"};
     if (row.problem != nullptr || columns.front() != "step") refuse_foreign(file_);
     const std::size_t width = columns.size();
-    for (const Metric& metric : metrics) {
+    for (const LoggedValue& metric : metrics) {
         if (std::find(columns.begin(), columns.end(), metric.name) == columns.end()) columns.push_back(metric.name);
     }
 
@@ -88,17 +88,17 @@ void MetricsTable::rewrite(const std::vector<Metric>& metrics, std::optional<Ind
     columns_ = std::move(columns);
 }
 
-void MetricsTable::add(Index step, const std::vector<Metric>& metrics) {
-    const auto column_of = [&](const Metric& metric) {
+void MetricsTable::add(Index step, const std::vector<LoggedValue>& metrics) {
+    const auto column_of = [&](const LoggedValue& metric) {
         return std::find(columns_.begin(), columns_.end(), metric.name) - columns_.begin();
     };
-    const auto is_new = [&](const Metric& metric) { return column_of(metric) == std::ssize(columns_); };
+    const auto is_new = [&](const LoggedValue& metric) { return column_of(metric) == std::ssize(columns_); };
     if (std::any_of(metrics.begin(), metrics.end(), is_new)) rewrite(metrics, {});
 
     std::vector<std::string> cells(columns_.size());
     cells.front() = fmt::format("{}", step);
     // The sign of a NaN means nothing, and few readers know "-nan".
-    for (const Metric& metric : metrics) {
+    for (const LoggedValue& metric : metrics) {
         cells[column_of(metric)] = std::isnan(metric.number) ? "nan" : fmt::format("{}", metric.number);
     }
     file_.append(csv_line(cells));

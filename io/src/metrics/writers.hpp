@@ -13,11 +13,11 @@ public:
     /// Drops an unfinished last line, and rows past `resume_step`. Throws if the file is no such table.
     MetricsTable(const std::filesystem::path& folder, std::optional<Index> resume_step);
 
-    void add(Index step, const std::vector<Metric>& metrics);
+    void add(Index step, const std::vector<LoggedValue>& metrics);
 
 private:
     /// Writes the file again, with a column for each of `metrics` that has none.
-    void rewrite(const std::vector<Metric>& metrics, std::optional<Index> last_step);
+    void rewrite(const std::vector<LoggedValue>& metrics, std::optional<Index> last_step);
 
     GrowingFile file_;
     std::vector<std::string> columns_;
@@ -28,7 +28,7 @@ class EventFile {
 public:
     EventFile(const std::filesystem::path& folder, std::optional<Index> resume_step);
 
-    void add(Index step, const std::vector<Metric>& metrics);
+    void add(Index step, const std::vector<LoggedValue>& metrics);
 
 private:
     GrowingFile file_;

@@ -11,9 +11,10 @@
 namespace ebb {
 
 /// A name, and a number, a `Real` or a tensor of one element.
-struct Metric {
-    Metric(std::string label, const Real& x) : name(std::move(label)), number(value(x)) {}
-    Metric(std::string label, const Tensor& x) : Metric(std::move(label), detail::only_element("Metric", x)) {}
+struct LoggedValue {
+    LoggedValue(std::string label, const Real& x) : name(std::move(label)), number(value(x)) {}
+    LoggedValue(std::string label, const Tensor& x)
+        : LoggedValue(std::move(label), detail::only_element("LoggedValue", x)) {}
 
     std::string name;
     double number;
@@ -37,7 +38,7 @@ public:
 
     /// `log.add(step, {{"loss", loss}, {"lr", 0.1}})` writes one row. A new name gets a new column. Throws, and writes
     /// nothing, for a negative step, or a name that is blank, given twice, "step", or not one line of UTF-8.
-    void add(Index step, const std::vector<Metric>& metrics);
+    void add(Index step, const std::vector<LoggedValue>& metrics);
 
 private:
     struct Files;
