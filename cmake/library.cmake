@@ -91,7 +91,8 @@ endfunction()
 ebb_join_sources(engine core/src/tensor/*.cpp core/src/tape/*.cpp core/src/ops/*.cpp)
 # GCC stops inlining once a unit has grown by so much, so ops that are made of others stay out of that one.
 ebb_join_sources(composed core/src/ops/cumprod.cpp core/src/ops/einsum.cpp core/src/ops/equation.cpp
-  core/src/ops/random.cpp core/src/ops/rearrange.cpp core/src/ops/sorting.cpp core/src/ops/statistics.cpp)
+  core/src/ops/log_space.cpp core/src/ops/random.cpp core/src/ops/rearrange.cpp core/src/ops/sorting.cpp
+  core/src/ops/statistics.cpp)
 ebb_join_sources(transforms core/src/fusion/*.cpp core/src/transforms/*.cpp core/src/trees/*.cpp)
 
 ebb_join_sources(kernels core/src/base/*.cpp core/src/kernels/*.cpp)

@@ -37,11 +37,11 @@ declare -A public=(
     [base]='error|log|threads'
     [tensor]='dtype|memory|shape'
     [kernels]='instruction_set'
-    [tape]='debug|param|real|tensor'
-    [ops]='create|einsum|indexing|layout|linalg|math|matmul|random|rearrange|reduce|sorting'
+    [tape]='debug|dual|param|real|tensor'
+    [ops]='create|einsum|indexing|layout|linalg|log_space|math|matmul|random|rearrange|reduce|sorting'
     [fusion]='none'
     [trees]='params|tree'
-    [transforms]='check_gradient|checkpoint|compile|custom_rule|dual|elementwise|gradient|jacobian'
+    [transforms]='check_gradient|checkpoint|compile|custom_rule|elementwise|gradient|jacobian'
 )
 headers=core/include/ebb/core
 for i in "${!floors[@]}"; do

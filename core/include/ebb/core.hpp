@@ -16,6 +16,7 @@
 #include "ebb/core/layout.hpp"
 #include "ebb/core/linalg.hpp"
 #include "ebb/core/log.hpp"
+#include "ebb/core/log_space.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/matmul.hpp"
 #include "ebb/core/memory.hpp"

@@ -30,13 +30,19 @@ inline constexpr double unreached = -0.0;
     return derivative == 0 || adjoint == 0 ? total + 0.0 : std::fma(derivative, adjoint, total + 0.0);
 }
 
+/// How many sweeps run together: their adjoints of one scalar fill a cache line.
+inline constexpr Index sweep_lanes = 8;
+
 struct RecordKernels {
     /// Hands each record's adjoint on to its operands, from the last of `count` back to the first or to a marked one.
     /// The first has `first_slot`. Returns how many are left.
     Slot (*sweep)(const ScalarRecord* records, Slot count, Slot first_slot, double* adjoints);
 
-    /// Copies adjoints to f32 or f64 elements, the unreached as 0.
-    void (*collect)(const double* adjoints, Index count, DType dtype, void* to);
+    /// The same with `sweep_lanes` adjoints for each slot.
+    Slot (*sweep_together)(const ScalarRecord* records, Slot count, Slot first_slot, double* adjoints);
+
+    /// Copies adjoints that lie `stride` apart to f32 or f64 elements, the unreached as 0.
+    void (*collect)(const double* adjoints, Index stride, Index count, DType dtype, void* to);
 };
 
 }  // namespace ebb::detail

@@ -46,9 +46,7 @@ struct StackReals {
         std::transform(elements.all.begin(), elements.all.end(), out<double>(y),
                        [](const Real& x) { return value(x); });
     }
-    void backward(Backward& back, const Tensor& dy) const {
-        for (Index i = 0; i < dy.size(); ++i) back.add(i, dy[i]);
-    }
+    void backward(Backward& back, const Tensor& dy) const { back.add_elements(dy); }
 };
 
 }  // namespace

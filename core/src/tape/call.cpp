@@ -2,22 +2,25 @@
 
 #include <algorithm>
 
+#include "ebb/core/detail/base/thresholds.hpp"
 #include "ebb/core/log.hpp"
+#include "kernels/records.hpp"
 #include "tape/sweep.hpp"
 
 namespace ebb::detail {
 
 [[gnu::flatten]] Call::Call(const char* name) : name_(name), outer_(recorder.call), before_(recorder) {
+    // The NaN check takes the path of deep nesting, where each scalar step is a node with a name.
+    const bool checked = nan_check_on.load(std::memory_order_relaxed);
     if (outer_ != nullptr) {
         tape_ = outer_->tape_;
         begin_ = tape_->mark();
         first_op_ = begin_.entry;
+        recorder.second_order = outer_->outer_ == nullptr && !checked;
     } else {
         tape_ = std::allocate_shared<Tape>(PoolAllocator<Tape>{});
     }
-    // The NaN check takes the nested path too, where each scalar step is a node with a name.
-    const bool curved = outer_ != nullptr || nan_check_on.load(std::memory_order_relaxed);
-    recorder.curved = curved ? curved_bit : 0;
+    recorder.curved = outer_ != nullptr || checked ? curved_bit : 0;
     recorder.least_deferred = never_deferred;
     recorder.call = this;
 }
@@ -38,17 +41,19 @@ void Call::end_recording() noexcept {
     } else {
         recorder.call = outer_;
         recorder.curved = before_.curved;
+        recorder.second_order = before_.second_order;
         recorder.least_deferred = before_.least_deferred;
     }
 }
 
 Real Call::watch(const Real& x) {
-    Real input = value(x);
-    check_health("input", input, std::array{Value(x)});
-    if (is_tracked(x)) {
-        record("input", input, std::array{operand(x)}, HandOn{});
-        first_op_ = tape_->mark().entry;
-        return input;
+    check_health("input", x, std::array{Value(x)});
+    if (const Operand outside = operand(x); outside.slot != 0) {
+        return linked(value(x), {1, push_record(ScalarRecord::of_one(outside.slot, outside.scale)) | recorder.curved});
+    }
+    if (outer_ != nullptr) {
+        has_constant_input_ = true;
+        tape_->mark();
     }
     return linked(value(x), {1, (recorder.base + tape_->add_slots(1)) | recorder.curved});
 }
@@ -60,6 +65,7 @@ Tensor Call::watch(const Tensor& x) {
         renew_id(input);
         first_op_ = tape_->mark().entry;
     } else {
+        has_constant_input_ = true;
         set_id(input, recorder.base + tape_->add_variable(x));
     }
     return input;
@@ -92,7 +98,7 @@ template <class Value>
 Value Call::finish_with(const Value& output) {
     output_ = operand(output);
     end_ = tape_->mark();
-    entangled_ = outer_ != nullptr && depends_on_outer(output_);
+    entangled_ = outer_ != nullptr && (has_constant_input_ ? depends_on_outer(output_) : output_.slot != 0);
     end_recording();
     return entangled_ ? output : stop_gradient(output);
 }
@@ -137,6 +143,34 @@ Adjoints Call::pull_back(const Tensor& seed) const {
              seed.dtype(), seed.shape());
     }
     return sweep(seed, false);
+}
+
+bool Call::is_mostly_scalar() const {
+    double records = 0, elements = 0;
+    for (std::size_t position = 0; position < end_.entry; ++position) records += tape_->entry(position).count;
+    for (Slot slot = 1; slot < end_.variable; ++slot) elements += static_cast<double>(tape_->variable(slot).size);
+    return elements <= thresholds.elements_per_record * records;
+}
+
+void Call::pull_back_basis(FunctionRef<void(const Adjoints&)> take) const {
+    const Index count = element_count(output_shape_);
+    const auto unit = [&](Index position) {
+        Tensor seed = adopt(new_zeros(output_shape_, count, output_dtype_));
+        write_element(seed, position, 1);
+        return seed;
+    };
+    // A sweep of all lanes costs about two of one.
+    if (outer_ != nullptr || count <= 2 || !is_mostly_scalar()) {
+        for (Index i = 0; i < count; ++i) take(sweep(unit(i), false));
+        return;
+    }
+    require_not_foreign(tape_->base());
+    const Scratch<double> scalars(Index{end_.scalar} * sweep_lanes);
+    for (Index first = 0; first < count; first += sweep_lanes) {
+        PoolVector<Tensor> seeds;
+        for (Index i = first; i < std::min(first + sweep_lanes, count); ++i) seeds.push_back(unit(i));
+        for (const Adjoints& adjoints : Sweep::run_together(*this, seeds, scalars.data())) take(adjoints);
+    }
 }
 
 double Call::plain(const Real& x) const {

@@ -1,9 +1,11 @@
-// Scalar steps that leave the inlined path. Under a nested gradient each becomes a node whose rule is made of `Real`s.
+// Scalar steps that leave the inlined path. Under two gradient calls each is a record with its second derivatives.
+// Under more it is a node whose rule is made of `Real`s, and so can be differentiated any number of times.
 
-#include "ebb/core/detail/tape/track.hpp"
+#include "ebb/core/dual.hpp"
 #include "kernels/elementwise.hpp"
 #include "tape/attempt.hpp"
 #include "tape/slopes.hpp"
+#include "tape/tape.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -34,17 +36,83 @@ Link link_result(Function f, Real y, const Real& a, const Real& b) {
     for (const int k : {0, 1}) {
         if (operands[k].slot == 0) continue;
         const double slope = value(derivative_of(f, k, stop_gradient(a), stop_gradient(b), y));
-        const Link term = scaled({operands[k].scale, recorder.base + operands[k].slot}, slope);
-        total = total.id == 0 ? term : joined(total, term);
+        total = sum_of_links(total, scaled({operands[k].scale, recorder.base + operands[k].slot}, slope));
     }
     return total;
 }
+
+/// The slope of the row `f` in its operand `k`, with the slopes of that in both operands. `y` has its own.
+template <Function f, int k>
+[[gnu::always_inline]] inline Dual<2> expand_slope(double a, double b, const Dual<2>& y) {
+    return Row<f>::template slope<k>(Dual<2>{a, {1, 0}}, Dual<2>{b, {0, 1}}, y);
+}
+
+/// `second` is a second derivative in two `Real`s, and this is that in the values that they are linked to.
+[[gnu::always_inline]] inline double rescaled(double second, double scale, double other_scale) {
+    if (__builtin_constant_p(second) && second == 0) return 0;
+    return math::zero_beats_nan(math::zero_beats_nan(second, scale), other_scale);
+}
+
+/// A step in one value. Without curvature it is only a scale, as it would be under one call.
+[[gnu::always_inline]] inline Link link_step(Slot operand, double slope, double curvature) {
+    if (curvature == 0) return {slope, (recorder.base + operand) | curved_bit};
+    const Id id = push_record(ScalarRecord::of_one(operand, slope));
+    recorder.tape->add_curvature({static_cast<Slot>(id - recorder.base), curvature, 0, 0});
+    return {1, id | curved_bit};
+}
+
+[[gnu::always_inline]] inline Link link_step(const ScalarRecord& step, double aa, double ab, double bb) {
+    if (step.a == step.b) return link_step(step.a, step.da + step.db, aa + 2 * ab + bb);
+    const Id id = push_record(step);
+    if (aa != 0 || ab != 0 || bb != 0)
+        recorder.tape->add_curvature({static_cast<Slot>(id - recorder.base), aa, ab, bb});
+    return {1, id | curved_bit};
+}
+
+template <Function f>
+[[gnu::always_inline]] inline Link link_to_second_order(double y, double a, Link to_a, double b, Link to_b) {
+    constexpr int last = operand_count<f> - 1;
+    const Slot first = slot_of(to_a.id), second = last == 1 ? slot_of(to_b.id) : 0;
+    if (second == 0) {
+        if (first == 0) return {};
+        const double da = Row<f>::template slope<0>(a, b, y);
+        const double aa = expand_slope<f, 0>(a, b, {y, {da, 0}}).partials[0];
+        return link_step(first, scaled(to_a, da).scale, rescaled(aa, to_a.scale, to_a.scale));
+    }
+    const double db = Row<f>::template slope<last>(a, b, y);
+    if (first == 0) {
+        const double bb = expand_slope<f, last>(a, b, {y, {0, db}}).partials[1];
+        return link_step(second, scaled(to_b, db).scale, rescaled(bb, to_b.scale, to_b.scale));
+    }
+    const double da = Row<f>::template slope<0>(a, b, y);
+    const auto [aa, ab] = expand_slope<f, 0>(a, b, {y, {da, db}}).partials;
+    const double bb = expand_slope<f, last>(a, b, {y, {da, db}}).partials[1];
+    return link_step({first, second, scaled(to_a, da).scale, scaled(to_b, db).scale},
+                     rescaled(aa, to_a.scale, to_a.scale), rescaled(ab, to_a.scale, to_b.scale),
+                     rescaled(bb, to_b.scale, to_b.scale));
+}
+
+// These have the arguments of `link_slowly`, so that it only jumps to one.
+
+template <Function f>
+[[gnu::flatten]] Attempt<Link> link_under_two_calls(Function, double y, double a, double a_scale, Id a_id, double b,
+                                                    double b_scale, Id b_id) noexcept {
+    return attempt([=] { return link_to_second_order<f>(y, a, {a_scale, a_id}, b, {b_scale, b_id}); });
+}
+
+[[gnu::noinline]] Attempt<Link> link_in_general(Function f, double y, double a, double a_scale, Id a_id, double b,
+                                                double b_scale, Id b_id) noexcept {
+    return attempt([=] { return link_result(f, y, linked(a, {a_scale, a_id}), linked(b, {b_scale, b_id})); });
+}
+
+constexpr auto links_under_two_calls = for_every_function([]<Function f>() { return &link_under_two_calls<f>; });
 
 }  // namespace
 
 Attempt<Link> link_slowly(Function f, double y, double a, double a_scale, Id a_id, double b, double b_scale,
                           Id b_id) noexcept {
-    return attempt([=] { return link_result(f, y, linked(a, {a_scale, a_id}), linked(b, {b_scale, b_id})); });
+    const auto link = recorder.second_order ? links_under_two_calls[static_cast<std::size_t>(f)] : link_in_general;
+    return link(f, y, a, a_scale, a_id, b, b_scale, b_id);
 }
 
 }  // namespace ebb::detail

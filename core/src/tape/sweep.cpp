@@ -15,9 +15,7 @@ bool is_reached(const Real& adjoint) { return link_of(adjoint).id != 0 || is_rea
 
 /// The rule of a tensor that is made of its scalar operands.
 struct ToElements {
-    void backward(Backward& back, const Tensor& dy) const {
-        for (Index i = 0; i < dy.size(); ++i) back.add(i, read_element(dy, i));
-    }
+    void backward(Backward& back, const Tensor& dy) const { back.add_elements(dy); }
 };
 
 /// `sum` may be either operand.
@@ -48,6 +46,7 @@ Tensor untouched_zeros(const Shape& shape, Index size, DType dtype) { return ado
     sweep_.add_tensor(operands_[k], contribution);
 }
 void Backward::add(std::size_t k, const Real& contribution) { sweep_.add(operands_[k], contribution); }
+void Backward::add_elements(const Tensor& contributions) { sweep_.add_elements(operands_, contributions); }
 Tensor Backward::blank(std::size_t k) const {
     const Variable& like = sweep_.tape().variable(operands_[k].slot);
     return adopt(new_storage(like.shape, like.size, like.dtype));
@@ -55,37 +54,63 @@ Tensor Backward::blank(std::size_t k) const {
 bool Backward::has_total(std::size_t k) const { return sweep_.has_total(operands_[k].slot); }
 Tensor& Backward::total(std::size_t k) { return sweep_.total(operands_[k].slot); }
 
-Sweep::Sweep(const Call& call)
+[[gnu::always_inline]] inline Sweep::Sweep(const Call& call, double* lane)
     : call_(call),
       tape_(*call.tape_),
       begin_(call.begin_),
       checks_health_(nan_check_on.load(std::memory_order_relaxed)),
       adjoints_(call) {
     adjoints_.tensors_.resize(call.end_.variable - begin_.variable);
+    adjoints_.plain_ = lane;
+    adjoints_.stride_ = lane != nullptr ? sweep_lanes : 1;
+}
+
+Sweep::Sweep(const Call& call) : Sweep(call, nullptr) {
     // Plain doubles need no range checks, since they cover the whole tape, and slot 0 takes what goes to constants.
     if (call.outer_ == nullptr && !Backward::recording()) {
         const std::size_t bytes = call.end_.scalar * sizeof(double);
-        adjoints_.plain_ = {static_cast<double*>(pool_allocate(bytes)), {bytes}};
-        fill(adjoints_.plain_.get(), call.end_.scalar, unreached);
+        adjoints_.plain_ = static_cast<double*>(pool_allocate(bytes));
+        adjoints_.block_ = {adjoints_.plain_, {bytes}};
+        fill(adjoints_.plain_, call.end_.scalar, unreached);
     } else {
         adjoints_.tracked_.resize(call.end_.scalar - begin_.scalar, unreached);
+        // To any other tape the records' operands are constants, and so are their slopes.
+        if (recorder.tape == &tape_) curvatures_left_ = tape_.curvatures_before(call.end_.scalar);
     }
 }
 
 Real Sweep::scalar(Slot slot) const {
-    return plain() ? adjoints_.plain_[slot] : adjoints_.tracked_[slot - begin_.scalar];
+    return plain() ? adjoints_.plain(slot) : adjoints_.tracked_[slot - begin_.scalar];
+}
+
+[[gnu::always_inline]] inline void Sweep::accumulate(Slot target, const Real& term) {
+    Real& total = adjoints_.tracked_[target - begin_.scalar];
+    total = is_reached(total) ? total + term : linked(value(term) + 0.0, link_of(term));
 }
 
 void Sweep::add(const Operand& target, const Real& contribution) {
     if (!needs(target)) return;
     if (!target.scalar) fail("gradient: a rule gave a number as the adjoint of a tensor");
     if (plain()) {
-        adjoints_.plain_[target.slot] = chained(adjoints_.plain_[target.slot], target.scale, value(contribution) + 0.0);
+        double& total = adjoints_.plain(target.slot);
+        total = chained(total, target.scale, value(contribution) + 0.0);
         return;
     }
-    Real& total = adjoints_.tracked_[target.slot - begin_.scalar];
-    const Real term = target.scale == 1 ? contribution : strong_product(contribution, Real(target.scale));
-    total = is_reached(total) ? total + term : linked(value(term) + 0.0, link_of(term));
+    accumulate(target.slot, target.scale == 1 ? contribution : strong_product(contribution, Real(target.scale)));
+}
+
+void Sweep::add_elements(const Operand* targets, const Tensor& contributions) {
+    const Index count = contributions.size();
+    if (!plain()) {
+        for (Index i = 0; i < count; ++i) add(targets[i], read_element(contributions, i));
+        return;
+    }
+    with_float_type(contributions.dtype(), [&]<class T>(T) {
+        const T* elements = in<T>(contributions);
+        for (Index i = 0; i < count; ++i) {
+            adjoints_.plain(targets[i].slot) += math::zero_beats_nan(targets[i].scale, elements[i]) + 0.0;
+        }
+    });
 }
 
 /// It takes over a contribution that is the first, or adds into whichever of the two nobody else holds.
@@ -145,8 +170,37 @@ Adjoints Sweep::run(bool last) && {
     return std::move(adjoints_);
 }
 
-void Sweep::run_plain_records(const Tape::Entry& entry) {
-    double* adjoints = adjoints_.plain_.get();
+PoolVector<Adjoints> Sweep::run_together(const Call& call, std::span<const Tensor> seeds, double* scalars) {
+    const Pause pause;
+    fill(scalars, Index{call.end_.scalar} * sweep_lanes, unreached);
+    PoolVector<Sweep> lanes;
+    lanes.reserve(seeds.size());
+    for (const Tensor& seed : seeds) {
+        lanes.push_back(Sweep(call, scalars + lanes.size()));
+        lanes.back().add(call.output_, seed);
+    }
+    for (std::size_t position = call.end_.entry; position-- > 0;) {
+        const auto [records, first_slot, count, node] = call.tape_->entry(position);
+        if (node != nullptr) {
+            for (Sweep& lane : lanes) lane.run_node(*node);
+        }
+        for (Slot left = count; left != 0;) {
+            if (const ScalarRecord& last = records[left - 1]; ElementRecord::is(last)) {
+                --left;
+                for (Sweep& lane : lanes) lane.run_element(ElementRecord::from(last), lane.scalar(first_slot + left));
+            } else {
+                left = tuned<RecordKernels>().sweep_together(records, left, first_slot, scalars);
+            }
+        }
+    }
+    PoolVector<Adjoints> results;
+    results.reserve(lanes.size());
+    for (Sweep& lane : lanes) results.push_back(std::move(lane.adjoints_));
+    return results;
+}
+
+[[gnu::always_inline]] inline void Sweep::run_plain_records(const Tape::Entry& entry) {
+    double* adjoints = adjoints_.plain_;
     const auto sweep = tuned<RecordKernels>().sweep;
     for (Slot left = entry.count; left != 0;) {
         if (const ScalarRecord& last = entry.records[left - 1]; ElementRecord::is(last)) {
@@ -157,15 +211,31 @@ void Sweep::run_plain_records(const Tape::Entry& entry) {
     }
 }
 
-void Sweep::run_tracked_records(const Tape::Entry& entry) {
+[[gnu::always_inline]] inline void Sweep::hand_on(Slot target, const Real& adjoint, double slope,
+                                                  Link change_of_slope) {
+    accumulate(target, evaluate<Function::strong_product_2>(adjoint, linked(slope, change_of_slope)));
+}
+
+[[gnu::noinline]] void Sweep::run_tracked_records(const Tape::Entry& entry) {
+    // Only the outermost call sees a slope change, and it needs no more than this first-order link.
+    const auto change = [base = tape_.base()](const ScalarRecord& record, double in_a, double in_b) {
+        return sum_of_links({in_a, in_a != 0 ? base + record.a : 0}, {in_b, in_b != 0 ? base + record.b : 0});
+    };
+    const Slot first = begin_.scalar;
     for (Slot i = entry.count; i-- > 0;) {
-        const ScalarRecord record = entry.records[i];
-        const Real adjoint = scalar(entry.first_slot + i);
-        if (ElementRecord::is(record)) {
-            run_element(ElementRecord::from(record), adjoint);
+        const ScalarRecord& record = entry.records[i];
+        const Slot slot = entry.first_slot + i;
+        const Real adjoint = adjoints_.tracked_[slot - first];
+        if (curvatures_left_ != 0 && tape_.curvature(curvatures_left_ - 1).slot == slot) {
+            const Curvature second = tape_.curvature(--curvatures_left_);
+            if (!is_reached(adjoint)) continue;
+            if (record.a >= first) hand_on(record.a, adjoint, record.da, change(record, second.aa, second.ab));
+            if (record.b >= first) hand_on(record.b, adjoint, record.db, change(record, second.ab, second.bb));
+        } else if (ElementRecord::is(record)) {
+            run_element(ElementRecord::from(record), adjoints_.tracked_[slot - first]);
         } else if (is_reached(adjoint)) {
-            add({record.a, true, record.da}, adjoint);
-            add({record.b, true, record.db}, adjoint);
+            if (record.a >= first) hand_on(record.a, adjoint, record.da, {});
+            if (record.b >= first) hand_on(record.b, adjoint, record.db, {});
         }
     }
 }
@@ -224,12 +294,13 @@ template <class Adjoint>
     const Operand& target = node.operands()[0];
     if (!needs(target)) return;
     const Variable variable = tape_.variable(target.slot);
-    const auto reached = [](const auto& adjoint) { return is_reached(adjoint); };
     if (!plain()) {
+        const auto reached = [](const Real& adjoint) { return is_reached(adjoint); };
         const std::span<const Real> block(adjoints_.tracked_.data() + (node.output - begin_.scalar), variable.size);
         if (std::none_of(block.begin(), block.end(), reached)) return;
         Tensor collected = uninitialised(variable.shape, variable.dtype);
         PoolVector<Operand> operands;
+        operands.reserve(block.size());
         with_float_type(variable.dtype, [&]<class T>(T) {
             for (const Real& adjoint : block) {
                 out<T>(collected)[operands.size()] = static_cast<T>(value(adjoint) + 0.0);
@@ -239,20 +310,22 @@ template <class Adjoint>
         record("index", collected, operands, ToElements{});
         return add(target, std::move(collected));
     }
-    const std::span<const double> block(adjoints_.plain_.get() + node.output, variable.size);
-    if (!std::any_of(block.begin(), block.end(), reached)) return;
+    Index unused = 0;
+    while (unused < variable.size && !is_reached(adjoints_.plain(node.output + unused))) ++unused;
+    if (unused == variable.size) return;
     Tensor collected = uninitialised(variable.shape, variable.dtype);
-    tuned<RecordKernels>().collect(block.data(), variable.size, variable.dtype, out<void>(collected));
+    tuned<RecordKernels>().collect(&adjoints_.plain(node.output), static_cast<Index>(adjoints_.stride_), variable.size,
+                                   variable.dtype, out<void>(collected));
     add(target, std::move(collected));
 }
 
 bool Adjoints::reached(const Operand& input) const {
     if (!input.scalar) return tensors_[input.slot - call_->begin_.variable].has_value();
-    return plain_ != nullptr ? is_reached(plain_[input.slot]) : is_reached(tracked_[input.slot - call_->begin_.scalar]);
+    return plain_ != nullptr ? is_reached(plain(input.slot)) : is_reached(tracked_[input.slot - call_->begin_.scalar]);
 }
 
 Real Adjoints::of_scalar(Slot input) const {
-    const Real adjoint = plain_ != nullptr ? plain_[input] : tracked_[input - call_->begin_.scalar];
+    const Real adjoint = plain_ != nullptr ? plain(input) : tracked_[input - call_->begin_.scalar];
     return is_reached(adjoint) ? adjoint : 0;
 }
 

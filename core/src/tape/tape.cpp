@@ -100,6 +100,11 @@ Slot Tape::add_slots(Index count) {
     return first;
 }
 
+std::size_t Tape::curvatures_before(Slot slot) const {
+    const auto is_earlier = [=](const Curvature& curvature) { return curvature.slot < slot; };
+    return std::partition_point(curvatures_.begin(), curvatures_.end(), is_earlier) - curvatures_.begin();
+}
+
 void Tape::start_record_chunk() {
     require_slots(0);
     close_run(nullptr);

@@ -26,6 +26,12 @@ struct ElementRecord {
     std::uint64_t writes : 1;
 };
 
+/// The second derivatives of the record that has `slot`, in its operands. Only a recorded sweep reads them.
+struct Curvature {
+    Slot slot;
+    double aa, ab, bb;
+};
+
 /// Pooled blocks that are freed together. They double in size, so that a short tape is small and a long one tight.
 class Blocks {
 public:
@@ -75,6 +81,7 @@ public:
     /// `count` scalar slots that no record fills. The run must be closed: by `mark`, or by a node.
     Slot add_slots(Index count);
     void start_record_chunk();
+    void add_curvature(const Curvature& curvature) { ::new (curvatures_.push()) Curvature{curvature}; }
 
     /// Says that a sweep has dropped every rule, so that none is left to look for at the end.
     void note_swept() { swept_ = true; }
@@ -85,6 +92,8 @@ public:
     Id base() const { return base_; }
     const Entry& entry(std::size_t position) const { return entries_[position]; }
     const Variable& variable(Slot slot) const { return variables_[slot]; }
+    const Curvature& curvature(std::size_t position) const { return curvatures_[position]; }
+    std::size_t curvatures_before(Slot slot) const;
     Slot next_variable() const { return static_cast<Slot>(variables_.size()); }
 
 private:
@@ -93,6 +102,7 @@ private:
 
     Stack<Entry, 32> entries_;
     Stack<Variable, 32> variables_;
+    Stack<Curvature, 4> curvatures_;
     Blocks record_blocks_, node_blocks_;
     std::byte *room_ = first_nodes_, *room_end_ = std::end(first_nodes_);
     ScalarRecord* run_ = nullptr;

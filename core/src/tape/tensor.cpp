@@ -41,6 +41,11 @@ void bad_indices(const Shape& shape, std::span<const Index> indices) {
          given.rank());
 }
 
+void bad_subscript(double given) {
+    if (std::isfinite(given) && given == std::trunc(given)) fail("index: {} is out of range for any shape", given);
+    fail("index: expected a whole number, got {}", given);
+}
+
 void require_element_type(const Storage& storage, DType asked) {
     if (storage.dtype != asked) fail("data: asked for {} elements of a tensor of {}", asked, storage.dtype);
 }

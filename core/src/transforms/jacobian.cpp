@@ -9,16 +9,53 @@ namespace {
 /// Recording the transposed program costs about this many sweeps, which forward mode has to win back.
 constexpr Index sweeps_to_transpose = 2;
 
-/// The images of the unit vectors under a linear map from tensors like `like`, stacked.
-Tensor images_of_basis(FunctionRef<Tensor(const Tensor&)> map, const Tensor& like) {
+/// What `read` makes of the sweep from each element of the call's result, stacked.
+Tensor images_of_basis(const Call& call, FunctionRef<Tensor(const Adjoints&)> read) {
     PoolVector<Tensor> images;
-    images.reserve(static_cast<std::size_t>(like.size()));
-    for (Index i = 0; i < like.size(); ++i) {
-        Tensor unit = zeros_like(like);
-        write_element(unit, i, 1);
-        images.push_back(reshape(map(unit), {-1}));
-    }
+    call.pull_back_basis([&](const Adjoints& adjoints) { images.push_back(read(adjoints)); });
     return stack(images);
+}
+
+/// A row for each element of the result, and `columns` in all for the arguments.
+Tensor jacobian_matrix(const Linearised& f, Index columns, JacobianMode mode) {
+    const Index rows = f.y.size();
+    if (rows == 0 || columns == 0) return zeros({rows, columns});
+
+    const bool automatic = mode == JacobianMode::automatic;
+    if (automatic ? columns + sweeps_to_transpose < rows : mode == JacobianMode::forward) {
+        try {
+            Call transposed(f.call.name());
+            const Tensor seed = transposed.watch(zeros_like(f.y));
+            const Slot slot = operand(seed).slot;
+            transposed.finish(f.read_gradient(f.call.pull_back(seed)));
+            const auto read_column = [&](const Adjoints& adjoints) {
+                return reshape(adjoints.of_tensor(slot), {rows});
+            };
+            return transpose(images_of_basis(transposed, read_column));
+        } catch (const Error&) {
+            // Some rule cannot be transposed. Any other error comes again below.
+            if (!automatic) throw;
+        }
+    }
+    return images_of_basis(f.call, f.read_gradient);
+}
+
+Shape block_shape(const char* op, const Tensor& result, const Tensor& argument) {
+    if (result.rank() + argument.rank() > Shape::max_rank) {
+        fail("{}: expected at most {} axes in all, got a result {} and an argument {}", op, Shape::max_rank,
+             result.shape(), argument.shape());
+    }
+    Shape shape = result.shape();
+    for (const Index length : argument.shape()) shape.push_back(length);
+    return shape;
+}
+
+/// `matrix` cut along `axis` into the sizes of `arrays`.
+std::vector<Tensor> split_like(const Tensor& matrix, std::span<const Tensor> arrays, Index axis) {
+    if (arrays.size() == 1) return {matrix};
+    PoolVector<Index> sizes;
+    for (const Tensor& array : arrays) sizes.push_back(array.size());
+    return split(matrix, sizes, axis);
 }
 
 }  // namespace
@@ -40,29 +77,30 @@ Real along_tree(const char* op, TreeRef gradient, TreeRef direction) {
     return total;
 }
 
-Tensor jacobian_of(FunctionRef<Tensor(const Tensor&)> f, const Tensor& x, JacobianMode mode) {
-    require_floating("jacobian", x);
-    const auto [y, back] = pullback(f, x);
-    require_floating("jacobian: the function's result", y);
-    if (y.rank() + x.rank() > Shape::max_rank) {
-        fail("jacobian: expected at most {} axes in all, got a result {} and an argument {}", Shape::max_rank,
-             y.shape(), x.shape());
-    }
-    Shape shape = y.shape();
-    for (const Index length : x.shape()) shape.push_back(length);
-    if (element_count(shape) == 0) return zeros(shape, x.dtype());
+Tensor end_to_end(std::initializer_list<Tensor> arrays) {
+    if (arrays.size() == 1) return reshape(*arrays.begin(), {arrays.begin()->size()});
+    PoolVector<Tensor> parts;
+    for (const Tensor& array : arrays) parts.push_back(reshape(cast(array, f64), {array.size()}));
+    return concat(parts);
+}
 
-    const bool automatic = mode == JacobianMode::automatic;
-    if (automatic ? x.size() + sweeps_to_transpose < y.size() : mode == JacobianMode::forward) {
-        try {
-            const auto push = pullback(back, zeros_like(y)).second;
-            return cast(reshape(transpose(images_of_basis(push, x)), shape), x.dtype());
-        } catch (const Error&) {
-            // Some rule cannot be transposed. Any other error comes again below.
-            if (!automatic) throw;
+PoolVector<Tensor> jacobian_blocks(const Linearised& f, std::span<const Tensor> results, JacobianMode mode) {
+    require_floating("jacobian: the function's result", f.y);
+    PoolVector<Shape> shapes;
+    for (const Tensor& result : results) {
+        for (const Tensor& argument : f.arguments) shapes.push_back(block_shape(f.call.name(), result, argument));
+    }
+    Index columns = 0;
+    for (const Tensor& argument : f.arguments) columns += argument.size();
+
+    PoolVector<Tensor> blocks;
+    for (const Tensor& band : split_like(jacobian_matrix(f, columns, mode), results, 0)) {
+        const std::vector<Tensor> parts = split_like(band, f.arguments, 1);
+        for (std::size_t k = 0; k < parts.size(); ++k) {
+            blocks.push_back(cast(reshape(parts[k], shapes[blocks.size()]), f.arguments[k].dtype()));
         }
     }
-    return reshape(images_of_basis(back, y), shape);
+    return blocks;
 }
 
 }  // namespace ebb::detail

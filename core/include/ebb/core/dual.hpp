@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <vector>
 
 #include "ebb/core/real.hpp"
@@ -63,20 +64,66 @@ constexpr D stop_gradient(const D& x) {
 
 namespace detail {
 
-/// The chain rule, in which an exact zero beats an infinity or a NaN. An `int` is a row's constant derivative.
-template <class T, std::size_t N, class Derivative>
-[[gnu::always_inline]] inline std::array<T, N> chained_partials(std::array<T, N> partials,
-                                                                const Derivative& derivative) {
-    if constexpr (std::is_same_v<Derivative, int>) {
-        for (T& partial : partials) partial = derivative == 0 ? T(0) : partial * derivative;
-    } else if constexpr (!std::is_same_v<T, double>) {
-        for (T& partial : partials) partial = strong_product(partial, derivative);
-    } else if (std::isnormal(derivative)) [[likely]] {
-        for (double& partial : partials) partial *= derivative;
-    } else {
-        for (double& partial : partials) partial = math::zero_beats_nan(partial, derivative);
+/// An operand's partials, and the derivative in it. An `int` is a row's constant derivative.
+template <class D, class Slope>
+struct ChainTerm {
+    const D& operand;
+    Slope slope;
+
+    /// Whether no product with the slope is one of a zero and an infinity or a NaN.
+    [[gnu::always_inline]] bool is_ordinary() const {
+        if constexpr (std::is_same_v<Slope, double>) {
+            if (__builtin_constant_p(slope)) return std::isnormal(slope);
+            // Without their sign, zeros and infinities are at the two ends of the range.
+            return (std::bit_cast<std::uint64_t>(slope) << 1) - 1 < (std::bit_cast<std::uint64_t>(HUGE_VAL) << 1) - 1;
+        } else {
+            return true;
+        }
     }
-    return partials;
+
+    /// Partial `k` by the chain rule, in which an exact zero beats an infinity or a NaN.
+    template <bool ordinary>
+    [[gnu::always_inline]] typename D::Primal partial(std::size_t k) const {
+        if constexpr (std::is_same_v<Slope, int>) {
+            return slope == 0 ? typename D::Primal(0) : operand.partials[k] * slope;
+        } else if constexpr (ordinary && std::is_same_v<typename D::Primal, double>) {
+            return operand.partials[k] * slope;
+        } else {
+            return strong_product(operand.partials[k], slope);
+        }
+    }
+};
+
+template <class D, class Slope>
+ChainTerm(const D&, Slope) -> ChainTerm<D, Slope>;
+
+/// The dual `y`, with the sum of the terms' partials.
+template <bool ordinary, class D, class... Slopes>
+[[gnu::always_inline]] inline D sum_of_terms(const typename D::Primal& y, const ChainTerm<D, Slopes>&... terms) {
+    D result = y;
+#pragma GCC unroll 32  // or at -O2 GCC would not vectorise an odd count
+    for (std::size_t k = 0; k != result.partials.size(); ++k) {
+        result.partials[k] = (terms.template partial<ordinary>(k) + ...);
+    }
+    return result;
+}
+
+template <class D, class... Slopes>
+[[gnu::noinline]] D sum_of_terms_apart(typename D::Primal y, ChainTerm<D, Slopes>... terms) {
+    return sum_of_terms<false>(y, terms...);
+}
+
+template <class D, class... Slopes>
+[[gnu::always_inline]] inline D chain_rule(const typename D::Primal& y, const ChainTerm<D, Slopes>&... terms) {
+    if ((terms.is_ordinary() && ...)) [[likely]] {
+        return sum_of_terms<true>(y, terms...);
+    }
+    // A few partials stay in registers, if there is no call.
+    if constexpr (std::tuple_size_v<decltype(D::partials)> <= 4) {
+        return sum_of_terms<false>(y, terms...);
+    } else {
+        return sum_of_terms_apart(y, terms...);
+    }
 }
 
 template <class D, class X>
@@ -91,7 +138,7 @@ template <class D, class X>
 template <Function f, class D>
 [[gnu::always_inline]] inline D evaluate_dual(const D& x) {
     const typename D::Primal y = Row<f>::value(x.primal, x.primal);
-    return {y, chained_partials(x.partials, Row<f>::template slope<0>(x.primal, x.primal, y))};
+    return chain_rule(y, ChainTerm{x, Row<f>::template slope<0>(x.primal, x.primal, y)});
 }
 
 /// The row `f` of `left` and `right`. A constant costs no derivative.
@@ -100,14 +147,12 @@ template <Function f, class A, class B>
     using D = CommonDual<A, B>;
     const typename D::Primal a = primal_in<D>(left), b = primal_in<D>(right), y = Row<f>::value(a, b);
     if constexpr (!std::is_same_v<B, D>) {
-        return {y, chained_partials(left.partials, Row<f>::template slope<0>(a, b, y))};
+        return chain_rule(y, ChainTerm{left, Row<f>::template slope<0>(a, b, y)});
     } else if constexpr (!std::is_same_v<A, D>) {
-        return {y, chained_partials(right.partials, Row<f>::template slope<1>(a, b, y))};
+        return chain_rule(y, ChainTerm{right, Row<f>::template slope<1>(a, b, y)});
     } else {
-        D result{y, chained_partials(left.partials, Row<f>::template slope<0>(a, b, y))};
-        const auto through_b = chained_partials(right.partials, Row<f>::template slope<1>(a, b, y));
-        for (std::size_t k = 0; k != through_b.size(); ++k) result.partials[k] += through_b[k];
-        return result;
+        return chain_rule(y, ChainTerm{left, Row<f>::template slope<0>(a, b, y)},
+                          ChainTerm{right, Row<f>::template slope<1>(a, b, y)});
     }
 }
 

@@ -69,11 +69,11 @@ public:
     Index size() const { return cell_->tensor.size(); }
     DType dtype() const { return cell_->tensor.dtype(); }
 
-    template <std::integral... Indices>
+    template <Subscript... Indices>
     Real operator()(Indices... indices) const {
         return tensor()(indices...);
     }
-    Real operator[](std::integral auto i) const { return tensor()[i]; }
+    Real operator[](Subscript auto i) const { return tensor()[i]; }
     template <class T = double>
     std::vector<T> to_vector() const {
         return tensor().template to_vector<T>();

@@ -88,6 +88,11 @@ inline bool is_tracked(const Real& x) { return slot_of(link_of(x).id) != 0; }
     return {1, push_record({static_cast<Slot>(a.id - base), static_cast<Slot>(b.id - base), a.scale, b.scale})};
 }
 
+[[gnu::always_inline]] inline bool is_flat_or_constant(Link link) { return is_flat(link.id) || link.id == 0; }
+
+/// The sum of two links that are flat or constant.
+[[gnu::always_inline]] inline Link sum_of_links(Link a, Link b) { return a.id == 0 ? b : b.id == 0 ? a : joined(a, b); }
+
 /// Whether the compiler can see that `link` is a constant's, as it can for a literal.
 [[gnu::always_inline]] inline bool is_literal(Link link) { return __builtin_constant_p(link.id) && link.id == 0; }
 
@@ -114,6 +119,21 @@ template <Function f>
     if (b_flat && to_a.id == 0) return linked(y, scaled(to_b, Row<f>::template slope<1>(a, b, y)));
     if ((to_a.id | to_b.id) == 0) return y;
     return linked(y, link_slowly(f, y, a, to_a.scale, to_a.id, b, to_b.scale, to_b.id).get());
+}
+
+/// One exponential gives the value and both slopes, where the row would take three.
+template <>
+[[gnu::always_inline]] inline Real evaluate<Function::logaddexp_2>(const Real& left, const Real& right) {
+    const double a = value(left), b = value(right);
+    const Link to_a = link_of(left), to_b = link_of(right);
+    const double ratio = std::exp(-std::abs(a - b)), y = (a > b ? a : b) + std::log1p(ratio);
+    if (!std::isnan(ratio) && is_flat_or_constant(to_a) && is_flat_or_constant(to_b)) [[likely]] {
+        const double larger = 1 / (1 + ratio), smaller = ratio * larger;
+        return linked(y, sum_of_links(scaled(to_a, a > b ? larger : smaller), scaled(to_b, a > b ? smaller : larger)));
+    }
+    const double total = a == b ? a + math::ln2 : y;  // equal infinities have no difference
+    return linked(total,
+                  link_slowly(Function::logaddexp_2, total, a, to_a.scale, to_a.id, b, to_b.scale, to_b.id).get());
 }
 
 }  // namespace detail

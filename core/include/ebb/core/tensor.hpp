@@ -28,6 +28,19 @@ inline Storage& storage_of(const Tensor& x);
 inline Id id_of(const Tensor& x);
 inline void set_id(Tensor& x, Id id);
 
+/// An index of an element: an integer, or a `Real`, as which the elements of an integer tensor read.
+template <class T>
+concept Subscript = std::integral<T> || std::derived_from<T, Real>;
+
+[[noreturn, gnu::cold]] void bad_subscript(double given);
+
+[[gnu::always_inline]] inline Index index_from(std::integral auto i) { return static_cast<Index>(i); }
+[[gnu::always_inline]] inline Index index_from(const Real& i) {
+    const Index whole = std::abs(value(i)) < 0x1p63 ? static_cast<Index>(value(i)) : 0;
+    if (static_cast<double>(whole) != value(i)) bad_subscript(value(i));
+    return whole;
+}
+
 /// The position of an element. Throws, naming the indices and the shape, unless there is one valid index per axis.
 template <std::size_t rank>
 Index offset_of(const Shape& shape, const std::array<Index, rank>& indices);
@@ -64,18 +77,19 @@ public:
     DType dtype() const { return storage_->dtype; }
 
     /// One element, by one index per axis, in constant time. It reads as a `Real`, and on a tensor that is not const
-    /// it can be assigned to; both are differentiable. Throws for an index out of range.
-    template <std::integral... Indices>
+    /// it can be assigned to; both are differentiable. An index is an integer or a `Real`, as in `alpha[group[i]]`.
+    /// Throws for one that is out of range, or not whole.
+    template <detail::Subscript... Indices>
     Real operator()(Indices... indices) const& {
         return detail::read_element(*this, offset(indices...));
     }
-    template <std::integral... Indices>
+    template <detail::Subscript... Indices>
     detail::Element operator()(Indices... indices) &;
-    template <std::integral I>
+    template <detail::Subscript I>
     Real operator[](I i) const& {
         return (*this)(i);
     }
-    template <std::integral I>
+    template <detail::Subscript I>
     detail::Element operator[](I i) &;
 
     /// A copy of the elements, converted to `T`.
@@ -111,7 +125,7 @@ private:
 
     template <class... Indices>
     [[gnu::always_inline]] Index offset(Indices... indices) const {
-        return detail::offset_of<sizeof...(Indices)>(shape(), {static_cast<Index>(indices)...});
+        return detail::offset_of<sizeof...(Indices)>(shape(), {detail::index_from(indices)...});
     }
 
     detail::Storage* storage_ = &detail::empty_storage;
@@ -216,6 +230,8 @@ template <std::size_t rank>
         element = static_cast<const double*>(data)[offset];
     } else if (data != nullptr && storage.dtype == f32) {
         element = static_cast<const float*>(data)[offset];
+    } else if (data != nullptr && storage.dtype == i64) {
+        element = static_cast<double>(static_cast<const std::int64_t*>(data)[offset]);
     } else {
         element = read_value_slowly(storage, offset).get();
     }
@@ -264,12 +280,12 @@ private:
 
 }  // namespace detail
 
-template <std::integral... Indices>
+template <detail::Subscript... Indices>
 [[gnu::always_inline]] inline detail::Element Tensor::operator()(Indices... indices) & {
     return {*this, offset(indices...)};
 }
 
-template <std::integral I>
+template <detail::Subscript I>
 [[gnu::always_inline]] inline detail::Element Tensor::operator[](I i) & {
     return {*this, offset(i)};
 }

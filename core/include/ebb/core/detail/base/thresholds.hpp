@@ -28,6 +28,10 @@ struct Thresholds {
     /// A tensor of up to this many elements gets a block of scalar slots when one of them is read.
     Index block_elements = 1 << 27;
 
+    /// A Jacobian's directions are swept several at once if the tape has at most this many elements of tensors for
+    /// each scalar record. Only records gain by it, and each direction holds adjoints of its own.
+    double elements_per_record = 4;
+
     /// A transpose of this many elements, and at least 1, is put off. A smaller one costs less than that would.
     Index deferred_transpose_elements = 256;
 

@@ -12,6 +12,9 @@ struct ScalarRecord {
     /// In `a`, this says that the bytes hold something else.
     static constexpr Slot mark = Slot{1} << 31;
 
+    /// A step with one operand. The other is the constants' slot, and the sweep is quickest if that gets no zero.
+    [[gnu::always_inline]] static ScalarRecord of_one(Slot operand, double slope) { return {operand, 0, slope, 1}; }
+
     Slot a, b;
     double da, db;
 };

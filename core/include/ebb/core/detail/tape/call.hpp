@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "ebb/core/detail/base/function_ref.hpp"
 #include "ebb/core/detail/tape/cell_map.hpp"
 #include "ebb/core/detail/tape/track.hpp"
 
@@ -37,9 +38,13 @@ private:
         void operator()(double* block) const { pool_free(block, bytes); }
     };
 
+    double& plain(std::size_t slot) const { return plain_[slot * stride_]; }
+
     const Call* call_;
-    std::unique_ptr<double[], FreeBlock> plain_{nullptr, FreeBlock{0}};  ///< The scalars, in a first-order sweep...
-    PoolVector<Real> tracked_;                                           ///< ...or else.
+    double* plain_ = nullptr;   ///< The scalars, in a first-order sweep...
+    PoolVector<Real> tracked_;  ///< ...or else.
+    std::size_t stride_ = 1;    ///< Sweeps that run together interleave their scalars, in a block that none owns.
+    std::unique_ptr<double[], FreeBlock> block_{nullptr, FreeBlock{0}};
     PoolVector<std::optional<Tensor>> tensors_;
 };
 
@@ -73,6 +78,9 @@ public:
     Adjoints pull_back(const Real& seed) const;
     Adjoints pull_back(const Tensor& seed) const;
 
+    /// Sweeps from each unit adjoint of a tensor output, in the order of its elements, and shows `take` what each left.
+    void pull_back_basis(FunctionRef<void(const Adjoints&)> take) const;
+
     /// The number in `x`, a result of this call. Throws if that would drop its dependence on an enclosing call.
     double plain(const Real& x) const;
 
@@ -91,6 +99,7 @@ private:
 
     void end_recording() noexcept;
     bool depends_on_outer(const Operand& result) const;
+    bool is_mostly_scalar() const;
     template <class Value>
     Value finish_with(const Value& output);
     template <class Value>
@@ -101,7 +110,8 @@ private:
     Recorder before_;
     bool recording_ = true;
     mutable bool missed_a_param_ = false;
-    bool entangled_ = false;  ///< The output depends on an enclosing call.
+    bool entangled_ = false;           ///< The output depends on an enclosing call.
+    bool has_constant_input_ = false;  ///< One that no enclosing call tracks.
     std::shared_ptr<Tape> tape_;
     Mark begin_, end_;
     std::size_t first_op_ = 0;  ///< The entry after those that link the inputs to an enclosing call.

@@ -47,6 +47,7 @@ struct Recorder {
     Fuser* fuser = nullptr;
     Index least_deferred = never_deferred;  ///< Elementwise ops on this many elements are left to it.
     bool paused = false;
+    bool second_order = false;  ///< Exactly two calls are running, so nobody can ask for a step's third derivative.
 };
 
 extern constinit thread_local Recorder recorder;

@@ -80,6 +80,9 @@ public:
     void add(std::size_t k, const Tensor& contribution);
     void add(std::size_t k, const Real& contribution);
 
+    /// Adds element `k` of `contributions` to the adjoint of operand `k`, for each of the operands. All are `Real`s.
+    void add_elements(const Tensor& contributions);
+
     /// The adjoint so far of the needed tensor operand `k`, zeros at first, in some shape of the right size: for a
     /// rule that touches a small part of it.
     Tensor& total(std::size_t k);
