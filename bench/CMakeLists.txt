@@ -19,9 +19,15 @@ target_compile_options(ebb_bench_limits PRIVATE
   $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized>)
 ebb_tune(ebb_bench_limits 3)
 
+# Dual numbers are all inline, and are measured at the flags that the manual shows.
+add_library(ebb_bench_duals OBJECT workloads/duals.cpp)
+target_link_libraries(ebb_bench_duals PRIVATE ebb::ebb)
+ebb_optimise(ebb_bench_duals 2)
+
 ebb_find_sources(workloads workloads)
+list(FILTER workloads EXCLUDE REGEX "duals\\.cpp$")
 add_executable(ebb_bench ${workloads})
-target_link_libraries(ebb_bench PRIVATE ebb_bench_harness ebb::ebb)
+target_link_libraries(ebb_bench PRIVATE ebb_bench_harness ebb_bench_duals ebb::ebb)
 ebb_tune(ebb_bench 3)
 
 add_dependencies(ebb_bench ebb_bench_limits)

@@ -61,6 +61,8 @@ def _standard_jobs(session: Session, ebb: Side, effort: float, serial_too: bool)
     for name in dict.fromkeys(case.partition("/")[0] for case in session.cases(ebb)):
         if name.startswith("distribution_"):
             yield name, partial(session.compare, "distributions", name, _pace(3, 0.03, effort), None, sides=["ebb"])
+    for cliff in workloads.CLIFFS.values():
+        yield cliff.name, partial(session.compare, "cliffs", cliff.name, _pace(5, 0.1, effort), cliff.tolerance)
     for loop in workloads.LOOP_OPERATIONS:
         sizes = [workloads.TAPE_LENGTH]
         yield (

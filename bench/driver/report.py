@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from . import targets
 from .results import Comparison, Results, Timing
 from .table import Table, amount, duration, times
-from .workloads import LOOP_OPERATIONS, WORKLOADS
+from .workloads import CLIFFS, LOOP_OPERATIONS, WORKLOADS
 
 
 def on(threads: int) -> str:
@@ -88,6 +88,16 @@ def _distribution_table(results: Results) -> Table:
     return Table("Distributions, on 1,000 values", header, rows)
 
 
+def _cliff_table(results: Results) -> Table:
+    rows = []
+    for comparison in results.section("cliffs"):
+        cliff, (ours, baseline) = CLIFFS[comparison.workload], targets.cliff_pair(comparison)
+        factor = times(ours.median / baseline.median) if ours and baseline else ""
+        name = cliff.name.removeprefix("cliff_")
+        rows.append([name, _median(ours), cliff.baseline, _median(baseline), factor, f"{cliff.most:g}x"])
+    return Table("Cliffs", ["what", "median", "baseline", "its median", "over it", "at most"], rows)
+
+
 def _tape_table(results: Results) -> Table:
     rows = []
     for comparison in results.section("tape"):
@@ -127,7 +137,7 @@ def _loop_sweep_table(results: Results) -> Table:
 def tables(results: Results) -> list[Table]:
     counts = results.thread_counts
     found = [make(results, threads) for threads in counts for make in (_sides_table, _own_table)]
-    found += [_memory_table(results), _distribution_table(results), _tape_table(results)]
+    found += [_memory_table(results), _distribution_table(results), _cliff_table(results), _tape_table(results)]
     found += [*(_network_sweep_table(results, threads) for threads in counts), _loop_sweep_table(results)]
     return [table for table in found if table.rows]
 

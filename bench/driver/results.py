@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
-Section = Literal["workloads", "distributions", "tape", "sweep"]
+Section = Literal["workloads", "distributions", "cliffs", "tape", "sweep"]
 
 
 @dataclass(frozen=True)

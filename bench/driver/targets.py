@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .results import Comparison, Results, Timing
 from .table import amount
-from .workloads import WORKLOADS
+from .workloads import CLIFFS, WORKLOADS
 
 NOISE = 1.05  # Two times within this factor count as equal.
 
@@ -63,6 +63,12 @@ def memory(comparison: Comparison) -> tuple[float, float] | None:
     return (max(ours), theirs) if WORKLOADS[comparison.workload].memory_against_pytorch and ours and theirs else None
 
 
+def cliff_pair(comparison: Comparison) -> tuple[Timing | None, Timing | None]:
+    """What is measured, and its baseline."""
+    baseline = CLIFFS[comparison.workload].baseline
+    return comparison.variant("plain"), comparison.variant(baseline) or comparison.fastest(baseline)
+
+
 def _workload_verdicts(comparison: Comparison) -> Iterator[Verdict]:
     threads = f"on {comparison.threads} thread(s)"
     for timing in comparison.of("ebb"):
@@ -109,6 +115,12 @@ def verdicts(results: Results) -> Iterator[Verdict]:
             factor = reverse.median / logpdf.median
             claim = f"{comparison.workload}: the gradient costs at most 5 times the logpdf"
             yield Verdict(claim, f"{factor:.1f} times", factor <= 5)
+    for comparison in results.section("cliffs"):
+        cliff, (ours, baseline) = CLIFFS[comparison.workload], cliff_pair(comparison)
+        if ours and baseline:
+            factor = ours.median / baseline.median
+            claim = f"{cliff.name} costs at most {cliff.most:g} times its baseline, {cliff.baseline}"
+            yield Verdict(claim, f"{factor:.2f} times", factor <= cliff.most)
     for comparison in results.section("sweep"):
         ours, libtorch = comparison.fastest("ebb"), comparison.fastest("libtorch")
         if ours and libtorch:

@@ -71,6 +71,30 @@ WORKLOADS = {
     ]
 }
 
+
+@dataclass(frozen=True)
+class Cliff:
+    """Something that must cost at most `most` times its baseline: another variant of ebb's, or a peer."""
+
+    name: str
+    baseline: str
+    most: float
+    tolerance: float | None = F64  # None where the two compute different things.
+
+
+CLIFFS = {
+    cliff.name: cliff
+    for cliff in [
+        Cliff("cliff_hvp_loop", "gradient", 10, None),
+        Cliff("cliff_hvp_normal", "gradient", 10, None),
+        Cliff("cliff_hessian", "jax", 3),
+        Cliff("cliff_logaddexp", "formula", 1.5),
+        Cliff("cliff_logsumexp", "formula", 1.5),
+        Cliff("cliff_log_mix", "formula", 1.5),
+        Cliff("cliff_dual", "textbook", 1.1),
+    ]
+}
+
 SWEEP_WIDTHS = [4, 7, 16, 33, 64, 127, 256, 513, 1024, 2048]
 SWEEP_BATCHES = [1, 3, 16, 61, 256, 1023, 4096]
 SWEEP_LENGTHS = [10**power for power in range(2, 8)]

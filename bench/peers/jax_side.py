@@ -159,6 +159,13 @@ def rosenbrock() -> Problem:
     return Problem(loss, arrays([problems.loop_input(problems.LOOP_LENGTH)]))
 
 
+def rosenbrock_hessian() -> Case:
+    """On whole arrays, which here is several times quicker than a scan."""
+    function = jax.jit(jax.hessian(lambda x: jnp.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)))
+    (x,) = arrays([problems.loop_input(problems.HESSIAN_LENGTH)])
+    return Case(lambda: function(x).block_until_ready(), lambda hessian: (0.0, [np.array(hessian)]))
+
+
 def normal_loop() -> Problem:
     def loss(p: Arrays) -> Array:
         return scan_sum(lambda x: norm.logpdf(x, 0, 3), p[0])
@@ -221,6 +228,7 @@ if __name__ == "__main__":
             "index_sum/scan": lambda: gradient(index_sum()),
             "loop_add/scan": lambda: gradient(loop_add()),
             "rosenbrock/scan": lambda: gradient(rosenbrock()),
+            "cliff_hessian/jit": rosenbrock_hessian,
             "normal_loop/scan": lambda: gradient(normal_loop()),
             "mvnormal/jit": lambda: gradient(mvnormal()),
             "mvnormal_cov/jit": lambda: gradient(mvnormal_cov()),

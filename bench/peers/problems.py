@@ -12,6 +12,7 @@ Array: TypeAlias = NDArray[np.float64]
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 LOOP_LENGTH = 10_000
+HESSIAN_LENGTH = 100
 LOOP_ADDEND = 0.75
 NORMAL_COUNT = 250
 TABLE_ROWS = 1_000_000

@@ -9,5 +9,7 @@ int main(int argc, char** argv) {
     bench::add_elementwise(suite);
     bench::add_densities(suite);
     bench::add_distributions(suite);
+    bench::add_cliffs(suite);
+    bench::add_duals(suite);
     return bench::run(suite, argc, argv);
 }

@@ -12,5 +12,7 @@ void add_small_ops(Suite& suite);
 void add_elementwise(Suite& suite);
 void add_densities(Suite& suite);
 void add_distributions(Suite& suite);
+void add_cliffs(Suite& suite);
+void add_duals(Suite& suite);
 
 }  // namespace bench

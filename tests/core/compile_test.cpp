@@ -43,7 +43,8 @@ TEST_CASE("compiled equals plain wherever a group begins and ends") {
         [](T x, T u, T v) { return sum(stop_gradient(x * u) * (x - v * sum(u))) + logsumexp(x * 2) + variance(x * v); },
         [](T x, T u, T v) {
             const Tensor p = sigmoid(x * u);
-            return sum(v * log(p)) + mean((1 - v) * log(1 - p)) + sum(p) + sum(p) + (p * p)(3, 4);
+            const Real element = (p * p)(3, 4);  // first, whatever order the compiler gives the terms below
+            return sum(v * log(p)) + mean((1 - v) * log(1 - p)) + sum(p) + sum(p) + element;
         },
         [](T x, T u, T v) {
             Tensor y = x;
@@ -71,6 +72,22 @@ TEST_CASE("compiled equals plain wherever a group begins and ends") {
         CHECK(!fast.plan().groups.empty());
         CHECK((fast.plan().rebuilds == 1 && fast.plan().hits == 1));
     }
+}
+
+TEST_CASE("a value that is read again after a sum is kept from the second call on") {
+    const Tensor a = randn({rows, columns}, f64), b = randn({columns}, f64), c = randn({rows, 1}, f64);
+    const auto loss = [](T x, T u, T v) {
+        const Tensor p = sigmoid(x * u);
+        Real total = sum(v * log(p));
+        total += mean((1 - v) * log(1 - p));
+        for (int i = 0; i < 2; ++i) total += sum(p);
+        return total + (p * p)(3, 4);
+    };
+    const auto fast = compile(loss);
+    for (int call = 0; call < 5; ++call) CHECK(disagreement(fast, loss, a, b, c) < 1e-11);
+    // Keeping `p` changes the groups that read it, so the second call plans too.
+    CHECK(fast.plan().rebuilds == 2);
+    CHECK(fast.plan().hits == 3);
 }
 
 TEST_CASE("a compiled function is never stale") {

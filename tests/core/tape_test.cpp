@@ -98,6 +98,29 @@ TEST_CASE("an element keeps its history when the tensor changes") {
     CHECK(gradient(f, tensor({2, 3}, f64)).to_vector() == Values{25, 17});
 }
 
+TEST_CASE("an element of an integer tensor is an index") {
+    Tensor group = tensor({2, 0, 2}, i64);
+    const Tensor rows = tensor({1, 0}, u8);
+    const auto f = [&](T alpha, Tensor m) {
+        for (Index i = 0; i < group.size(); ++i) m(rows[0], group[i]) += alpha[group[i]];
+        m(rows[1], 2) = 0;
+        return sum(m * m);
+    };
+    const auto [in_alpha, in_m] = gradient(f, tensor({1, 2, 3}), ones({2, 3}));
+    CHECK(in_alpha.to_vector() == Values{4, 0, 28});
+    CHECK(in_m.to_vector() == Values{2, 2, 0, 4, 2, 14});
+
+    const Param p{tensor({1, 2, 3})};
+    CHECK(gradient([&] { return p[group[0]] * p(group[1]); }, params(p))[p].to_vector() == Values{3, 0, 1});
+    group[group[1]] = 1;
+    CHECK(p[group[0]] == 2);
+
+    CHECK_THROWS_WITH(p[Real(1.5)], "index: expected a whole number, got 1.5");
+    CHECK_THROWS_WITH(p[Real(not_a_number)], "index: expected a whole number, got nan");
+    CHECK_THROWS_WITH(p[Real(-1)], ContainsSubstring("out of range for shape [3]"));
+    CHECK_THROWS_WITH(p[Real(1e30)], ContainsSubstring("out of range"));
+}
+
 TEST_CASE("nested gradients do not confuse their variables") {
     CHECK(gradient([](Real x) { return x * gradient([&](Real y) { return x * y; }, Real(1)); }, 3.0) == 6);
     CHECK(gradient([](Real x) { return x * gradient([&](Real y) { return x + y; }, Real(1)); }, 3.0) == 1);

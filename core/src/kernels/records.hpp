@@ -38,7 +38,8 @@ struct RecordKernels {
     /// The first has `first_slot`. Returns how many are left.
     Slot (*sweep)(const ScalarRecord* records, Slot count, Slot first_slot, double* adjoints);
 
-    /// The same with `sweep_lanes` adjoints for each slot.
+    /// The same with `sweep_lanes` adjoints for each slot. An exact zero reaches nothing here, so that a sparse
+    /// Jacobian skips most records.
     Slot (*sweep_together)(const ScalarRecord* records, Slot count, Slot first_slot, double* adjoints);
 
     /// Copies adjoints that lie `stride` apart to f32 or f64 elements, the unreached as 0.

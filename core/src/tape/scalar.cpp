@@ -53,34 +53,37 @@ template <Function f, int k>
     return math::zero_beats_nan(math::zero_beats_nan(second, scale), other_scale);
 }
 
+/// `push_record` where there is room.
+[[gnu::always_inline]] inline Id append_record(const ScalarRecord& record) {
+    *recorder.next++ = record;
+    return recorder.next_id++;
+}
+
 /// A step in one value. Without curvature it is only a scale, as it would be under one call.
 [[gnu::always_inline]] inline Link link_step(Slot operand, double slope, double curvature) {
     if (curvature == 0) return {slope, (recorder.base + operand) | curved_bit};
-    const Id id = push_record(ScalarRecord::of_one(operand, slope));
-    recorder.tape->add_curvature({static_cast<Slot>(id - recorder.base), curvature, 0, 0});
-    return {1, id | curved_bit};
+    recorder.tape->add_curvature(curvature, 0, 0);
+    return {1, append_record(ScalarRecord::of_one(operand, slope)) | curved_bit};
 }
 
 [[gnu::always_inline]] inline Link link_step(const ScalarRecord& step, double aa, double ab, double bb) {
     if (step.a == step.b) return link_step(step.a, step.da + step.db, aa + 2 * ab + bb);
-    const Id id = push_record(step);
-    if (aa != 0 || ab != 0 || bb != 0)
-        recorder.tape->add_curvature({static_cast<Slot>(id - recorder.base), aa, ab, bb});
-    return {1, id | curved_bit};
+    if (aa != 0 || ab != 0 || bb != 0) recorder.tape->add_curvature(aa, ab, bb);
+    return {1, append_record(step) | curved_bit};
 }
 
+/// The operands are live or constant, and the tape has room.
 template <Function f>
 [[gnu::always_inline]] inline Link link_to_second_order(double y, double a, Link to_a, double b, Link to_b) {
     constexpr int last = operand_count<f> - 1;
-    const Slot first = slot_of(to_a.id), second = last == 1 ? slot_of(to_b.id) : 0;
-    if (second == 0) {
-        if (first == 0) return {};
+    const auto first = static_cast<Slot>(to_a.id - recorder.base), second = static_cast<Slot>(to_b.id - recorder.base);
+    if (last == 0 || to_b.id == 0) {
         const double da = Row<f>::template slope<0>(a, b, y);
         const double aa = expand_slope<f, 0>(a, b, {y, {da, 0}}).partials[0];
         return link_step(first, scaled(to_a, da).scale, rescaled(aa, to_a.scale, to_a.scale));
     }
     const double db = Row<f>::template slope<last>(a, b, y);
-    if (first == 0) {
+    if (to_a.id == 0) {
         const double bb = expand_slope<f, last>(a, b, {y, {0, db}}).partials[1];
         return link_step(second, scaled(to_b, db).scale, rescaled(bb, to_b.scale, to_b.scale));
     }
@@ -92,11 +95,26 @@ template <Function f>
                      rescaled(bb, to_b.scale, to_b.scale));
 }
 
-// These have the arguments of `link_slowly`, so that it only jumps to one.
+// These have the arguments of `link_slowly`, so that they stay in their registers.
+
+/// Drops dead operands, makes room on the tape, and tries again.
+[[gnu::noinline]] Attempt<Link> link_once_ready(Function f, double y, double a, double a_scale, Id a_id, double b,
+                                                double b_scale, Id b_id) noexcept {
+    return attempt([=] {
+        const Id live_a = slot_of(a_id) != 0 ? a_id : 0, live_b = slot_of(b_id) != 0 ? b_id : 0;
+        if ((live_a | live_b) == 0) return Link{};
+        recorder.tape->make_room_for_step();
+        return link_slowly(f, y, a, a_scale, live_a, b, b_scale, live_b).get();
+    });
+}
 
 template <Function f>
 [[gnu::flatten]] Attempt<Link> link_under_two_calls(Function, double y, double a, double a_scale, Id a_id, double b,
                                                     double b_scale, Id b_id) noexcept {
+    const bool a_live = is_flat(a_id & ~curved_bit), b_live = operand_count<f> == 2 && is_flat(b_id & ~curved_bit);
+    if (!(a_live ? b_live || b_id == 0 : b_live && a_id == 0) || !recorder.tape->has_room_for_step()) [[unlikely]] {
+        return link_once_ready(f, y, a, a_scale, a_id, b, b_scale, b_id);
+    }
     return attempt([=] { return link_to_second_order<f>(y, a, {a_scale, a_id}, b, {b_scale, b_id}); });
 }
 

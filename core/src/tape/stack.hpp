@@ -19,14 +19,18 @@ public:
     Stack(const Stack&) = delete;
     Stack& operator=(const Stack&) = delete;
     ~Stack() {
-        if (size_ > few) last_long_size = size_;
+        if (size_ > few) last_long_size = size_ + 1;  // `make_room` may look past the last
         release();
     }
 
     /// Room for one more, which the caller constructs.
     [[gnu::always_inline]] void* push() {
-        if (size_ == capacity_) grow();
+        make_room();
         return data_ + size_++;
+    }
+    bool has_room() const { return size_ != capacity_; }
+    [[gnu::always_inline]] void make_room() {
+        if (!has_room()) grow();
     }
 
     std::size_t size() const { return size_; }

@@ -113,6 +113,11 @@ void Tape::start_record_chunk() {
     recorder.limit = recorder.next + chunk.size() / sizeof(ScalarRecord);
 }
 
+void Tape::make_room_for_step() {
+    if (recorder.next == recorder.limit) start_record_chunk();
+    curvatures_.make_room();
+}
+
 Attempt<ScalarRecord*> start_record_chunk() noexcept {
     return attempt([] {
         recorder.tape->start_record_chunk();

@@ -81,7 +81,14 @@ public:
     /// `count` scalar slots that no record fills. The run must be closed: by `mark`, or by a node.
     Slot add_slots(Index count);
     void start_record_chunk();
-    void add_curvature(const Curvature& curvature) { ::new (curvatures_.push()) Curvature{curvature}; }
+
+    /// Whether a record and its curvature can be added without a call.
+    bool has_room_for_step() const { return recorder.next != recorder.limit && curvatures_.has_room(); }
+    void make_room_for_step();
+    /// It belongs to the next record.
+    void add_curvature(double aa, double ab, double bb) {
+        ::new (curvatures_.push()) Curvature{static_cast<Slot>(recorder.next_id - base_), aa, ab, bb};
+    }
 
     /// Says that a sweep has dropped every rule, so that none is left to look for at the end.
     void note_swept() { swept_ = true; }
@@ -102,7 +109,7 @@ private:
 
     Stack<Entry, 32> entries_;
     Stack<Variable, 32> variables_;
-    Stack<Curvature, 4> curvatures_;
+    Stack<Curvature, 1> curvatures_;
     Blocks record_blocks_, node_blocks_;
     std::byte *room_ = first_nodes_, *room_end_ = std::end(first_nodes_);
     ScalarRecord* run_ = nullptr;

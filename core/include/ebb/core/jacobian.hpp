@@ -92,9 +92,9 @@ decltype(auto) as_variable(const T& x) {
     }
 }
 
-inline Tensor as_tensor(const Real& y) { return full({}, y, f64); }
+inline Tensor as_tensor(const Real& y, DType dtype = f64) { return full({}, y, dtype); }
 inline Tensor as_tensor(std::span<const Real> y) { return stack(y); }
-inline Tensor as_tensor(const Tensor& y) { return y; }
+inline Tensor as_tensor(const Tensor& y, DType = f64) { return y; }
 
 /// An argument, or its gradient, with the axes and the dtype that it has in a Jacobian.
 template <class T>

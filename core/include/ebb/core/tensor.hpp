@@ -230,8 +230,6 @@ template <std::size_t rank>
         element = static_cast<const double*>(data)[offset];
     } else if (data != nullptr && storage.dtype == f32) {
         element = static_cast<const float*>(data)[offset];
-    } else if (data != nullptr && storage.dtype == i64) {
-        element = static_cast<double>(static_cast<const std::int64_t*>(data)[offset]);
     } else {
         element = read_value_slowly(storage, offset).get();
     }

@@ -31,23 +31,30 @@ Slot sweep_records(const ScalarRecord* records, Slot count, Slot first_slot, dou
 
 Slot sweep_records_together(const ScalarRecord* records, Slot count, Slot first_slot, double* adjoints) {
     using Lanes = simd::Vec<double>;
-    for (; count != 0 && (records[count - 1].a & ScalarRecord::mark) == 0; --count) {
-        const ScalarRecord record = records[count - 1];
-        EBB_UNROLL for (Index lane = 0; lane < sweep_lanes; lane += Lanes::lanes) {
-            const Lanes adjoint = Lanes::load(adjoints + (first_slot + count - 1) * sweep_lanes + lane);
-            // This is `chained`. Adding +0 marks a total as reached, and adding -0 changes nothing.
-            const simd::Mask<double> reached{adjoint.bits() != Lanes(unreached).bits()};
-            const Lanes zero = where(reached, 0.0, unreached);
-            const auto hand_on = [&](Slot target, double slope) __attribute__((always_inline)) {
-                double* place = adjoints + target * sweep_lanes + lane;
-                const Lanes total = Lanes::load(place) + zero;
-                (slope == 0 ? total : where(adjoint == 0, total, total + slope * adjoint)).store(place);
-            };
-            hand_on(record.a, record.da);
-            hand_on(record.b, record.db);
+    constexpr Index parts = sweep_lanes / Lanes::lanes;
+    const ScalarRecord* end = records + count;
+    const double* own = adjoints + (first_slot + count) * sweep_lanes;
+    for (; end != records && (end[-1].a & ScalarRecord::mark) == 0; --end) {
+        own -= sweep_lanes;
+        Lanes adjoint[parts];
+        simd::Mask<double> any{};
+        EBB_UNROLL for (Index k = 0; k < parts; ++k) {
+            adjoint[k] = Lanes::load(own + k * Lanes::lanes);
+            any = any | (adjoint[k] != 0);
         }
+        if (!any_lane(any)) continue;
+        const auto hand_on = [&](Slot target, double slope) __attribute__((always_inline)) {
+            if (slope == 0) return;
+            EBB_UNROLL for (Index k = 0; k < parts; ++k) {
+                double* place = adjoints + target * sweep_lanes + k * Lanes::lanes;
+                const Lanes total = Lanes::load(place);
+                where(adjoint[k] != 0, total + slope * adjoint[k], total).store(place);
+            }
+        };
+        hand_on(end[-1].a, end[-1].da);
+        hand_on(end[-1].b, end[-1].db);
     }
-    return count;
+    return static_cast<Slot>(end - records);
 }
 
 void collect_adjoints(const double* adjoints, Index stride, Index count, DType dtype, void* to) {
