@@ -100,12 +100,22 @@ Slot Tape::add_slots(Index count) {
     return first;
 }
 
+std::size_t Tape::curvatures_before(Slot slot) const {
+    const auto is_earlier = [=](const Curvature& curvature) { return curvature.slot < slot; };
+    return std::partition_point(curvatures_.begin(), curvatures_.end(), is_earlier) - curvatures_.begin();
+}
+
 void Tape::start_record_chunk() {
     require_slots(0);
     close_run(nullptr);
     const std::span<std::byte> chunk = record_blocks_.add(sizeof(ScalarRecord));
     run_ = recorder.next = reinterpret_cast<ScalarRecord*>(chunk.data());
     recorder.limit = recorder.next + chunk.size() / sizeof(ScalarRecord);
+}
+
+void Tape::make_room_for_step() {
+    if (recorder.next == recorder.limit) start_record_chunk();
+    curvatures_.make_room();
 }
 
 Attempt<ScalarRecord*> start_record_chunk() noexcept {

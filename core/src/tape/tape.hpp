@@ -26,6 +26,12 @@ struct ElementRecord {
     std::uint64_t writes : 1;
 };
 
+/// The second derivatives of the record that has `slot`, in its operands. Only a recorded sweep reads them.
+struct Curvature {
+    Slot slot;
+    double aa, ab, bb;
+};
+
 /// Pooled blocks that are freed together. They double in size, so that a short tape is small and a long one tight.
 class Blocks {
 public:
@@ -76,6 +82,14 @@ public:
     Slot add_slots(Index count);
     void start_record_chunk();
 
+    /// Whether a record and its curvature can be added without a call.
+    bool has_room_for_step() const { return recorder.next != recorder.limit && curvatures_.has_room(); }
+    void make_room_for_step();
+    /// It belongs to the next record.
+    void add_curvature(double aa, double ab, double bb) {
+        ::new (curvatures_.push()) Curvature{static_cast<Slot>(recorder.next_id - base_), aa, ab, bb};
+    }
+
     /// Says that a sweep has dropped every rule, so that none is left to look for at the end.
     void note_swept() { swept_ = true; }
 
@@ -85,6 +99,8 @@ public:
     Id base() const { return base_; }
     const Entry& entry(std::size_t position) const { return entries_[position]; }
     const Variable& variable(Slot slot) const { return variables_[slot]; }
+    const Curvature& curvature(std::size_t position) const { return curvatures_[position]; }
+    std::size_t curvatures_before(Slot slot) const;
     Slot next_variable() const { return static_cast<Slot>(variables_.size()); }
 
 private:
@@ -93,6 +109,7 @@ private:
 
     Stack<Entry, 32> entries_;
     Stack<Variable, 32> variables_;
+    Stack<Curvature, 1> curvatures_;
     Blocks record_blocks_, node_blocks_;
     std::byte *room_ = first_nodes_, *room_end_ = std::end(first_nodes_);
     ScalarRecord* run_ = nullptr;
