@@ -15,14 +15,19 @@ struct Subject {
     std::function<Real(const Arguments&, const Tensor&)> summed;
     std::function<Tensor(const Arguments&, const Tensor&)> pointwise;
     std::function<Tensor(const Arguments&, const Shape&, Rng&)> draws;
+    std::function<Real(const Arguments&, laws::Side, const Real&)> tail;
+    std::function<Tensor(const Arguments&, laws::Side, const Tensor&)> tails;
 };
 
 template <class Distribution>
 Subject subject(const char* name, Distribution (*make)(const Arguments&)) {
-    return {name, [=](const Arguments& p, const Real& x) { return make(p).logpdf(x); },
+    return {name,
+            [=](const Arguments& p, const Real& x) { return make(p).logpdf(x); },
             [=](const Arguments& p, const Tensor& x) { return make(p).logpdf(x); },
             [=](const Arguments& p, const Tensor& x) { return make(p).pointwise_logpdf(x); },
-            [=](const Arguments& p, const Shape& shape, Rng& rng) { return make(p).sample(shape, rng); }};
+            [=](const Arguments& p, const Shape& shape, Rng& rng) { return make(p).sample(shape, rng); },
+            [=](const Arguments& p, laws::Side side, const Real& x) { return detail::tail_of(make(p), side, x); },
+            [=](const Arguments& p, laws::Side side, const Tensor& x) { return detail::tail_of(make(p), side, x); }};
 }
 
 #define SUBJECT(name, ...) \

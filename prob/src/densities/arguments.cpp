@@ -83,6 +83,14 @@ bool broadcasts_to(const Shape& from, const Shape& to) {
                       [](Index length, Index target) { return length == target || length == 1; });
 }
 
+DType result_dtype(Arguments arguments) {
+    const auto has = [&](DType dtype) {
+        return std::any_of(arguments.begin(), arguments.end(),
+                           [&](const Argument& one) { return one.is_tensor() && one.tensor().dtype() == dtype; });
+    };
+    return has(f32) && !has(f64) ? f32 : f64;
+}
+
 Shape common_shape(const char* owner, Arguments arguments) {
     Shape shape;
     for (const Argument& argument : arguments) {

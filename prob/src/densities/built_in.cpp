@@ -8,7 +8,7 @@ const Family& built_in_family() {
         const LawKernel<Law>& own = tuned<LawKernels>();
         return own.run(batch);
     };
-    static constexpr Family table{Law::name, is_discrete<Law>, formula<Law>, kernel};
+    static constexpr Family table{Law::name, is_discrete<Law>, formula<Law>, kernel, true};
     return table;
 }
 
@@ -37,5 +37,7 @@ template const Family& built_in_family<law::Binomial>();
 template const Family& built_in_family<law::BinomialLogit>();
 template const Family& built_in_family<law::Poisson>();
 template const Family& built_in_family<law::PoissonLog>();
+template const Family& built_in_family<law::NegativeBinomial>();
+template const Family& built_in_family<law::NegativeBinomialLog>();
 
 }  // namespace ebb::detail

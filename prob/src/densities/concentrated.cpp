@@ -49,6 +49,10 @@ Saddle<T> bartlett_saddle(const T& df, const T& element, Index i) {
 
 }  // namespace
 
+Tensor corrected(const Tensor& rounded, const Tensor& exact) {
+    return exact + where(isfinite(rounded), rounded - stop_gradient(rounded), 0);
+}
+
 Real dirichlet_density(const Tensor& x, const Tensor& concentration) {
     Real density;
     for (Index first = 0; first < x.size(); first += x.shape(-1)) density += dirichlet_row(x, concentration, first);

@@ -7,6 +7,9 @@
 
 namespace ebb::detail::careful {
 
+/// The constant `exact`, with the derivatives of `rounded`.
+Tensor corrected(const Tensor& rounded, const Tensor& exact);
+
 /// A Dirichlet's log-density, summed over the vectors of `x`, and its partial in `concentration`, of the same shape.
 Real dirichlet_density(const Tensor& x, const Tensor& concentration);
 Tensor dirichlet_partial(const Tensor& x, const Tensor& concentration);

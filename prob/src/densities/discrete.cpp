@@ -1,72 +1,22 @@
 #include "ebb/prob/discrete.hpp"
 
+#include "densities/classes.hpp"
 #include "densities/first_order.hpp"
+#include "densities/log_chances.hpp"
 #include "ebb/core/create.hpp"
 #include "ebb/core/indexing.hpp"
 #include "ebb/core/math.hpp"
-#include "models/geometry.hpp"
 
 namespace ebb {
 namespace {
 
-using detail::Domain, detail::in, detail::out;
+using detail::chances, detail::in, detail::infinity, detail::is_class;
 
-constexpr const char *chances = ".probability and .logits", *rates = ".rate and .log_rate";
+constexpr const char* rates = ".rate and .log_rate";
 
-Tensor class_weights(const char* name, Domain domain, const Argument& given) {
-    if (given.shape().empty() || given.shape()[-1] == 0) {
-        detail::fail("Categorical: expected {} as [..., classes], got {}", name, given.shape());
-    }
-    detail::require("Categorical", name, domain, given);
-    return detail::widened(given);
-}
-
-Tensor log_probabilities(const detail::Chance& named) {
-    detail::require_one_of("Categorical", chances, int{named.probability.has_value()} + int{named.logits.has_value()});
-    if (named.logits) {
-        const Tensor logits = class_weights("logits", Domain::log_weight, *named.logits);
-        detail::require("Categorical", "the greatest logit", Domain::finite, max(stop_gradient(logits), -1));
-        return log_softmax(logits);
-    }
-    const Tensor probabilities = class_weights("probability", Domain::probability, named.probability.value_or(0));
-    for (const double total : sum(stop_gradient(probabilities), -1).to_vector()) {
-        if (detail::is_one(total)) continue;
-        throw InvalidParameter(fmt::format("Categorical: expected probabilities that sum to 1, got {}", total));
-    }
-    return log(probabilities);
-}
-
-bool is_class(double label, Index classes) {
-    return detail::allows(Domain::count, label) && label < static_cast<double>(classes);
-}
-
-/// Throws for the first of the labels that is no class.
-[[noreturn]] void bad_labels(const Tensor& labels, Index classes) {
-    const std::vector<double> all = labels.to_vector();
-    const auto bad = std::find_if(all.begin(), all.end(), [&](double label) { return !is_class(label, classes); });
-    const std::string where =
-        labels.rank() == 0 ? "" : fmt::format(" at element {} of {}", bad - all.begin(), labels.shape());
-    detail::fail("Categorical: expected a class from 0 to {}, got {}{}", classes - 1, *bad, where);
-}
-
-/// For each element of `shape`, where its row of the `table` [..., classes] begins.
-Tensor row_starts(const Tensor& table, const Shape& shape) {
-    const Shape batch = detail::sub_shape(table.shape(), 0, table.rank() - 1);
-    Tensor starts = detail::uninitialised(batch, i64);
-    for (Index i = 0; i < starts.size(); ++i) out<std::int64_t>(starts)[i] = i * table.shape(-1);
-    return broadcast_to(starts, detail::broadcast_shapes("Categorical", batch, shape));
-}
-
-/// Where in the `table` each of the labels is.
-Tensor positions_of(const Tensor& labels, const Tensor& table) {
-    Tensor positions = row_starts(table, labels.shape());
-    const Tensor classes = broadcast_to(detail::constant(labels), positions.shape());
-    const double* label = in<double>(classes);
-    for (std::int64_t& position : positions.mutable_data<std::int64_t>()) {
-        if (!is_class(*label, table.shape(-1))) bad_labels(labels, table.shape(-1));
-        position += static_cast<Index>(*label++);
-    }
-    return positions;
+/// A class that is ruled out adds nothing to a sum, nor to its derivatives.
+Tensor where_possible(const Tensor& log_probabilities, const Tensor& terms) {
+    return where(log_probabilities == -infinity, 0, terms);
 }
 
 }  // namespace
@@ -82,22 +32,23 @@ Binomial::Binomial(Argument trials, detail::Chance named)
 Poisson::Poisson(Argument rate) : Counts(rates, std::move(rate), {}) {}
 Poisson::Poisson(detail::Intensity named) : Counts(rates, std::move(named.rate), std::move(named.log_rate)) {}
 
-Categorical::Categorical(const Tensor& probabilities) : Categorical(detail::Chance{.probability = probabilities}) {}
-Categorical::Categorical(const detail::Chance& named) : log_probabilities_(log_probabilities(named)) {}
+NegativeBinomial::NegativeBinomial(detail::Overdispersion named)
+    : Counts(".mean and .log_mean", std::move(named.mean), std::move(named.log_mean), std::move(named.concentration)) {}
 
-Shape Categorical::shape() const {
-    return detail::sub_shape(log_probabilities_.shape(), 0, log_probabilities_.rank() - 1);
-}
+Categorical::Categorical(const Tensor& probabilities) : Categorical(detail::Chance{.probability = probabilities}) {}
+Categorical::Categorical(const detail::Chance& named)
+    : log_probabilities_(detail::log_probabilities("Categorical", named)), dtype_(detail::dtype_of_chances(named)) {}
+
+Shape Categorical::shape() const { return detail::batch_of(log_probabilities_); }
 
 Real Categorical::logpdf(const Real& x) const {
     if (log_probabilities_.rank() > 1 || !is_class(value(x), log_probabilities_.size()))
         return logpdf(full({}, value(x), f64));
-    const Real term = log_probabilities_[static_cast<Index>(value(x))];
-    return term == -detail::infinity ? stop_gradient(term) : term;
+    return detail::settled(log_probabilities_[static_cast<Index>(value(x))]);
 }
 
 Real Categorical::logpdf(const Tensor& x) const {
-    const Tensor positions = positions_of(x, log_probabilities_);
+    const Tensor positions = detail::positions_of("Categorical", x, log_probabilities_);
     double total = 0;
     for (const std::int64_t position : positions.data<std::int64_t>())
         total += in<double>(log_probabilities_)[position];
@@ -112,7 +63,8 @@ Real Categorical::logpdf(const Tensor& x) const {
 }
 
 Tensor Categorical::pointwise_logpdf(const Tensor& x) const {
-    return gather(reshape(log_probabilities_, {log_probabilities_.size()}), positions_of(x, log_probabilities_));
+    return gather(reshape(log_probabilities_, {log_probabilities_.size()}),
+                  detail::positions_of("Categorical", x, log_probabilities_));
 }
 
 detail::Labels Categorical::sample(Rng& rng) const { return detail::Labels(sample(shape(), rng)); }
@@ -120,12 +72,40 @@ detail::Labels Categorical::sample(Rng& rng) const { return detail::Labels(sampl
 Tensor Categorical::sample(const Shape& size, Rng& rng) const {
     detail::require_broadcasts("Categorical", shape(), size);
     const Tensor cumulative = cumsum(exp(stop_gradient(log_probabilities_)), -1);
-    Tensor draws = row_starts(cumulative, size);
+    Tensor draws = detail::row_starts("Categorical", cumulative, size);
     for (std::int64_t& draw : draws.mutable_data<std::int64_t>()) {
         const double *first = in<double>(cumulative) + draw, *last = first + cumulative.shape(-1) - 1;
         draw = std::lower_bound(first, last, laws::draw_uniform(rng) * *last) - first;
     }
     return draws;
+}
+
+Real Categorical::log_tail(laws::Side side, const Real& x) const {
+    detail::require_one_tail("Categorical", shape());
+    return log_tail(side, detail::constant(x))();
+}
+
+Tensor Categorical::log_tail(laws::Side side, const Tensor& x) const {
+    detail::broadcast_shapes("Categorical", shape(), x.shape());
+    const Tensor at = detail::constant(x), reached = arange(log_probabilities_.shape(-1), f64) <= unsqueeze(at, -1);
+    const Tensor lower = logsumexp(where(reached, log_probabilities_, -infinity), -1);
+    const Tensor upper = logsumexp(where(reached, -infinity, log_probabilities_), -1);
+    return where(isnan(at), at, detail::from_smaller(side, lower, upper));
+}
+
+Tensor Categorical::entropy() const {
+    return cast(-sum(exp(log_probabilities_) * where_possible(log_probabilities_, log_probabilities_), -1), dtype_);
+}
+
+Tensor kl_divergence(const Categorical& p, const Categorical& q) {
+    const Tensor &log_p = p.log_probabilities_, &log_q = q.log_probabilities_;
+    if (log_p.shape(-1) != log_q.shape(-1)) {
+        detail::fail("kl_divergence: expected as many classes in each, got {} and {}", log_p.shape(), log_q.shape());
+    }
+    detail::broadcast_shapes("kl_divergence", log_p.shape(), log_q.shape());
+    const Tensor gaps = where_possible(log_p, log_p - log_q), unbounded = gaps == infinity;
+    const Tensor terms = where(unbounded, infinity, exp(log_p) * where(unbounded, 0, gaps));
+    return cast(sum(terms, -1), p.dtype_ == q.dtype_ ? p.dtype_ : f64);
 }
 
 }  // namespace ebb

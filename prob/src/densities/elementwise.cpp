@@ -1,8 +1,6 @@
 // Any law on tensors: broadcasting, dtypes and the tape.
 
-#include "densities/first_order.hpp"
-#include "ebb/core/create.hpp"
-#include "ebb/core/detail/tensor/pool.hpp"
+#include "densities/operands.hpp"
 #include "ebb/core/math.hpp"
 
 namespace ebb::detail {
@@ -35,142 +33,87 @@ struct Pointwise {
     }
 };
 
-/// The value and the parameters of one call, broadcast against each other.
-class Operands {
-public:
-    Operands(const Family& family, const Tensor& x, Arguments parameters)
-        : family_(family), x_(x), parameters_(parameters), shape_(x.shape()) {
-        tracked_[0] = !family.discrete && is_tracked(x);
-        for (std::size_t k = 1; k < count(); ++k) {
-            tracked_[k] = is_tracked(parameters[k - 1]);
-            const Tensor* given = tensor(k);
-            if (given && given->shape() != shape_) shape_ = broadcast_shapes(family.name, shape_, given->shape());
+Real summed_by_kernel(const Family& family, Operands& operands) {
+    Batch batch = operands.lay_out();
+    PerOperand<Tensor> partials;
+    for (std::size_t k = 0; k < operands.count(); ++k) {
+        if (operands.tracked(k) && batch.varies[k]) batch.partials[k] = operands.allocate(partials[k]);
+    }
+    const Totals totals = family.kernel(batch);
+    FirstOrder node;
+    for (std::size_t k = family.discrete ? 1 : 0; k < operands.count(); ++k) {
+        if (operands.tensor(k)) {
+            node.operand(*operands.tensor(k), [&] {
+                Tensor own = batch.varies[k] ? std::move(partials[k]) : full({}, totals.partials[k], f64);
+                return is_nested() ? differentiable_partials(family, operands, k, std::move(own), nullptr)
+                                   : std::move(own);
+            });
+        } else {
+            node.operand(operands.number(k), [&] { return totals.partials[k]; });
         }
-        size_ = shape_ == x.shape() ? x.size() : element_count(shape_);
     }
+    return std::move(node).result(family.name, totals.log_density);
+}
 
-    bool needs_formula() const { return family_.kernel == nullptr || (is_nested() && wanted() != Wanted::density); }
-
-    /// Each element's log-density, in arithmetic that is differentiable to any order.
-    PoolVector<Real> by_formula() const {
-        PerOperand<Tensor> expanded;
-        PerOperand<Real> at;
-        for (std::size_t k = 0; k < count(); ++k) {
-            if (tensor(k)) expanded[k] = broadcast_to(cast(*tensor(k), f64), shape_);
+Tensor pointwise_by_kernel(const Family& family, Operands& operands) {
+    Batch batch = operands.lay_out();
+    Pointwise op{family.name};
+    batch.pointwise = operands.allocate(op.densities);
+    PerOperand<Tensor> partials;
+    for (std::size_t k = 0; k < operands.count(); ++k) {
+        if (operands.tracked(k)) batch.partials[k] = operands.allocate(partials[k]);
+    }
+    const bool impossible = !(family.kernel(batch).log_density > -infinity);
+    PoolVector<Value> inputs;
+    for (std::size_t k = family.discrete ? 1 : 0; k < operands.count(); ++k) {
+        if (operands.tracked(k) && is_nested()) {
+            partials[k] = differentiable_partials(family, operands, k, std::move(partials[k]),
+                                                  impossible ? &op.densities : nullptr);
         }
-        PoolVector<Real> terms(size_);
-        for (Index i = 0; i < size_; ++i) {
-            for (std::size_t k = 0; k < count(); ++k) at[k] = tensor(k) ? read_element(expanded[k], i) : number(k);
-            terms[i] = family_.formula(at.data());
-        }
-        return terms;
+        const Tensor* given = operands.tensor(k);
+        inputs.push_back(given ? Value(*given) : Value(operands.number(k)));
+        op.slopes.push_back(
+            {std::move(partials[k]), given ? given->shape() : Shape{}, given ? given->dtype() : f64, given == nullptr});
     }
+    return apply(std::move(op), Many<Value>{inputs});
+}
 
-    Real summed() {
-        Batch batch = lay_out();
-        PerOperand<Tensor> partials;
-        for (std::size_t k = 0; k < count(); ++k) {
-            if (tracked_[k] && batch.varies[k]) batch.partials[k] = allocate(partials[k]);
-        }
-        const Totals totals = family_.kernel(batch);
-        FirstOrder node;
-        for (std::size_t k = 0; k < count(); ++k) {
-            if (k == 0 && family_.discrete) continue;
-            if (tensor(k)) {
-                node.operand(*tensor(k), [&] {
-                    return batch.varies[k] ? std::move(partials[k]) : full({}, totals.partials[k], f64);
-                });
-            } else {
-                node.operand(number(k), [&] { return totals.partials[k]; });
-            }
-        }
-        return std::move(node).result(family_.name, totals.log_density);
-    }
+bool needs_formula(const Family& family, const Operands& operands) {
+    if (family.kernel == nullptr) return true;
+    return is_nested() && !family.has_curvatures && operands.wanted() != Batch::Wanted::density;
+}
 
-    Tensor pointwise() {
-        Batch batch = lay_out();
-        Pointwise op{family_.name};
-        batch.pointwise = allocate(op.densities);
-        PoolVector<Value> inputs;
-        for (std::size_t k = 0; k < count(); ++k) {
-            if (k == 0 && family_.discrete) continue;
-            const Tensor* given = tensor(k);
-            inputs.push_back(given ? Value(*given) : Value(number(k)));
-            op.slopes.push_back({{}, given ? given->shape() : Shape{}, given ? given->dtype() : f64, given == nullptr});
-            if (tracked_[k]) batch.partials[k] = allocate(op.slopes.back().partials);
-        }
-        family_.kernel(batch);
-        return apply(std::move(op), Many<Value>{inputs});
-    }
+/// `by_kernel` under a nested gradient, where tracked numbers go as tensors.
+auto with_tensors(const Family& family, const Tensor& x, Arguments parameters, auto by_kernel) {
+    PerOperand<Argument> converted;
+    std::transform(parameters.begin(), parameters.end(), converted.begin(), [](const Argument& given) {
+        return !given.is_tensor() && is_tracked(given) ? widened(given) : given;
+    });
+    Operands operands(family, x, {converted.data(), parameters.size()});
+    return by_kernel(family, operands);
+}
 
-    const Shape& shape() const { return shape_; }
+DType dtype_of_result(const Tensor& x, Arguments parameters) {
+    PerOperand<Argument> all{x};
+    std::copy(parameters.begin(), parameters.end(), all.begin() + 1);
+    return result_dtype(all);
+}
 
-    DType result_dtype() const {
-        DType dtype = f64;
-        for (std::size_t k = 0; k < count(); ++k) {
-            if (tensor(k) && tensor(k)->dtype() == f64) return f64;
-            if (tensor(k) && tensor(k)->dtype() == f32) dtype = f32;
-        }
-        return dtype;
-    }
-
-private:
-    using Wanted = Batch::Wanted;
-
-    std::size_t count() const { return parameters_.size() + 1; }
-    const Real& number(std::size_t k) const { return parameters_[k - 1].number(); }
-    /// Null for a number.
-    const Tensor* tensor(std::size_t k) const {
-        return k == 0 ? &x_ : parameters_[k - 1].is_tensor() ? &parameters_[k - 1].tensor() : nullptr;
-    }
-
-    Wanted wanted() const {
-        if (std::find(tracked_.begin() + 1, tracked_.end(), true) != tracked_.end()) return Wanted::all_partials;
-        return tracked_[0] ? Wanted::slope : Wanted::density;
-    }
-
-    double* allocate(Tensor& buffer) const {
-        buffer = uninitialised(shape_, f64);
-        return out<double>(buffer);
-    }
-
-    /// Each operand as one double or as a full array of them, copied only if it is neither.
-    Batch lay_out() {
-        Batch batch{.count = size_, .wanted = wanted()};
-        for (std::size_t k = 0; k < count(); ++k) {
-            const Tensor* given = tensor(k);
-            batch.varies[k] = given != nullptr && given->size() != 1;
-            if (!batch.varies[k]) {
-                numbers_[k] = given ? value(*given) : value(number(k));
-                batch.operands[k] = &numbers_[k];
-            } else if (given->dtype() == f64 && given->size() == size_) {
-                batch.operands[k] = in<double>(*given);
-            } else {
-                copies_[k] = broadcast_to(constant(*given), shape_);
-                batch.operands[k] = in<double>(copies_[k]);
-            }
-        }
-        return batch;
-    }
-
-    const Family& family_;
-    const Tensor& x_;
-    Arguments parameters_;
-    Shape shape_;
-    Index size_;
-    PerOperand<bool> tracked_{};
-    PerOperand<double> numbers_{};
-    PerOperand<Tensor> copies_;
-};
+Tensor stacked(const Operands& operands, FunctionRef<Real(const Real*)> formula, DType dtype) {
+    if (element_count(operands.shape()) == 0) return zeros(operands.shape(), dtype);
+    return reshape(stack(std::span<const Real>(operands.each(formula)), dtype), operands.shape());
+}
 
 }  // namespace
 
 Real summed_logpdf(const Family& family, const Tensor& x, Arguments parameters) {
     Operands operands(family, x, parameters);
-    if (!operands.needs_formula()) return operands.summed();
+    if (!needs_formula(family, operands)) {
+        return is_nested() ? with_tensors(family, x, parameters, summed_by_kernel) : summed_by_kernel(family, operands);
+    }
     Real total;
-    for (const Real& term : operands.by_formula()) total += term;
-    return total == -infinity ? stop_gradient(total) : total;
+    for (const Real& term : operands.each(family.formula)) total += term;
+    return settled(total);
 }
 
 Real summed_logpdf(const Family& family, Real x, Arguments parameters) {
@@ -179,8 +122,16 @@ Real summed_logpdf(const Family& family, Real x, Arguments parameters) {
 
 Tensor pointwise_logpdf(const Family& family, const Tensor& x, Arguments parameters) {
     Operands operands(family, x, parameters);
-    if (!operands.needs_formula()) return cast(operands.pointwise(), operands.result_dtype());
-    return reshape(stack(std::span<const Real>(operands.by_formula()), operands.result_dtype()), operands.shape());
+    const DType dtype = dtype_of_result(x, parameters);
+    if (needs_formula(family, operands)) return stacked(operands, family.formula, dtype);
+    if (is_nested()) return cast(with_tensors(family, x, parameters, pointwise_by_kernel), dtype);
+    return cast(pointwise_by_kernel(family, operands), dtype);
+}
+
+Tensor pointwise_tail(const Family& family, Real (*formula)(laws::Side, const Real*), laws::Side side, const Tensor& x,
+                      Arguments parameters) {
+    const auto of_side = [&](const Real* at) { return formula(side, at); };
+    return stacked(Operands(family, x, parameters), of_side, dtype_of_result(x, parameters));
 }
 
 Tensor draw_elements(const Family& family, double (*draw)(Rng&, const double* parameters), Arguments parameters,

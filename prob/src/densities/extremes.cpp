@@ -9,12 +9,6 @@ constexpr double on_the_edge = std::numeric_limits<double>::quiet_NaN();
 
 using Partials = PerOperand<double>;
 
-/// log(x / scale), also where the two are close, or the quotient overflows.
-template <class T>
-T log_quotient(const T& x, const T& scale) {
-    return abs(x - scale) <= 0.5 * scale ? log1p((x - scale) / scale) : log(x) - log(scale);
-}
-
 /// log(1 + t) for t = (gap / scale)^2 / df, which may overflow.
 template <class T>
 T student_decay(const T& gap, const T& df, const T& scale) {
@@ -38,44 +32,14 @@ Partials student_partials(double gap, double df, double scale) {
 }
 
 template <class T>
-Saddle<T> gamma_saddle(const T& x, const T& shape, const T& rate) {
-    return {shape, corrected(rate * x - shape, std::fma(value(rate), value(x), -value(shape))), log(rate) + log(x)};
-}
-
-template <class T>
-Saddle<T> inverse_gamma_saddle(const T& x, const T& shape, const T& scale) {
-    const T rounded = scale / x - shape;
-    const double exact = std::fma(-value(shape), value(x), value(scale)) / value(x);
-    return {shape, std::isfinite(exact) ? corrected(rounded, exact) : rounded, log(scale) - log(x)};
-}
-
-/// p^a q^b / beta(a, b) for q = 1 - p: two saddles, with y = (a + b) p and (a + b) q.
-template <class T>
-struct TwoSaddles {
-    TwoSaddles(const T& a, const T& b, const T& excess, const T& log_p, const T& log_q)
-        : total(a + b), first{a, excess, log(total) + log_p}, second{b, -excess, log(total) + log_q} {}
-
-    T log_value() const { return first.log_value() + second.log_value() - saddle_height(total); }
-
-    T total;
-    Saddle<T> first, second;
-};
-
-template <class T>
-TwoSaddles<T> share_saddles(const T& a, const T& b, const T& p) {
-    LongSum total{value(a)};
-    total.add(value(b));
-    return {a, b, corrected(b * p - a * (1 - p), total.excess(value(p), value(a))), log(p), log1p(-p)};
-}
-
-template <class T>
-TwoSaddles<T> logit_saddles(const T& a, const T& b, const T& logit) {
-    return {a, b, b * sigmoid(logit) - a * sigmoid(-logit), -softplus(-logit), -softplus(logit)};
-}
-
-template <class T>
 T binomial_density(const TwoSaddles<T>& counts) {
     return counts.log_value() + log(counts.total / counts.first.a / counts.second.a);
+}
+
+/// `stretch` is the derivative of the last parameter in the logarithm of the mean.
+Partials overdispersed_partials(const TwoSaddles<double>& counts, double stretch) {
+    const Saddle<double>& stops = counts.first;
+    return {0, stops.slope() - saddle_slope(counts.total) - stops.excess / stops.a, stops.excess / stretch};
 }
 
 /// Whether `x` is off the edge of its support, given the first parameter.
@@ -100,6 +64,8 @@ T any_density(Form form, const T& x, const T& a, const T& b, const T& c) {
         case Form::pareto: return log(a) - log(x) - a * log_quotient(x, b);
         case Form::binomial: return binomial_density(share_saddles(x, a - x, b));
         case Form::binomial_logit: return binomial_density(logit_saddles(x, a - x, b));
+        case Form::negative_binomial: return mean_saddles(a, x, b).log_value() - log(x);
+        case Form::negative_binomial_log: return logit_saddles(a, x, log(a) - b).log_value() - log(x);
         case Form::poisson: return Saddle<T>{x, a - x, log(a)}.log_value() - log(x);
         default: return Saddle<T>{x, exp(a) - x, a}.log_value() - log(x);
     }
@@ -128,6 +94,8 @@ Partials any_partials(Form form, double x, double a, double b, double c) {
         }
         case Form::pareto: return {-(a + 1) / x, 1 / a - log_quotient(x, b), a / b};
         case Form::binomial: return {0, 0, std::fma(-a, b, x) / b / (1 - b)};
+        case Form::negative_binomial: return overdispersed_partials(mean_saddles(a, x, b), b);
+        case Form::negative_binomial_log: return overdispersed_partials(logit_saddles(a, x, log(a) - b), 1);
         default: return {on_the_edge, on_the_edge, on_the_edge};  // Their textbook partials are as good.
     }
 }

@@ -5,7 +5,7 @@
 
 namespace ebb::detail {
 
-Tensor FirstOrder::fitted(Tensor partial, const Tensor& x) {
+Tensor fitted(Tensor partial, const Tensor& x) {
     if (partial.size() != x.size()) partial = sum_to(std::move(partial), x.shape());
     if (x.dtype() != f64) return cast(partial, x.dtype());
     return partial;
@@ -28,8 +28,7 @@ Real FirstOrder::result(const char* name, double log_density) && {
     op_.name = name;
     op_.log_density = log_density;
     const Many<Value> inputs{{inputs_.data(), op_.count}};
-    const Real density = apply(std::move(op_), inputs);
-    return log_density == -infinity ? stop_gradient(density) : density;
+    return settled(apply(std::move(op_), inputs));
 }
 
 }  // namespace ebb::detail

@@ -7,8 +7,17 @@ namespace ebb::detail {
 
 inline bool is_tracked(const Argument& x) { return x.is_tensor() ? is_tracked(x.tensor()) : is_tracked(x.number()); }
 
-/// A log-density as one op, from partials that are already known. They are constants, so this is right only while
-/// `is_nested()` is false, or for a function that is linear in its operands.
+/// `x` in f64, to compute partials from: a constant, unless they will be differentiated in turn.
+inline Tensor for_partials(const Argument& x) { return is_nested() ? widened(x) : constant(x); }
+
+/// A log-density of -inf has no gradient.
+inline Real settled(const Real& log_density) { return log_density == -infinity ? -infinity : log_density; }
+
+/// A `partial` in the shape to which `x` was broadcast, as one for `x` itself.
+Tensor fitted(Tensor partial, const Tensor& x);
+
+/// A log-density as one op, from partials that are already known. While `is_nested()`, they must be tensors that were
+/// computed on the tape, unless the function is linear in its operands.
 class FirstOrder {
 public:
     /// Each adds an operand, which must outlive this, and calls `partial()` only if that is tracked. A tensor's partial
@@ -37,8 +46,6 @@ private:
         Real result(Many<Value>) const { return log_density; }
         void backward(Backward& back, const Real& dy) const;
     };
-
-    static Tensor fitted(Tensor partial, const Tensor& x);
 
     Linearised op_;
     PerOperand<Value> inputs_;

@@ -3,10 +3,13 @@
 
 #include "ebb/prob/multivariate.hpp"
 
+#include "densities/classes.hpp"
 #include "densities/concentrated.hpp"
 #include "densities/first_order.hpp"
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/kernels/vectors.hpp"
+#include "ebb/core/einsum.hpp"
+#include "ebb/core/indexing.hpp"
 #include "ebb/core/linalg.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/matmul.hpp"
@@ -18,24 +21,37 @@ namespace {
 
 using detail::constant, detail::Domain, detail::FirstOrder, detail::in, detail::infinity, detail::out;
 using detail::gram, detail::inverse_from_cholesky, detail::is_nested, detail::log_diagonal, detail::require_matrix,
-    std::numbers::ln2;
+    detail::require_vectors, std::numbers::ln2;
 namespace careful = detail::careful;
 
-/// The constant Cholesky factor of a parameter that must have one.
-Tensor required_factor(const char* owner, const char* name, const Tensor& matrix) {
-    detail::require_square(owner, name, matrix.shape());
-    if (!detail::is_symmetric(matrix)) {
+/// The Cholesky factor of a square parameter that must have one: a constant, unless it is a batch.
+Tensor required_factor(const char* owner, const char* name, const Tensor& matrices) {
+    const Index n = matrices.shape(-1);
+    const Tensor constants = stop_gradient(matrices);
+    for (Index first = 0; first < matrices.size(); first += n * n) {
+        const Tensor matrix = matrices.rank() == 2 ? constants : detail::segment(constants, first, {n, n});
+        if (detail::is_symmetric(matrix)) continue;
         throw InvalidParameter(fmt::format("{}: expected {} to be symmetric, got {}", owner, name, matrix));
     }
     try {
-        return cholesky(stop_gradient(matrix));
+        return cholesky(matrices.rank() == 2 ? constants : matrices);
     } catch (const MatrixError& error) {
         throw InvalidParameter(fmt::format("{}: expected {} to be positive definite; {}", owner, name, error.what()));
     }
 }
 
-void require_vectors(const char* owner, const char* what, const Shape& shape, Index n) {
-    if (shape.empty() || shape[-1] != n) detail::fail("{}: expected {} as [..., {}], got {}", owner, what, n, shape);
+/// [..., n], of matrices [..., n, n].
+Tensor diagonals(const Tensor& matrices) {
+    if (matrices.rank() == 2) return diag(matrices);
+    const Index n = matrices.shape(-1);
+    Shape flat = detail::batch_of(matrices);
+    flat[-1] = n * n;
+    return slice(reshape(matrices, flat), -1, 0, n * n, n + 1);
+}
+
+/// Each of the `matrices` times its own `vectors`. Those that share a matrix make one product.
+Tensor each_times(const Tensor& matrices, const Tensor& vectors) {
+    return einsum("...ij,...j->...i", matrices, vectors);
 }
 
 /// Vectors [..., n] as the columns of a matrix, and back. One vector stays as it is.
@@ -69,25 +85,33 @@ MvNormal::MvNormal(Argument mean, detail::Spread spread) : mean_(std::move(mean)
             ++given;
             form_ = static_cast<Form>(k);
             spread_ = cast(*form, f64);
+            dtype_ = form->dtype();
         }
     }
     detail::require_one_of("MvNormal", ".covariance, .precision, .cholesky and .scale", given);
+    const char* name = std::array{"covariance", "precision", "cholesky", "scale"}[static_cast<std::size_t>(form_)];
     if (form_ == Form::scale) {
-        if (spread_.rank() != 1) detail::fail("MvNormal: expected scale to be a vector, got {}", spread_.shape());
-        detail::require("MvNormal", "scale", Domain::positive, spread_);
+        if (spread_.rank() == 0) detail::fail("MvNormal: expected scale to be a vector, got {}", spread_.shape());
+        detail::require("MvNormal", name, Domain::positive, spread_);
+    } else if (spread_.rank() < 2 || spread_.shape(-2) != spread_.shape(-1) || spread_.shape(-1) == 0) {
+        detail::fail("MvNormal: expected {} to be a square matrix, or a batch of them, got {}", name, spread_.shape());
     } else if (form_ == Form::cholesky) {
-        detail::require_square("MvNormal", "cholesky", spread_.shape());
-        factor_ = stop_gradient(spread_);
-        detail::require("MvNormal", "the diagonal of cholesky", Domain::positive, diag(factor_));
+        factor_ = spread_.rank() == 2 ? stop_gradient(spread_) : spread_;
+        detail::require("MvNormal", "the diagonal of cholesky", Domain::positive, diagonals(stop_gradient(spread_)));
     } else {
-        factor_ = required_factor("MvNormal", form_ == Form::covariance ? "covariance" : "precision", spread_);
+        factor_ = required_factor("MvNormal", name, spread_);
     }
-    if (form_ != Form::scale) normaliser_ = value(normaliser(factor_));
+    if (factor_.rank() == 2) normaliser_ = value(normaliser(factor_));
     detail::require("MvNormal", "mean", Domain::finite, mean_);
-    if (!mean_.shape().empty()) require_vectors("MvNormal", "the mean", mean_.shape(), spread_.shape(0));
+    if (!mean_.shape().empty()) require_vectors("MvNormal", "the mean", mean_.shape(), spread_.shape(-1));
+    shape_ = detail::broadcast_shapes("MvNormal", mean_.shape(),
+                                      form_ == Form::scale ? spread_.shape() : detail::batch_of(spread_));
 }
 
-Shape MvNormal::shape() const { return mean_.shape().empty() ? Shape{spread_.shape(0)} : mean_.shape(); }
+Tensor MvNormal::tracked_factor() const {
+    if (factor_.rank() > 2 || !detail::is_tracked(spread_)) return factor_;
+    return form_ == Form::cholesky ? spread_ : cholesky(spread_);
+}
 
 Real MvNormal::normaliser(const Tensor& factor) const {
     const double sign = form_ == Form::precision ? 1 : -1;
@@ -110,13 +134,12 @@ Tensor MvNormal::spread_partial(const Tensor& deviations, const Tensor& whitened
 }
 
 Real MvNormal::logpdf(const Tensor& x) const {
-    require_vectors("MvNormal", "values", x.shape(), spread_.shape(0));
+    require_vectors("MvNormal", "values", x.shape(), spread_.shape(-1));
     if (form_ == Form::scale) return Normal{mean_, spread_}.logpdf(x);
-    const Shape size = detail::broadcast_shapes("MvNormal", x.shape(), mean_.shape());
+    if (factor_.rank() > 2) return detail::settled(sum(terms(x)));
+    const Shape size = detail::broadcast_shapes("MvNormal", x.shape(), shape_);
     if (is_nested()) {
-        const Tensor factor = form_ == Form::cholesky       ? spread_
-                              : detail::is_tracked(spread_) ? cholesky(spread_)
-                                                            : factor_;
+        const Tensor factor = tracked_factor();
         const Tensor whitened = whiten(factor, as_columns(cast(x, f64) - detail::widened(mean_)));
         return static_cast<double>(column_count(whitened)) * normaliser(factor) - 0.5 * sum(square(whitened));
     }
@@ -142,11 +165,42 @@ Real MvNormal::logpdf(const Tensor& x) const {
                                   static_cast<double>(column_count(whitened)) * normaliser_ - 0.5 * distance);
 }
 
+Tensor MvNormal::terms(const Tensor& x) const {
+    const Tensor values = cast(x, f64);
+    if (form_ == Form::scale) return sum(Normal{mean_, spread_}.pointwise_logpdf(values), -1);
+    detail::broadcast_shapes("MvNormal", x.shape(), shape_);
+    const Index n = spread_.shape(-1);
+    const Tensor factor = tracked_factor(), log_roots = sum(log(diagonals(factor)), -1);
+    const bool of_precision = form_ == Form::precision;
+    const Tensor whitening = of_precision ? transpose(factor) : solve_triangular(factor, eye(n, f64));
+    const auto densities = [&](const Tensor& at) {
+        const Tensor distances = sum(square(each_times(whitening, at - detail::widened(mean_))), -1);
+        return (of_precision ? log_roots : -log_roots) - static_cast<double>(n) * detail::law::half_log_two_pi -
+               0.5 * distances;
+    };
+    if (std::isfinite(value(sum(stop_gradient(values))))) return densities(values);
+    // An infinite element would make a NaN of the product.
+    const Tensor infinite = isinf(values), each = densities(where(infinite, 0, values));
+    return where((sum(infinite, -1) > 0) & !isnan(each), -infinity, each);
+}
+
+Tensor MvNormal::pointwise_logpdf(const Tensor& x) const {
+    require_vectors("MvNormal", "values", x.shape(), spread_.shape(-1));
+    return cast(terms(x), detail::result_dtype(std::array<Argument, 3>{x, mean_, zeros({0}, dtype_)}));
+}
+
 Tensor MvNormal::sample(const Shape& size, Rng& rng) const {
-    require_vectors("MvNormal", "draws", size, spread_.shape(0));
-    detail::require_broadcasts("MvNormal", mean_.shape(), size);
+    require_vectors("MvNormal", "draws", size, spread_.shape(-1));
+    detail::require_broadcasts("MvNormal", shape_, size);
     const Tensor white = randn(size, f64, rng);
     if (form_ == Form::scale) return constant(mean_) + white * stop_gradient(spread_);
+    if (factor_.rank() > 2) {
+        const Tensor factor = stop_gradient(factor_);
+        const Tensor colouring = form_ == Form::precision
+                                     ? solve_triangular(factor, eye(size[-1], f64), {.transposed = true})
+                                     : tril(factor);
+        return constant(mean_) + each_times(colouring, white);
+    }
     const Tensor coloured = form_ == Form::precision
                                 ? solve_triangular(factor_, as_columns(white), {.transposed = true})
                                 : matmul(tril(factor_), as_columns(white));
@@ -165,26 +219,30 @@ Real Dirichlet::logpdf(const Tensor& x) const {
     require_vectors("Dirichlet", "values", x.shape(), n);
     const Shape size = detail::broadcast_shapes("Dirichlet", x.shape(), shape());
     if (!support().contains(x)) return any_true(isnan(x)) ? std::numeric_limits<double>::quiet_NaN() : -infinity;
-    const bool nested = is_nested();
-    const Tensor a = nested ? concentration_ : stop_gradient(concentration_), y = nested ? cast(x, f64) : constant(x);
+    const Tensor a = detail::for_partials(concentration_), y = detail::for_partials(x);
     const Tensor totals = sum(a, -1, {.keep_dims = true}), log_y = log(y), excess = a - 1;
     const std::span<const double> all_totals = totals.data<double>();
     const bool concentrated =
         std::any_of(all_totals.begin(), all_totals.end(), [](double t) { return t > careful::large; });
 
-    Real normaliser;
-    for (Index i = 0; i < totals.size(); ++i) normaliser += laws::log_gamma(detail::read_element(totals, i));
-    for (Index i = 0; i < a.size(); ++i) normaliser -= laws::log_gamma(detail::read_element(a, i));
-    const Index repeats = detail::element_count(size) / std::max<Index>(a.size(), 1);
-    const Real density = concentrated ? careful::dirichlet_density(broadcast_to(y, size), broadcast_to(a, size))
-                                      : static_cast<double>(repeats) * normaliser + sum(strong_product(excess, log_y));
-    if (nested) return density;
+    const auto repeated = [&](const Tensor& operand) { return broadcast_to(stop_gradient(operand), size); };
+    const auto textbook = [&] {
+        double normaliser = 0;
+        for (const double total : all_totals) normaliser += laws::log_gamma(total);
+        for (const double one : a.data<double>()) normaliser -= laws::log_gamma(one);
+        const Index repeats = detail::element_count(size) / std::max<Index>(a.size(), 1);
+        return static_cast<double>(repeats) * normaliser +
+               sum(strong_product(stop_gradient(excess), stop_gradient(log_y)));
+    };
+    const Real density = concentrated ? careful::dirichlet_density(repeated(y), repeated(a)) : textbook();
 
     FirstOrder node;
     node.operand(x, [&] { return strong_product(excess, 1 / y); });
     node.operand(concentration_, [&] {
-        if (concentrated) return careful::dirichlet_partial(broadcast_to(y, size), broadcast_to(a, size));
-        return log_y + (digamma(totals) - digamma(a));
+        const auto rounded = [&] { return log_y + (digamma(totals) - digamma(a)); };
+        if (!concentrated) return rounded();
+        const Tensor exact = careful::dirichlet_partial(repeated(y), repeated(a));
+        return is_nested() ? careful::corrected(rounded(), exact) : exact;
     });
     return std::move(node).result("Dirichlet", value(density));
 }
@@ -197,8 +255,9 @@ Tensor Dirichlet::sample(const Shape& size, Rng& rng) const {
     return maximum(softmax(log_gammas), std::numeric_limits<double>::min());
 }
 
-Wishart::Wishart(const detail::WishartParameters& named)
-    : df_(named.df), scale_(cast(named.scale, f64)), factor_(required_factor("Wishart", "scale", scale_)) {
+Wishart::Wishart(const detail::WishartParameters& named) : df_(named.df), scale_(cast(named.scale, f64)) {
+    detail::require_square("Wishart", "scale", scale_.shape());
+    factor_ = required_factor("Wishart", "scale", scale_);
     const Index least = scale_.shape(0) - 1;
     if (!(df_ > static_cast<double>(least) && isfinite(df_))) {
         throw InvalidParameter(fmt::format("Wishart: expected df to be finite and above {}, got {}", least, df_));

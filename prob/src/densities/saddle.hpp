@@ -86,4 +86,54 @@ struct Saddle {
     double slope() const { return log_ratio() + saddle_slope(a); }
 };
 
+/// log(x / scale), also where the two are close, or the quotient overflows.
+template <class T>
+T log_quotient(const T& x, const T& scale) {
+    return abs(x - scale) <= 0.5 * scale ? log1p((x - scale) / scale) : log(x) - log(scale);
+}
+
+template <class T>
+Saddle<T> gamma_saddle(const T& x, const T& shape, const T& rate) {
+    return {shape, corrected(rate * x - shape, std::fma(value(rate), value(x), -value(shape))), log(rate) + log(x)};
+}
+
+template <class T>
+Saddle<T> inverse_gamma_saddle(const T& x, const T& shape, const T& scale) {
+    const T rounded = scale / x - shape;
+    const double exact = std::fma(-value(shape), value(x), value(scale)) / value(x);
+    return {shape, std::isfinite(exact) ? corrected(rounded, exact) : rounded, log(scale) - log(x)};
+}
+
+/// p^a q^b / beta(a, b) for q = 1 - p: two saddles, with y = (a + b) p and (a + b) q.
+template <class T>
+struct TwoSaddles {
+    TwoSaddles(const T& a, const T& b, const T& excess, const T& log_p, const T& log_q)
+        : total(a + b), first{a, excess, log(total) + log_p}, second{b, -excess, log(total) + log_q} {}
+
+    T log_value() const { return first.log_value() + second.log_value() - saddle_height(total); }
+
+    T total;
+    Saddle<T> first, second;
+};
+
+template <class T>
+TwoSaddles<T> share_saddles(const T& a, const T& b, const T& p) {
+    LongSum total{value(a)};
+    total.add(value(b));
+    return {a, b, corrected(b * p - a * (1 - p), total.excess(value(p), value(a))), log(p), log1p(-p)};
+}
+
+template <class T>
+TwoSaddles<T> logit_saddles(const T& a, const T& b, const T& logit) {
+    return {a, b, b * sigmoid(logit) - a * sigmoid(-logit), -softplus(-logit), -softplus(logit)};
+}
+
+/// Those of a negative binomial: the concentration `r` stops, and `count` others.
+template <class T>
+TwoSaddles<T> mean_saddles(const T& r, const T& count, const T& mean) {
+    const T excess = mean > r ? (count - mean) / (r + mean) * r : r / (r + mean) * (count - mean);
+    const T logit = log(r) - log(mean);
+    return {r, count, excess, -softplus(-logit), -softplus(logit)};
+}
+
 }  // namespace ebb::detail::careful

@@ -43,6 +43,8 @@ double log_gamma(double x) noexcept {
 
 double psi(double x) noexcept { return x > 0 ? digamma(x) : std::numeric_limits<double>::quiet_NaN(); }
 
+double trigamma(double x) noexcept { return x > 0 ? polygamma(1, x) : std::numeric_limits<double>::quiet_NaN(); }
+
 double log_beta(double a, double b) noexcept { return any_log_beta(a, b); }
 
 Real log_gamma(const Real& x) { return detail::is_tracked(x) ? lgamma(x) : log_gamma(value(x)); }

@@ -15,11 +15,11 @@ struct LawKernel {
 template <class... Laws>
 struct LawKernelsFor : LawKernel<Laws>... {};
 
-using LawKernels =
-    LawKernelsFor<law::Normal, law::Cauchy, law::StudentT, law::Laplace, law::Logistic, law::Gumbel, law::HalfNormal,
-                  law::HalfCauchy, law::LogNormal, law::Uniform, law::Exponential, law::Gamma, law::ChiSquared,
-                  law::InverseGamma, law::Beta, law::Weibull, law::Pareto, law::Bernoulli, law::BernoulliLogit,
-                  law::Binomial, law::BinomialLogit, law::Poisson, law::PoissonLog>;
+using LawKernels = LawKernelsFor<law::Normal, law::Cauchy, law::StudentT, law::Laplace, law::Logistic, law::Gumbel,
+                                 law::HalfNormal, law::HalfCauchy, law::LogNormal, law::Uniform, law::Exponential,
+                                 law::Gamma, law::ChiSquared, law::InverseGamma, law::Beta, law::Weibull, law::Pareto,
+                                 law::Bernoulli, law::BernoulliLogit, law::Binomial, law::BinomialLogit, law::Poisson,
+                                 law::PoissonLog, law::NegativeBinomial, law::NegativeBinomialLog>;
 
 /// The least and the greatest of some doubles, both NaN if one is.
 struct Extremes {

@@ -7,11 +7,13 @@
 //     support(parameters...)           `anywhere()`, `above(...)`, `between(...)` or `counts(...)`
 //     log_density(x, parameters...)    for an `x` in the support
 //     partials(x, parameters...)       optional: the derivatives in `x` and in each parameter
+//     curvatures(x, parameters...)     optional, beside `partials`: the Hessian's lower triangle, by rows
+//     tail(x, parameters...)           optional: a `Tail`, from `Real`s, for an `x` with some probability on each side
 //     draw(rng, parameters...)         optional
 //
-// `log_density` and `partials` are generic code. They run on doubles; `log_density` runs on `Real`s for higher
-// derivatives; and those of the built-in laws run on SIMD vectors, with doubles for the parameters that do not vary.
-// `Univariate<Law>` does the rest.
+// `log_density`, `partials` and `curvatures` are generic code. They run on doubles; `log_density` runs on `Real`s for
+// the derivatives that the others do not give, or give as NaN; and those of the built-in laws run on SIMD vectors, with
+// doubles for the parameters that do not vary. `Univariate<Law>` does the rest.
 
 #include <array>
 
@@ -55,6 +57,16 @@ Range<double, Upper, true> counts(Upper most = detail::infinity) {
     return {0, most};
 }
 
+/// Up to and including a point, or beyond it.
+enum class Side : unsigned char { lower, upper };
+
+/// The logarithm of the probability of one side. That of the other is worked out from it, so a law gives the side that
+/// is smaller, or one whose logarithm keeps its digits near zero.
+struct Tail {
+    Side side;
+    Real log_chance;
+};
+
 using detail::math::abs, detail::math::exp, detail::math::floor, detail::math::log, detail::math::log1p;
 using detail::math::sigmoid, detail::math::softplus, detail::math::square, detail::math::tanh, detail::math::where;
 
@@ -81,6 +93,7 @@ T log1p_square(const T& z) {
 // and unlike std::lgamma they write no global.
 [[gnu::const]] double log_gamma(double x) noexcept;
 [[gnu::const]] double psi(double x) noexcept;  ///< The digamma function.
+[[gnu::const]] double trigamma(double x) noexcept;
 [[gnu::const]] double log_beta(double a, double b) noexcept;
 Real log_gamma(const Real& x);
 Real log_beta(const Real& a, const Real& b);
@@ -94,6 +107,8 @@ template <Lanes V>
 [[gnu::const]] V log_gamma(V x) noexcept;
 template <Lanes V>
 [[gnu::const]] V psi(V x) noexcept;
+template <Lanes V>
+[[gnu::const]] V trigamma(V x) noexcept;
 template <Lanes V>
 [[gnu::const]] V log_beta(V a, std::type_identity_t<V> b) noexcept;
 

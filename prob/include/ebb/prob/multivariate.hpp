@@ -2,7 +2,7 @@
 
 // Distributions over vectors and matrices. Each has:
 //
-//     Real logpdf(x)        one step on the tape; -inf, with a gradient of zero, outside the support
+//     Real logpdf(x)        -inf, with a gradient of zero, outside the support
 //     Tensor sample(rng)    a constant f64 draw
 //     Support support()
 //     Shape shape()         that of one draw
@@ -30,31 +30,39 @@ struct WishartParameters {
 }  // namespace detail
 
 /// `MvNormal{mean, {.covariance = S}}`, or with `.precision`, or with `.cholesky` for the covariance's lower factor,
-/// whose upper triangle is not read: each [n, n]. `.scale`, [n], gives independent standard deviations.
-/// The mean is a number or [..., n]. A matrix is factorised once, here.
+/// whose upper triangle is not read: each [..., n, n]. `.scale`, [..., n], gives independent standard deviations.
+/// The mean is a number or [..., n]. Leading axes are the batch, and broadcast. A matrix is factorised once, here.
 class MvNormal {
 public:
+    static constexpr int value_rank = 1;
+
     MvNormal(Argument mean, detail::Spread spread);
 
-    /// `x` is [..., n]: the sum over its vectors, against which the mean broadcasts.
+    /// `x` is [..., n]: the sum over its vectors, against which the batch broadcasts.
     Real logpdf(const Tensor& x) const;
+    /// One for each vector. It is f32 if some tensor is f32 and none f64.
+    Tensor pointwise_logpdf(const Tensor& x) const;
     Tensor sample(Rng& rng = default_rng()) const { return sample(shape(), rng); }
     /// `size` is [..., n].
     Tensor sample(const Shape& size, Rng& rng = default_rng()) const;
     static Support support() { return {}; }
-    Shape shape() const;
+    Shape shape() const { return shape_; }
 
 private:
     enum class Form : unsigned char { covariance, precision, cholesky, scale };
 
+    Tensor tracked_factor() const;
+    Tensor terms(const Tensor& x) const;
     Real normaliser(const Tensor& factor) const;
     Tensor whiten(const Tensor& factor, const Tensor& deviations) const;
     Tensor spread_partial(const Tensor& deviations, const Tensor& whitened, const Tensor& pulls) const;
 
     Argument mean_;
     Form form_ = Form::covariance;
-    Tensor spread_, factor_;  ///< As given, in f64; and its lower Cholesky factor, as a constant.
+    Tensor spread_, factor_;  ///< As given, in f64; and its lower Cholesky factor, a constant unless it is a batch.
     double normaliser_ = 0;
+    Shape shape_;
+    DType dtype_ = f64;  ///< That of the spread as it was given.
 };
 
 /// `Dirichlet{concentration}`, [..., n], on the simplex.

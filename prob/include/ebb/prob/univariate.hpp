@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "ebb/core/detail/tape/track.hpp"
+#include "ebb/prob/detail/cumulative.hpp"
 #include "ebb/prob/detail/family.hpp"
 #include "ebb/prob/support.hpp"
 
@@ -14,7 +15,7 @@ namespace ebb {
 // Nothing here lets the object's address escape: the library is given copies. So in a user's loop it dissolves into
 // registers, and the checks and logarithms of constants fold away.
 template <class Law>
-class Univariate {
+class Univariate : public detail::Cumulative<Univariate<Law>> {
     static constexpr std::size_t arity = detail::arity<Law>;
     static_assert(arity >= 1 && arity < detail::max_operands, "a law has one to three parameters");
     using Positions = std::make_index_sequence<arity>;
@@ -44,6 +45,9 @@ public:
     Tensor pointwise_logpdf(const Tensor& x) const {
         return detail::pointwise_logpdf(detail::family<Law>(), x, arguments());
     }
+
+    /// For a `Normal`: that of each distribution of the batch, in the dtype of `pointwise_logpdf`.
+    Tensor entropy() const { return Law::entropy(arguments()); }
 
     /// One draw. Throws for a batch, of which `sample(shape())` draws one each.
     double sample(Rng& rng = default_rng()) const {
@@ -79,6 +83,26 @@ protected:
     }
 
 private:
+    friend detail::Cumulative<Univariate>;
+    template <class Same>
+    friend Tensor kl_divergence(const Univariate<Same>& p, const Univariate<Same>& q);
+
+    Real log_tail(laws::Side side, const Real& x) const {
+        if (has_tensor(Positions{})) {
+            detail::require_one_tail(Law::name, shape());
+            return log_tail(side, detail::widened(x))();
+        }
+        const auto operands = std::apply(
+            [&](const auto&... each) {
+                return std::array{x, each.number()...};
+            },
+            parameters_);
+        return detail::tail_formula<Law>(side, operands.data());
+    }
+    Tensor log_tail(laws::Side side, const Tensor& x) const {
+        return detail::pointwise_tail(detail::family<Law>(), detail::tail_formula<Law>, side, x, arguments());
+    }
+
     [[gnu::always_inline, gnu::flatten]] std::array<Argument, arity> arguments() const {
         return std::apply([](const auto&... each) { return std::array<Argument, arity>{each...}; }, parameters_);
     }
@@ -144,6 +168,18 @@ template <class Distribution, class Value>
 [[gnu::always_inline]] inline auto logpdf(const Distribution& distribution, const Value& x)
     -> decltype(distribution.logpdf(x)) {
     return distribution.logpdf(x);
+}
+
+/// `distribution.entropy()`.
+template <class Distribution>
+auto entropy(const Distribution& distribution) -> decltype(distribution.entropy()) {
+    return distribution.entropy();
+}
+
+/// KL(p || q) for each pair of `Normal`s, whose batches broadcast, in the dtype of `pointwise_logpdf`.
+template <class Law>
+Tensor kl_divergence(const Univariate<Law>& p, const Univariate<Law>& q) {
+    return Law::kl_divergence(p.arguments(), q.arguments());
 }
 
 }  // namespace ebb

@@ -20,6 +20,17 @@ template <Lanes V>
 }
 
 template <Lanes V>
+[[gnu::noinline]] V trigamma(V x) noexcept {
+    // trigamma(x) = trigamma(x + 1) + 1 / x^2 carries every lane up to where the series is exact to rounding.
+    constexpr int series_from = 12;
+    V steps = 0;
+    for (int step = 0; step < series_from; ++step) steps += 1 / ((x + step) * (x + step));
+    const V inverse = 1 / (x + series_from), r = inverse * inverse;
+    constexpr std::array bernoulli{1.0 / 6, -1.0 / 30, 1.0 / 42, -1.0 / 30, 5.0 / 66, -691.0 / 2730, 7.0 / 6};
+    return steps + inverse + r * (0.5 + inverse * polynomial(r, bernoulli));
+}
+
+template <Lanes V>
 [[gnu::noinline]] V log_beta(V a, std::type_identity_t<V> b) noexcept {
     return each_lane([](double first, double second) { return log_beta(first, second); }, a, b);
 }
@@ -43,22 +54,24 @@ constexpr bool is_vector(Varying varying, std::size_t operand) {
 template <class Law, Varying varying, Batch::Wanted wanted>
 [[gnu::flatten]] Totals vector_loop(const Batch batch) {
     constexpr std::size_t operands = arity<Law> + 1;
-    constexpr std::size_t partial_count = wanted == Batch::Wanted::all_partials ? operands
-                                          : wanted == Batch::Wanted::slope      ? 1
-                                                                                : 0;
+    constexpr std::size_t partial_count = wanted == Batch::Wanted::density ? 0
+                                          : wanted == Batch::Wanted::slope ? 1
+                                                                           : operands;
     std::array<double, operands> firsts{};
     for (std::size_t k = 0; k < operands; ++k) firsts[k] = *batch.operands[k];
     Doubles total = 0;
     std::array<Doubles, operands> partial_totals{};
 
-    // One body serves whole vectors and the remainder, which halves the code of some 150 loops.
+    // One body serves whole vectors and the remainder, which halves the code of some 200 loops.
     for (Index i = 0; i < batch.count; i += Doubles::lanes) {
         const Index count = std::min(batch.count - i, Doubles::lanes);
         const bool whole = count == Doubles::lanes;
+        const auto part_of = [&](const double* array) {
+            return whole ? Doubles::load(array + i) : Doubles::load(array + i, count);
+        };
         const auto load = [&](auto k) {
             if constexpr (is_vector<Law>(varying, decltype(k)::value)) {
-                if (!batch.varies[k]) return Doubles(firsts[k]);
-                return whole ? Doubles::load(batch.operands[k] + i) : Doubles::load(batch.operands[k] + i, count);
+                return batch.varies[k] ? part_of(batch.operands[k]) : Doubles(firsts[k]);
             } else {
                 return firsts[k];
             }
@@ -78,7 +91,20 @@ template <class Law, Varying varying, Batch::Wanted wanted>
                 }
             }
         };
-        spread<operands>(evaluate, load);
+        const auto bend = [&](auto... at) {
+            const auto curvatures = Law::curvatures(at...);
+            const Doubles weights = batch.weights_vary ? part_of(batch.weights) : Doubles(*batch.weights);
+#pragma GCC unroll 4
+            for (std::size_t k = 0; k < operands; ++k) {
+                keep(laws::times(weights, curvatures[curvature_at(batch.row, k)]), partial_totals[k],
+                     batch.partials[k]);
+            }
+        };
+        if constexpr (wanted == Batch::Wanted::curvatures) {
+            spread<operands>(bend, load);
+        } else {
+            spread<operands>(evaluate, load);
+        }
     }
 
     Totals totals{sum_lanes(total)};
@@ -94,6 +120,7 @@ Totals vector_loop_for(const Batch& batch) {
     if constexpr (!is_discrete<Law>) {
         if (batch.wanted == Wanted::slope) return vector_loop<Law, varying, Wanted::slope>(batch);
     }
+    if (batch.wanted == Wanted::curvatures) return vector_loop<Law, varying, Wanted::curvatures>(batch);
     return vector_loop<Law, varying, Wanted::all_partials>(batch);
 }
 

@@ -20,6 +20,15 @@ struct LogNormal : BuiltIn {
         of_log[0] = (of_log[0] - 1) / x;
         return of_log;
     }
+    static auto curvatures(auto x, auto mean, auto scale) {
+        const auto log_x = log(x), inverse = 1 / x;
+        auto of_log = Normal::curvatures(log_x, mean, scale);
+        of_log[0] = (of_log[0] + 1 - Normal::partials(log_x, mean, scale)[0]) * inverse * inverse;
+        of_log[1] *= inverse;
+        of_log[3] *= inverse;
+        return of_log;
+    }
+    static Tail tail(const Real& x, const Real& mean, const Real& scale);
     static double draw(Rng& rng, double mean, double scale) {
         return positive_draw(std::exp(Normal::draw(rng, mean, scale)));
     }
@@ -37,6 +46,12 @@ struct Uniform : BuiltIn {
         const auto height = 0.5 / (0.5 * upper - 0.5 * lower);
         return {0, height, -height};
     }
+    template <class T>
+    static std::array<T, 6> curvatures(T, auto lower, auto upper) {
+        const auto bend = square(1 / (upper - lower));
+        return {0, 0, bend, 0, -bend, bend};
+    }
+    static Tail tail(const Real& x, const Real& lower, const Real& upper);
     static double draw(Rng& rng, double lower, double upper) { return std::lerp(lower, upper, draw_uniform(rng)); }
 };
 
@@ -50,6 +65,11 @@ struct Exponential : BuiltIn {
     static std::array<T, 2> partials(T x, auto rate) {
         return {-rate, 1 / rate - x};
     }
+    template <class T>
+    static std::array<T, 3> curvatures(T, auto rate) {
+        return {0, -1, -square(1 / rate)};
+    }
+    static Tail tail(const Real& x, const Real& rate);
     static double draw(Rng& rng, double rate) { return finite_draw(draw_exponential(rng) / rate); }
 };
 
@@ -68,6 +88,12 @@ struct Gamma : BuiltIn {
         const std::array<T, 3> plain{over(shape - 1, x) - rate, log(x) + (log(rate) - psi(shape)), shape / rate - x};
         return partials_or<Form::gamma>(shape > large, plain, x, shape, rate);
     }
+    template <class T>
+    static std::array<T, 6> curvatures(T x, auto shape, auto rate) {
+        const T inverse = 1 / x;
+        return {times(1 - shape, inverse * inverse), inverse, -trigamma(shape), -1, 1 / rate, -shape / rate / rate};
+    }
+    static Tail tail(const Real& x, const Real& shape, const Real& rate);
     static double draw(Rng& rng, double shape, double rate) {
         const double exponent = draw_log_gamma(rng, shape);
         return scaled_draw(std::exp(exponent) / rate, 1 / rate, exponent);
@@ -84,6 +110,11 @@ struct ChiSquared : BuiltIn {
         const auto of_gamma = Gamma::partials(x, 0.5 * df, 0.5);
         return std::array{of_gamma[0], 0.5 * of_gamma[1]};
     }
+    static auto curvatures(auto x, auto df) {
+        const auto of_gamma = Gamma::curvatures(x, 0.5 * df, 0.5);
+        return std::array{of_gamma[0], 0.5 * of_gamma[1], 0.25 * of_gamma[2]};
+    }
+    static Tail tail(const Real& x, const Real& df);
     static double draw(Rng& rng, double df) { return Gamma::draw(rng, 0.5 * df, 0.5); }
 };
 
@@ -103,6 +134,12 @@ struct InverseGamma : BuiltIn {
                                      shape / scale - 1 / x};
         return partials_or<Form::inverse_gamma>(shape > large, plain, x, shape, scale);
     }
+    template <class T>
+    static std::array<T, 6> curvatures(T x, auto shape, auto scale) {
+        const T inverse = 1 / x, in_x = (shape + 1 - 2 * scale * inverse) * inverse * inverse;
+        return {in_x, -inverse, -trigamma(shape), inverse * inverse, 1 / scale, -shape / scale / scale};
+    }
+    static Tail tail(const Real& x, const Real& shape, const Real& scale);
     static double draw(Rng& rng, double shape, double scale) {
         const double exponent = -draw_log_gamma(rng, shape);
         return scaled_draw(scale * std::exp(exponent), scale, exponent);
@@ -126,6 +163,14 @@ struct Beta : BuiltIn {
                                      log1p(-x) + (both - psi(b))};
         return partials_or<Form::beta>(a + b > large, plain, x, a, b);
     }
+    template <class T>
+    static std::array<T, 6> curvatures(T x, auto a, auto b) {
+        const auto both = trigamma(a + b);
+        const auto in_a = both - trigamma(a) + unknown_if(a > vast), in_b = both - trigamma(b) + unknown_if(b > vast);
+        const T left = 1 / x, right = 1 / (1 - x);
+        return {times(1 - a, left * left) + times(1 - b, right * right), left, in_a, -right, both, in_b};
+    }
+    static Tail tail(const Real& x, const Real& a, const Real& b);
     static double draw(Rng& rng, double a, double b) { return draw_beta(rng, a, b); }
 };
 
@@ -152,6 +197,16 @@ struct Weibull : BuiltIn {
                                      shape / scale * excess};
         return partials_or<Form::weibull>(is_extreme(log_ratio, shape), plain, x, shape, scale);
     }
+    template <class T>
+    static std::array<T, 6> curvatures(T x, auto shape, auto scale) {
+        const T log_ratio = log(x) - log(scale), inverse = 1 / x;
+        const T power = exp(shape * log_ratio) + unknown_if(is_extreme(log_ratio, shape)), pull = shape * power;
+        const T mixed = 1 - power - pull * log_ratio, in_x = (1 - shape) * (1 + pull) * inverse * inverse;
+        const T in_shape = -square(1 / shape) - square(log_ratio) * power;
+        const T in_scale = shape / scale * (1 - power - pull) * (1 / scale);
+        return {in_x, mixed * inverse, in_shape, shape / scale * pull * inverse, -mixed * (1 / scale), in_scale};
+    }
+    static Tail tail(const Real& x, const Real& shape, const Real& scale);
     static double draw(Rng& rng, double shape, double scale) {
         const double wait = draw_exponential(rng);
         return scaled_draw(scale * std::pow(wait, 1 / shape), scale, std::log(wait) / shape);
@@ -172,6 +227,12 @@ struct Pareto : BuiltIn {
         const std::array<T, 3> plain{-(shape + 1) / x, 1 / shape - (log(x) - log(scale)), shape / scale};
         return partials_or<Form::pareto>(shape > large, plain, x, shape, scale);
     }
+    template <class T>
+    static std::array<T, 6> curvatures(T x, auto shape, auto scale) {
+        const T inverse = 1 / x;
+        return {(shape + 1) * inverse * inverse, -inverse, -square(1 / shape), 0, 1 / scale, -shape / scale / scale};
+    }
+    static Tail tail(const Real& x, const Real& shape, const Real& scale);
     static double draw(Rng& rng, double shape, double scale) {
         const double exponent = draw_exponential(rng) / shape;
         return scaled_draw(scale * std::exp(exponent), scale, exponent);

@@ -12,6 +12,15 @@ namespace ebb::detail::careful {
 /// Up to this shape or count, a textbook formula loses about 1e-12 to cancellation.
 inline constexpr double large = 1024;
 
+/// Up to this one, a difference of trigammas keeps ten digits.
+inline constexpr double vast = 1e5;
+
+/// A term of a curvature: zero, or where `extreme` holds a NaN, which leaves the work to the careful log-density.
+auto unknown_if(const auto& extreme) {
+    using laws::where;
+    return where(extreme, std::numeric_limits<double>::quiet_NaN(), 0);
+}
+
 enum class Form : unsigned char {
     student_t,
     gamma,
@@ -23,6 +32,8 @@ enum class Form : unsigned char {
     binomial_logit,
     poisson,
     poisson_log,
+    negative_binomial,
+    negative_binomial_log,
 };
 
 // These take a value and its parameters. They give a NaN on the edge of a support, where the textbook has the limit.

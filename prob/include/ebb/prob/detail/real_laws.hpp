@@ -8,7 +8,7 @@
 namespace ebb::detail::law {
 
 using namespace ebb::laws;  // NOLINT(google-build-using-namespace): the vocabulary that laws are written in
-using careful::density_or, careful::Form, careful::large, careful::partials_or;
+using careful::density_or, careful::Form, careful::large, careful::partials_or, careful::unknown_if, careful::vast;
 using careful::finite_draw, careful::positive_draw, careful::scaled_draw;
 using laws::abs, laws::exp, laws::log, laws::log1p, laws::sigmoid, laws::softplus, laws::square, laws::tanh;
 using laws::finite, laws::where, std::numbers::ln2, std::numbers::pi;
@@ -25,6 +25,20 @@ std::array<T, 3> location_scale_partials(T z, T slope, auto scale) {
     return {in_x, -in_x, -(slope * z + 1) * (1 / scale)};
 }
 
+/// Likewise its curvatures, from the first two derivatives of log f.
+template <class T>
+std::array<T, 6> location_scale_curvatures(T z, T slope, T bend, auto scale) {
+    const auto inverse = 1 / scale;
+    const T in_x = bend * inverse * inverse, mixed = (bend * z + slope) * inverse * inverse;
+    return {in_x, -in_x, in_x, -mixed, mixed, (z * (bend * z + 2 * slope) + 1) * inverse * inverse};
+}
+
+/// sigmoid(z) sigmoid(-z).
+auto sigmoid_slope(auto z) {
+    const auto decay = exp(-abs(z));
+    return decay / square(1 + decay);
+}
+
 struct Normal : BuiltIn {
     static constexpr const char* name = "Normal";
     static constexpr std::array parameters{location("mean"), positive("scale")};
@@ -37,6 +51,14 @@ struct Normal : BuiltIn {
         const auto z = standardised(x, mean, scale);
         return location_scale_partials(z, -z, scale);
     }
+    template <class T>
+    static auto curvatures(T x, auto mean, auto scale) {
+        const T z = standardised(x, mean, scale);
+        return location_scale_curvatures<T>(z, -z, -1, scale);
+    }
+    static Tail tail(const Real& x, const Real& mean, const Real& scale);
+    static Tensor entropy(Arguments parameters);
+    static Tensor kl_divergence(Arguments p, Arguments q);
     static double draw(Rng& rng, double mean, double scale) { return finite_draw(mean + scale * rng.normal()); }
 };
 
@@ -58,6 +80,11 @@ struct Cauchy : BuiltIn {
                                                              x, 1.0, centre, scale);
         return {of_student[0], -of_student[0], of_student[3]};
     }
+    static auto curvatures(auto x, auto centre, auto scale) {
+        const auto z = standardised(x, centre, scale), height = 1 / (1 + z * z) + unknown_if(z * z > 1e100);
+        return location_scale_curvatures(z, -2 * z * height, 2 * height * (1 - 2 * height), scale);
+    }
+    static Tail tail(const Real& x, const Real& centre, const Real& scale);
     static double draw(Rng& rng, double centre, double scale) {
         return finite_draw(centre + scale * std::tan(pi * (draw_uniform(rng) - 0.5)));
     }
@@ -87,6 +114,23 @@ struct StudentT : BuiltIn {
         const std::array<T, 4> plain{slope / width, in_df, -slope / width, in_log_width / scale};
         return partials_or<Form::student_t>(is_extreme(z, df), plain, x, df, centre, scale);
     }
+    template <class T>
+    static std::array<T, 10> curvatures(T x, auto df, auto centre, auto scale) {
+        using std::sqrt;
+        // The density depends on `df` directly, and through the logarithm of the width.
+        const auto inverse = 1 / (scale * sqrt(df));
+        const auto half = 0.5 / df;
+        const auto of_normaliser = 0.25 * (trigamma(0.5 * df + 0.5) - trigamma(0.5 * df)) + unknown_if(df > vast);
+        const T z = (x - centre) * inverse, height = 1 / (1 + z * z) + unknown_if(z * z > 1e100);
+        const T pull = (df + 1) * height, share = z * z * height, mixed = 2 * z * pull * height;
+        const T in_log_width = z * z * pull - 1, log_width_twice = -z * mixed;
+        const T xx = pull * (1 - 2 * height) * inverse * inverse, x_df = (mixed * half - z * height) * inverse;
+        const T df_df = of_normaliser + half * (2 * share + half * (log_width_twice - 2 * in_log_width));
+        const T x_scale = mixed * inverse * (1 / scale), df_scale = (share + half * log_width_twice) * (1 / scale);
+        const T scale_scale = (log_width_twice - in_log_width) * (1 / scale) * (1 / scale);
+        return {xx, x_df, df_df, -xx, -x_df, xx, x_scale, df_scale, -x_scale, scale_scale};
+    }
+    static Tail tail(const Real& x, const Real& df, const Real& centre, const Real& scale);
     static double draw(Rng& rng, double df, double centre, double scale) {
         const double normal = rng.normal(), size = scale * std::abs(normal);
         const double stretch = 0.5 * (std::log(0.5 * df) - draw_log_gamma(rng, 0.5 * df));
@@ -106,6 +150,12 @@ struct Laplace : BuiltIn {
         const auto z = standardised(x, centre, scale);
         return location_scale_partials(z, -math::sign(z), scale);
     }
+    template <class T>
+    static auto curvatures(T x, auto centre, auto scale) {
+        const T z = standardised(x, centre, scale);
+        return location_scale_curvatures<T>(z, -math::sign(z), 0, scale);
+    }
+    static Tail tail(const Real& x, const Real& centre, const Real& scale);
     static double draw(Rng& rng, double centre, double scale) {
         const double distance = scale * draw_exponential(rng);
         return finite_draw(rng.uniform() < 0.5 ? centre - distance : centre + distance);
@@ -126,6 +176,11 @@ struct Logistic : BuiltIn {
         const auto z = standardised(x, centre, scale);
         return location_scale_partials(z, -tanh(0.5 * z), scale);
     }
+    static auto curvatures(auto x, auto centre, auto scale) {
+        const auto z = standardised(x, centre, scale);
+        return location_scale_curvatures(z, -tanh(0.5 * z), -2 * sigmoid_slope(z), scale);
+    }
+    static Tail tail(const Real& x, const Real& centre, const Real& scale);
     static double draw(Rng& rng, double centre, double scale) {
         const double u = draw_uniform(rng);
         return finite_draw(centre + scale * std::log(u / (1 - u)));
@@ -145,6 +200,11 @@ struct Gumbel : BuiltIn {
         const auto z = standardised(x, centre, scale);
         return location_scale_partials(z, exp(-z) - 1, scale);
     }
+    static auto curvatures(auto x, auto centre, auto scale) {
+        const auto z = standardised(x, centre, scale), decay = exp(-z);
+        return location_scale_curvatures(z, decay - 1, -decay, scale);
+    }
+    static Tail tail(const Real& x, const Real& centre, const Real& scale);
     static double draw(Rng& rng, double centre, double scale) {
         return finite_draw(centre - scale * std::log(draw_exponential(rng)));
     }
@@ -161,15 +221,21 @@ struct Folded : BuiltIn {
         const auto whole = Whole::partials(x, 0.0, scale);
         return std::array{whole[0], whole[2]};
     }
+    static auto curvatures(auto x, auto scale) {
+        const auto whole = Whole::curvatures(x, 0.0, scale);
+        return std::array{whole[0], whole[3], whole[5]};
+    }
     static double draw(Rng& rng, double scale) { return std::abs(Whole::draw(rng, 0, scale)); }
 };
 
 struct HalfNormal : Folded<Normal> {
     static constexpr const char* name = "HalfNormal";
+    static Tail tail(const Real& x, const Real& scale);
 };
 
 struct HalfCauchy : Folded<Cauchy> {
     static constexpr const char* name = "HalfCauchy";
+    static Tail tail(const Real& x, const Real& scale);
 };
 
 }  // namespace ebb::detail::law

@@ -1,0 +1,99 @@
+// The second derivatives of a law on tensors. Under a nested gradient its partials are themselves an op, whose rule is
+// one more pass of the law's kernel.
+
+#include "densities/operands.hpp"
+#include "ebb/core/detail/transforms/formula.hpp"
+#include "ebb/core/gradient.hpp"
+#include "ebb/core/math.hpp"
+
+namespace ebb::detail {
+namespace {
+
+/// The partials of a law in operand `row`.
+struct LawPartials {
+    const char* name;
+    const Family* family;
+    std::size_t row;
+    Tensor partials;
+    std::optional<Tensor> impossible = {};  ///< Where the log-density is -inf, if anywhere.
+    PoolVector<Tensor> inputs = {};
+
+    Tensor result(Many<Tensor>) { return std::move(partials); }
+    void save(Needs, const Tensor&, Many<Tensor> given) { inputs.assign(given.all.begin(), given.all.end()); }
+
+    void backward(Backward& back, const Tensor& dy) const {
+        std::optional<PerOperand<Tensor>> rows =
+            weighted_rows(back, impossible ? where(*impossible, 0, dy) : dy, false);
+        if (!rows) return by_formula(back, dy);
+        for (std::size_t k = 0; k < inputs.size(); ++k) {
+            if (back.needs(k)) back.add(k, fitted(std::move((*rows)[k]), inputs[k]));
+        }
+    }
+
+    /// Forward mode differentiates this in `dy` alone, and then the curvatures can be constants.
+    void backward_in_ops(Backward& back, const Tensor& dy) const {
+        if (std::any_of(inputs.begin(), inputs.end(), [](const Tensor& input) { return is_tracked(input); })) {
+            return by_formula(back, dy);
+        }
+        const auto rows = weighted_rows(back, impossible ? cast(!*impossible, f64) : ones({}, f64), true);
+        if (!rows) return by_formula(back, dy);
+        for (std::size_t k = 0; k < inputs.size(); ++k) {
+            if (back.needs(k)) back.add(k, fitted(strong_product(dy, (*rows)[k]), inputs[k]));
+        }
+    }
+
+    /// `weights` times the curvatures in `row` and each needed operand: summed if that is one number, unless `apart`.
+    /// Nothing if the law does not know one of them.
+    std::optional<PerOperand<Tensor>> weighted_rows(const Backward& back, const Tensor& weights, bool apart) const {
+        const PoolVector<Argument> parameters(inputs.begin() + 1, inputs.end());
+        Operands operands(*family, inputs[0], parameters);
+        Batch batch = operands.lay_out();
+        batch.wanted = Batch::Wanted::curvatures;
+        batch.weights = in<double>(weights);
+        batch.weights_vary = weights.size() != 1;
+        batch.row = static_cast<unsigned char>(row);
+        PerOperand<Tensor> rows;
+        for (std::size_t k = 0; k < inputs.size(); ++k) {
+            if (back.needs(k) && (apart || batch.varies[k])) batch.partials[k] = operands.allocate(rows[k]);
+        }
+        const Totals totals = family->kernel(batch);
+        for (std::size_t k = 0; k < inputs.size(); ++k) {
+            if (!back.needs(k)) continue;
+            if (std::isnan(totals.partials[k])) return std::nullopt;
+            if (!apart && !batch.varies[k]) rows[k] = full({}, totals.partials[k], f64);
+        }
+        return rows;
+    }
+
+    /// Differentiates the law's formula twice, an element at a time.
+    void by_formula(Backward& back, const Tensor& dy) const {
+        backward_by_formula(back, dy, inputs, [&](std::span<const Tensor> at) {
+            const auto density = [&](const Tensor& moved) {
+                PoolVector<Argument> all(at.begin(), at.end());
+                all[row] = moved;
+                const Operands operands(*family, all[0].tensor(), Arguments(all).subspan(1));
+                Real total;
+                for (const Real& term : operands.each(family->formula)) total += term;
+                return total;
+            };
+            const Tensor own = cast(at[row], f64);
+            return reshape(gradient(density, own.size() == dy.size() ? own : broadcast_to(own, dy.shape())),
+                           dy.shape());
+        });
+    }
+};
+
+}  // namespace
+
+Tensor differentiable_partials(const Family& family, const Operands& operands, std::size_t k, Tensor partials,
+                               const Tensor* densities) {
+    PerOperand<Tensor> inputs;
+    for (std::size_t j = 0; j < operands.count(); ++j) {
+        inputs[j] = operands.tensor(j) ? *operands.tensor(j) : constant(operands.number(j));
+    }
+    LawPartials op{family.name, &family, k, std::move(partials)};
+    if (densities != nullptr) op.impossible = *densities == -infinity;
+    return apply(std::move(op), Many<Tensor>{{inputs.data(), operands.count()}});
+}
+
+}  // namespace ebb::detail
