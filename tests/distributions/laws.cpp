@@ -201,6 +201,13 @@ TEST_CASE("third derivatives hold on tensors") {
     }
 }
 
+TEST_CASE("third derivatives hold in a tail") {
+    const auto tails = [](const Tensor& v) {
+        return Gamma{{.shape = v[0], .rate = v[1]}}.log_cdf(v[2]) + Beta{v[0], v[1]}.log_ccdf(v[2] / 3);
+    };
+    check_op([&](const Tensor& v) { return gradient(tails, v); }, {{3}}, {.low = 0.5, .high = 2});
+}
+
 TEST_CASE("second derivatives hold on tensors at edges and extremes") {
     const auto in_value = [](const auto& distribution, double x) {
         return hessian([&](Real at) { return distribution.logpdf(full({3}, at, f64)) / 3; }, x);

@@ -2,7 +2,6 @@
 // one more pass of the law's kernel.
 
 #include "densities/operands.hpp"
-#include "ebb/core/detail/transforms/formula.hpp"
 #include "ebb/core/gradient.hpp"
 #include "ebb/core/math.hpp"
 
@@ -67,19 +66,23 @@ struct LawPartials {
 
     /// Differentiates the law's formula twice, an element at a time.
     void by_formula(Backward& back, const Tensor& dy) const {
-        backward_by_formula(back, dy, inputs, [&](std::span<const Tensor> at) {
-            const auto density = [&](const Tensor& moved) {
-                PoolVector<Argument> all(at.begin(), at.end());
-                all[row] = moved;
-                const Operands operands(*family, all[0].tensor(), Arguments(all).subspan(1));
-                Real total;
-                for (const Real& term : operands.each(family->formula)) total += term;
-                return total;
+        for (std::size_t k = 0; k < inputs.size(); ++k) {
+            const auto weighted = [&](const Tensor& moved) {
+                PoolVector<Argument> at(inputs.begin(), inputs.end());
+                at[k] = moved;
+                return sum(strong_product(dy, partials_by_formula(std::move(at), dy.shape())));
             };
-            const Tensor own = cast(at[row], f64);
-            return reshape(gradient(density, own.size() == dy.size() ? own : broadcast_to(own, dy.shape())),
-                           dy.shape());
-        });
+            if (back.needs(k)) back.add(k, gradient(weighted, inputs[k]));
+        }
+    }
+
+    Tensor partials_by_formula(PoolVector<Argument> at, const Shape& shape) const {
+        const auto density = [&](const Tensor& moved) {
+            at[row] = moved;
+            return Operands(*family, at[0].tensor(), Arguments(at).subspan(1)).total(family->formula);
+        };
+        const Tensor own = widened(at[row]);
+        return reshape(gradient(density, own.size() == element_count(shape) ? own : broadcast_to(own, shape)), shape);
     }
 };
 

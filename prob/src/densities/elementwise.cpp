@@ -108,12 +108,8 @@ Tensor stacked(const Operands& operands, FunctionRef<Real(const Real*)> formula,
 
 Real summed_logpdf(const Family& family, const Tensor& x, Arguments parameters) {
     Operands operands(family, x, parameters);
-    if (!needs_formula(family, operands)) {
-        return is_nested() ? with_tensors(family, x, parameters, summed_by_kernel) : summed_by_kernel(family, operands);
-    }
-    Real total;
-    for (const Real& term : operands.each(family.formula)) total += term;
-    return settled(total);
+    if (needs_formula(family, operands)) return settled(operands.total(family.formula));
+    return is_nested() ? with_tensors(family, x, parameters, summed_by_kernel) : summed_by_kernel(family, operands);
 }
 
 Real summed_logpdf(const Family& family, Real x, Arguments parameters) {

@@ -39,7 +39,8 @@ T binomial_density(const TwoSaddles<T>& counts) {
 /// `stretch` is the derivative of the last parameter in the logarithm of the mean.
 Partials overdispersed_partials(const TwoSaddles<double>& counts, double stretch) {
     const Saddle<double>& stops = counts.first;
-    return {0, stops.slope() - saddle_slope(counts.total) - stops.excess / stops.a, stops.excess / stretch};
+    const double ratio = stops.excess / stops.a, lag = stops.is_near() ? log1p_less(ratio) : stops.log_ratio() - ratio;
+    return {0, lag + (saddle_slope(stops.a) - saddle_slope(counts.total)), stops.excess / stretch};
 }
 
 /// Whether `x` is off the edge of its support, given the first parameter.

@@ -6,28 +6,19 @@
 #include <boost/math/special_functions/beta.hpp>
 #include <boost/math/special_functions/gamma.hpp>
 
-#include "ebb/core/detail/tape/track.hpp"
-#include "ebb/core/dual.hpp"
+#include "densities/fraction.hpp"
 
 namespace ebb::detail {
 namespace {
 
 using laws::Side, laws::Tail;
 
-/// One step of b(0) + a(1) / (b(1) + a(2) / ...).
-template <class T>
-struct Step {
-    T numerator, denominator;
-};
-
-// Each fraction gives its steps for an array of operands. It ends early if the operand `shape` is a whole number.
-
 /// Legendre's, for the upper tail of Gamma(a, 1), at y = a + excess.
 struct UpperGammaFraction {
     static constexpr std::size_t shape = 0;
 
     template <class T>
-    static Step<T> step(double m, const std::array<T, 2>& operands) {
+    static FractionStep<T> step(double m, const std::array<T, 2>& operands) {
         const auto& [a, excess] = operands;
         return {m * (a - m), excess + (2 * m + 1)};
     }
@@ -36,7 +27,7 @@ struct UpperGammaFraction {
 /// DiDonato and Morris's, for the lower tail of Beta(a, b). It takes b p and p apart, since as `p` vanishes and `b`
 /// grows it becomes that of Gamma(a, 1) at b p.
 template <class T>
-Step<T> lower_step(double m, const T& a, const T& remaining, const T& p, const T& shortfall) {
+FractionStep<T> lower_step(double m, const T& a, const T& remaining, const T& p, const T& shortfall) {
     const T last = (a + m) / (a + (2 * m + 1)) * (shortfall + 1 + m * (2 - p));
     if (m == 0) return {0, last};
     const T inverse = 1 / (a + (2 * m - 1)), ahead = a + (m - 1), pull = m * remaining * inverse;
@@ -47,7 +38,7 @@ struct LowerBetaFraction {
     static constexpr std::size_t shape = 1;
 
     template <class T>
-    static Step<T> step(double m, const std::array<T, 4>& operands) {
+    static FractionStep<T> step(double m, const std::array<T, 4>& operands) {
         const auto& [a, b, p, shortfall] = operands;
         return lower_step(m, a, (b - m) * p, p, shortfall);
     }
@@ -55,60 +46,11 @@ struct LowerBetaFraction {
 
 struct LowerGammaFraction {
     template <class T>
-    static Step<T> step(double m, const std::array<T, 3>& operands) {
+    static FractionStep<T> step(double m, const std::array<T, 3>& operands) {
         const auto& [a, y, excess] = operands;
         return lower_step(m, a, y, T(0), -excess);
     }
 };
-
-/// How many steps settle the fraction and its derivatives, by Lentz's method.
-template <class Fraction, std::size_t n>
-int depth_of(const char* owner, std::array<double, n> operands) {
-    constexpr int most_steps = 100'000;
-    if constexpr (requires { Fraction::shape; }) {  // Its derivatives do not end early.
-        double& shape = operands[Fraction::shape];
-        shape = shape < 1 ? 0.5 : std::round(shape) - 0.5;
-    }
-    double above = Fraction::step(0, operands).denominator, below = 0;
-    for (int m = 1; m <= most_steps; ++m) {
-        const Step<double> step = Fraction::step(m, operands);
-        above = step.denominator + step.numerator / above;
-        below = 1 / (step.denominator + step.numerator * below);
-        if (!(std::abs(above * below - 1) > 4e-16)) return m + m / 4 + 3;
-    }
-    throw InvalidParameter(
-        fmt::format("{}: expected a shape or count up to 1e11 for a cdf so near the mode, got {}", owner, operands[0]));
-}
-
-template <class Fraction, class T, std::size_t n>
-T from_the_bottom(int depth, const std::array<T, n>& operands) {
-    T rest = 0;
-    for (int m = depth; m > 0; --m) {
-        const Step<T> step = Fraction::step(m, operands);
-        rest = step.numerator / (step.denominator + rest);
-    }
-    return Fraction::step(0, operands).denominator + rest;
-}
-
-/// For first derivatives it runs on dual numbers, so that the tape holds nothing of its steps.
-template <class Fraction, std::size_t n>
-Real continued_fraction(const char* owner, const std::array<Real, n>& operands) {
-    std::array<double, n> numbers{};
-    std::array<Dual<n>, n> duals{};
-    bool tracked = false;
-    for (std::size_t k = 0; k < n; ++k) {
-        duals[k] = numbers[k] = value(operands[k]);
-        duals[k].partials[k] = 1;
-        tracked = tracked || is_tracked(operands[k]);
-    }
-    const int depth = depth_of<Fraction>(owner, numbers);
-    if (!tracked) return from_the_bottom<Fraction>(depth, numbers);
-    if (is_nested()) return from_the_bottom<Fraction>(depth, operands);
-    const Dual<n> fraction = from_the_bottom<Fraction>(depth, duals);
-    Real tangent;
-    for (std::size_t k = 0; k < n; ++k) tangent += fraction.partials[k] * operands[k];
-    return careful::corrected(tangent, fraction.primal);
-}
 
 using InDoubles = boost::math::policies::policy<boost::math::policies::promote_double<false>>;
 

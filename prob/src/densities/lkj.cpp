@@ -1,6 +1,7 @@
 // The distributions on correlation matrices, written as multivariate.cpp says.
 
 #include "densities/concentrated.hpp"
+#include "densities/factored.hpp"
 #include "densities/first_order.hpp"
 #include "densities/saddle.hpp"
 #include "ebb/core/create.hpp"
@@ -102,7 +103,7 @@ Real Lkj::logpdf(const Tensor& x) const {
     const auto formula = [&](const auto& eta, const auto& of_root) {
         return 2 * (eta - 1) * of_root + lkj_normaliser(n_, eta);
     };
-    if (is_nested()) return formula(concentration_, careful::corrected(log_diagonal(cholesky(cast(x, f64))), log_root));
+    if (is_nested()) return formula(concentration_, detail::factored_log_root(cast(x, f64), *root, log_root));
     const double eta = value(concentration_);
     FirstOrder node;
     node.operand(x, [&] { return (eta - 1) * inverse_from_cholesky(*root); });

@@ -32,7 +32,11 @@ Mixing::Mixing(const Chance& weights, const Shape& components, int value_rank)
 Tensor Mixing::mixed(const Tensor& x, Pointwise components) const {
     if (axis_ != -1) require_vectors("Mixture", "values", x.shape(), shape_[-1]);
     broadcast_shapes("Mixture", x.shape(), shape_);
-    return logsumexp(components(unsqueeze(widened(x), axis_)) + log_weights_, -1);
+    const Tensor terms = components(unsqueeze(widened(x), axis_)) + log_weights_;
+    if (terms.rank() == 1) return logsumexp(terms, 0);
+    // There are usually too few components to fill a SIMD vector, so the sum runs across the values.
+    return reshape(logsumexp(transpose(reshape(terms, {terms.size() / terms.shape(-1), terms.shape(-1)})), 0),
+                   batch_of(terms));
 }
 
 Real Mixing::logpdf(const Tensor& x, Pointwise components) const { return settled(sum(mixed(x, components))); }

@@ -1,10 +1,11 @@
-// Each density has a formula in ordinary ops, which serves nested gradients. Otherwise its value and its partials are
-// computed on constants, sharing one factorisation, and go on the tape as one node.
+// A density's value and its partials are computed on constants, sharing one factorisation, and go on the tape as one
+// node. Under a nested gradient the partials are recorded too, or else the density's formula is.
 
 #include "ebb/prob/multivariate.hpp"
 
 #include "densities/classes.hpp"
 #include "densities/concentrated.hpp"
+#include "densities/factored.hpp"
 #include "densities/first_order.hpp"
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/kernels/vectors.hpp"
@@ -133,16 +134,29 @@ Tensor MvNormal::spread_partial(const Tensor& deviations, const Tensor& whitened
                                inverse_from_cholesky(factor_));
 }
 
+Real MvNormal::nested_logpdf(const Tensor& deviations) const {
+    const auto count = static_cast<double>(column_count(deviations));
+    const auto formula = [&](const Tensor& factor, const Tensor& columns) {
+        return count * normaliser(factor) - 0.5 * sum(square(whiten(factor, columns)));
+    };
+    if (form_ == Form::cholesky || !detail::is_tracked(spread_)) return formula(tracked_factor(), deviations);
+    const bool of_covariance = form_ == Form::covariance;
+    const Tensor inverse = detail::factored_inverse(spread_, factor_);
+    const Tensor pulls = matmul(of_covariance ? inverse : detail::symmetrised(spread_), deviations);
+    const Tensor& columns = of_covariance ? pulls : deviations;
+    FirstOrder node;
+    node.operand(deviations, [&] { return -pulls; });
+    node.operand(spread_,
+                 [&] { return (of_covariance ? 0.5 : -0.5) * (outer_sum(columns, columns) - count * inverse); });
+    return std::move(node).result("MvNormal", value(formula(factor_, stop_gradient(deviations))));
+}
+
 Real MvNormal::logpdf(const Tensor& x) const {
     require_vectors("MvNormal", "values", x.shape(), spread_.shape(-1));
     if (form_ == Form::scale) return Normal{mean_, spread_}.logpdf(x);
     if (factor_.rank() > 2) return detail::settled(sum(terms(x)));
     const Shape size = detail::broadcast_shapes("MvNormal", x.shape(), shape_);
-    if (is_nested()) {
-        const Tensor factor = tracked_factor();
-        const Tensor whitened = whiten(factor, as_columns(cast(x, f64) - detail::widened(mean_)));
-        return static_cast<double>(column_count(whitened)) * normaliser(factor) - 0.5 * sum(square(whitened));
-    }
+    if (is_nested()) return nested_logpdf(as_columns(cast(x, f64) - detail::widened(mean_)));
     const Tensor deviations = as_columns(constant(x) - constant(mean_)), whitened = whiten(factor_, deviations);
     const double distance = value(sum(square(whitened)));
     // An infinite element makes a NaN of the solve.

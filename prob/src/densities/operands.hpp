@@ -52,6 +52,12 @@ public:
         return terms;
     }
 
+    Real total(FunctionRef<Real(const Real*)> formula) const {
+        Real sum;
+        for (const Real& term : each(formula)) sum += term;
+        return sum;
+    }
+
     /// Gives `buffer` an element for each, for a kernel to fill.
     double* allocate(Tensor& buffer) const {
         buffer = uninitialised(shape_, f64);

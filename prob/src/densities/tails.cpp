@@ -65,6 +65,7 @@ Tail share_tail(const char* owner, const Real& a, const Real& b, const Real& p) 
 
 /// There are more than `count` arrivals if the next comes in time.
 Tail arrivals_tail(const Real& count, const Real& rate, const Real& log_rate) {
+    if (count == 0) return mirrored(waiting_tail(log_rate));
     if (log_rate == -infinity) return {Side::upper, -infinity};
     return mirrored(incomplete_gamma("Poisson", {count + 1, rate - (count + 1), log_rate}, rate));
 }

@@ -52,6 +52,7 @@ private:
     enum class Form : unsigned char { covariance, precision, cholesky, scale };
 
     Tensor tracked_factor() const;
+    Real nested_logpdf(const Tensor& deviations) const;
     Tensor terms(const Tensor& x) const;
     Real normaliser(const Tensor& factor) const;
     Tensor whiten(const Tensor& factor, const Tensor& deviations) const;
