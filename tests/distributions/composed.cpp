@@ -73,6 +73,7 @@ TEST_CASE("Truncated draws by rejection and by inversion") {
     const Tensor batch = Truncated{Normal{0, 1}, {.lower = tensor({-9, 9}), .upper = tensor({-8, 10})}}.sample({2});
     CHECK((batch[0] > -9 && batch[0] < -8 && batch[1] > 9 && batch[1] < 10));
     CHECK(Truncated{Beta{2, 2}, {.lower = 0.999}}.sample() > 0.999);
+    CHECK(Truncated{Gamma{{.shape = 0.001, .rate = 1}}, {.upper = 1e-310}}.sample() <= 1e-310);
 }
 
 TEST_CASE("Truncated has the narrower support, and refuses an empty one") {

@@ -94,6 +94,7 @@ auto with_tensors(const Family& family, const Tensor& x, Arguments parameters, a
 }
 
 DType dtype_of_result(const Tensor& x, Arguments parameters) {
+    if (x.dtype() == f64) return f64;
     PerOperand<Argument> all{x};
     std::copy(parameters.begin(), parameters.end(), all.begin() + 1);
     return result_dtype(all);

@@ -10,7 +10,7 @@
 namespace ebb::detail {
 
 Real log_chance_of(laws::Side side, const laws::Tail& tail) {
-    const Real given = settled(tail.log_chance);
+    const Real given = tail.log_chance > 0 ? 0 : settled(tail.log_chance);  // Rounding may carry it past certainty.
     return side == tail.side ? given : given == -infinity ? 0 : settled(log_complement(given));
 }
 

@@ -132,10 +132,13 @@ Tensor Truncation::sample(const Shape& size, Rng& rng, Tails tails, FunctionRef<
     constexpr double least_log_mass = -4;  // Below this, rejection takes longer than 64 steps of bisection.
     if (any_true(constant(log_mass_) < least_log_mass)) return draw_by_inversion(size, rng, tails);
     Tensor draws = draw_whole();
-    for (Tensor rejected = outside(draws); any_true(rejected); rejected = outside(draws)) {
+    // Where doubles cannot hold the whole distribution's draws, they may never fall within the bounds.
+    for (int round = 0; round < 2000; ++round) {
+        const Tensor rejected = outside(draws);
+        if (!any_true(rejected)) return draws;
         draws = where(rejected, draw_whole(), draws);
     }
-    return draws;
+    return draw_by_inversion(size, rng, tails);
 }
 
 /// Finds by bisection the least value whose tail reaches a uniform share of the mass.
