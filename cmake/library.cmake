@@ -13,6 +13,7 @@ target_link_libraries(ebb PUBLIC fmt::fmt Threads::Threads)
 # The first programs that people run need none of these sources, nor any of prob's, and do not wait
 # for them to compile.
 set(EBB_LATE_SOURCES factorise solve symmetric triangular
+  dormand_prince ode root weighted_sum
   attention positions transformer gates recurrence recurrent unroll)
 list(JOIN EBB_LATE_SOURCES "|" EBB_LATE_SOURCES)
 
@@ -83,7 +84,7 @@ ebb_add_module(io LEVEL 2 LINKS ZLIB::ZLIB PNG::PNG JPEG::JPEG ebb_zip ICU::uc
 ebb_add_module(prob LEVEL 2 KERNEL_LEVEL 2 HEADERS ebb_boost)
 
 # Core is joined by folder, which also lets the pool and the tape be inlined into the ops.
-set_target_properties(ebb_core PROPERTIES UNITY_BUILD_MODE GROUP)
+set_target_properties(ebb_core ebb_core_late PROPERTIES UNITY_BUILD_MODE GROUP)
 function(ebb_join_sources group)
   file(GLOB sources ${ARGN})
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
@@ -93,6 +94,7 @@ ebb_join_sources(engine core/src/tensor/*.cpp core/src/tape/*.cpp core/src/ops/*
 ebb_join_sources(composed core/src/ops/cumprod.cpp core/src/ops/einsum.cpp core/src/ops/equation.cpp
   core/src/ops/random.cpp core/src/ops/rearrange.cpp core/src/ops/sorting.cpp core/src/ops/statistics.cpp)
 ebb_join_sources(transforms core/src/fusion/*.cpp core/src/transforms/*.cpp core/src/trees/*.cpp)
+ebb_join_sources(solvers core/src/solvers/*.cpp)
 
 ebb_join_sources(kernels core/src/base/*.cpp core/src/kernels/*.cpp)
 

@@ -3,8 +3,8 @@
 //     prey'      =  growth prey - eaten
 //     predators' = -death predators + yield eaten,      eaten = appetite(prey) prey predators
 //
-// The three constants are scalars, the appetite is a small network, and the solver is a hand-written
-// Runge-Kutta loop. The gradient goes through all of them on one tape.
+// The three constants are scalars, and the appetite is a small network. The gradient goes through
+// both and through the solver, on one tape.
 
 #include <ebb/ebb.hpp>
 
@@ -19,20 +19,7 @@ namespace {
 constexpr double time_step = 0.2;
 constexpr Index steps_seen = 60, steps_drawn = 100;
 
-struct Populations {
-    Real prey, predators;
-
-    Populations moved(const Populations& rate, double time) const {
-        return {prey + time * rate.prey, predators + time * rate.predators};
-    }
-};
-
-/// `appetite` is the share of the prey that one predator eats in a unit of time.
-Populations rates(const Populations& now, const Tensor& constants, Real appetite) {
-    const Real growth = constants[0], death = constants[1], yield = constants[2];
-    const Real eaten = appetite * now.prey * now.predators;
-    return {growth * now.prey - eaten, yield * eaten - death * now.predators};
-}
+Tensor times(Index count) { return time_step * arange(count, f64); }
 
 /// What the fit should find. Predators that are fed eat less.
 struct Nature {
@@ -49,34 +36,31 @@ struct Model {
     Real appetite(Real prey) const { return exp(0.2 * network(stack({prey - 1}))[0]); }
 };
 
-/// The populations at each step from `now` on, as [steps + 1, 2].
+/// The prey and the predators at each step from `start` on, as [steps + 1, 2]. The system's appetite is the share of
+/// the prey that one predator eats in a unit of time.
 template <class System>
-Tensor simulate(const System& system, Populations now, Index steps) {
+Tensor simulate(const System& system, const Tensor& start, Index steps) {
     const Tensor constants = system.constants;
-    const auto slope = [&](const Populations& at) { return rates(at, constants, system.appetite(at.prey)); };
-    Tensor path = zeros({steps + 1, 2}, f64);
-    for (Index i = 0;; ++i) {
-        path(i, 0) = now.prey;
-        path(i, 1) = now.predators;
-        if (i == steps) return path;
-        const Populations k1 = slope(now), k2 = slope(now.moved(k1, time_step / 2));
-        const Populations k3 = slope(now.moved(k2, time_step / 2)), k4 = slope(now.moved(k3, time_step));
-        now = now.moved(k1, time_step / 6).moved(k2, time_step / 3).moved(k3, time_step / 3).moved(k4, time_step / 6);
-    }
+    const Real growth = constants[0], death = constants[1], yield = constants[2];
+    const auto rates = [&](double, const Tensor& now) {
+        const Real prey = now[0], predators = now[1], eaten = system.appetite(prey) * prey * predators;
+        return stack({growth * prey - eaten, yield * eaten - death * predators});
+    };
+    return solve_ode(rates, start, times(steps + 1), {.relative_tolerance = 1e-5});
 }
 
 void draw(const Model& model, const Tensor& counts, const Tensor& fitted, const Tensor& truth,
           const std::filesystem::path& path) {
     using namespace examples;
-    const auto times = [](const Tensor& of) { return time_step * arange(of.shape(0), f64); };
     Plot populations{{.title = "Fitted to the points, then run on", .x_label = "time", .y_label = "population"}};
     for (const Index k : {0, 1}) {
         const Colour colour = k == 0 ? blue : orange;
         populations
-            .line(times(truth), row(transpose(truth), k),
+            .line(times(truth.shape(0)), row(transpose(truth), k),
                   {.label = k == 0 ? "truth" : "", .colour = grey, .size = 3, .opacity = 0.3})
-            .line(times(fitted), row(transpose(fitted), k), {.label = k == 0 ? "prey" : "predators", .colour = colour})
-            .points(times(counts), row(transpose(counts), k), {.colour = colour});
+            .line(times(fitted.shape(0)), row(transpose(fitted), k),
+                  {.label = k == 0 ? "prey" : "predators", .colour = colour})
+            .points(times(counts.shape(0)), row(transpose(counts), k), {.colour = colour});
     }
 
     const Tensor seen = row(transpose(counts), 0), prey = linspace(value(min(seen)), value(max(seen)), 50, f64);
@@ -105,7 +89,7 @@ void run(int argc, char** argv) {
     seed(random_seed);
 
     const Nature nature;
-    const Populations start{2, 1};
+    const Tensor start = tensor({2, 1}, f64);
     const Tensor truth = simulate(nature, start, steps_drawn);
     const Tensor counts = slice(truth, 0, 0, steps_seen + 1) + 0.01 * randn({steps_seen + 1, 2}, f64);
 

@@ -32,7 +32,7 @@ for module in "${modules[@]}"; do
 done
 
 # The floors of core, lowest first. A file belongs to that of its folder, and a public header to the one listed here.
-floors=(base tensor kernels tape ops fusion trees transforms)
+floors=(base tensor kernels tape ops fusion trees transforms solvers)
 declare -A public=(
     [base]='error|log|threads'
     [tensor]='dtype|memory|shape'
@@ -42,6 +42,7 @@ declare -A public=(
     [fusion]='none'
     [trees]='params|tree'
     [transforms]='check_gradient|checkpoint|compile|custom_rule|dual|elementwise|gradient|jacobian'
+    [solvers]='solvers'
 )
 headers=core/include/ebb/core
 for i in "${!floors[@]}"; do

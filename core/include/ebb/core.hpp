@@ -23,6 +23,7 @@
 #include "ebb/core/random.hpp"
 #include "ebb/core/rearrange.hpp"
 #include "ebb/core/reduce.hpp"
+#include "ebb/core/solvers.hpp"
 #include "ebb/core/sorting.hpp"
 #include "ebb/core/threads.hpp"
 #include "ebb/core/tree.hpp"

@@ -4,6 +4,7 @@
 #include "ebb/core/jacobian.hpp"
 #include "ebb/core/linalg.hpp"
 #include "ebb/core/math.hpp"
+#include "ebb/core/solvers.hpp"
 #include "models/survey.hpp"
 
 namespace ebb {
@@ -27,6 +28,8 @@ auto unless_rejected(const Body& body, const Rejected& rejected) -> decltype(bod
         return rejected(error);
     } catch (const MatrixError& error) {
         return rejected(error);
+    } catch (const SolverError& error) {
+        return rejected(error);
     }
 }
 
@@ -36,6 +39,24 @@ auto unless_rejected(const Body& body, const Rejected& rejected) -> decltype(bod
 }
 
 }  // namespace
+
+void detail::require_drawable(std::string_view label, const Shape& shape) {
+    if (shape.rank() > Shape::max_rank - 2) {
+        fail("model: expected site '{}' to have at most {} axes, got {}", label, Shape::max_rank - 2, shape);
+    }
+}
+
+void detail::KeptValues::for_each(const std::vector<Site>& sites,
+                                  FunctionRef<void(const Site&, const Shape&, Index)> visit) const {
+    auto next_shape = generated_shapes.begin();
+    Index first = 0;
+    for (const Site& site : sites) {
+        if (site.role == Site::Role::observed) continue;
+        const Shape& shape = site.role == Site::Role::generated ? *next_shape++ : site.shape;
+        visit(site, shape, first);
+        first += element_count(shape);
+    }
+}
 
 std::optional<double> Survey::run(const LogDensity& density, const Tensor& position) {
     Trace trace(density.sites_, position, density.options_.linked, this);
@@ -56,9 +77,7 @@ void Survey::add_site(const SiteName& name, Site::Role role, const Support& supp
     if (name.text.empty() || negative(name.i) || negative(name.j)) {
         fail("model: expected a site name that is not empty and has no negative index, got '{}'", label);
     }
-    if (shape.rank() > Shape::max_rank - 2) {
-        fail("model: expected site '{}' to have at most {} axes, got {}", label, Shape::max_rank - 2, shape);
-    }
+    require_drawable(label, shape);
     if (!labels_.insert(label).second) fail("model: the site name '{}' is used twice", label);
     Index free_size = 0;
     try {
@@ -89,9 +108,9 @@ Constrained<Tensor> Survey::choose(const Site& site, const Support& support, boo
 }
 
 void Survey::keep(const Tensor& x) {
-    if (row == nullptr) return;
+    if (kept == nullptr) return;
     const Tensor numbers = constant(x);
-    row = std::copy_n(in<double>(numbers), numbers.size(), row);
+    kept->numbers.insert(kept->numbers.end(), in<double>(numbers), in<double>(numbers) + numbers.size());
 }
 
 LogDensity::LogDensity(Model model, LogDensityOptions options)
@@ -161,18 +180,14 @@ double LogDensity::value_and_gradient(std::span<const double> position, std::spa
 
 std::map<std::string, Tensor> LogDensity::values(const Tensor& position) const {
     require_position(position);
-    std::size_t count = 0;
-    for (const Site& site : sites_) count += site.size;
-    std::vector<double> row(count);
+    detail::KeptValues kept;
     Survey survey;
-    survey.row = row.data();
+    survey.kept = &kept;
     if (!survey.run(*this, stop_gradient(position))) throw InvalidParameter("values: " + survey.fault);
     std::map<std::string, Tensor> named;
-    std::span<const double> rest = row;
-    for (const Site& site : sites_) {
-        if (site.role != Site::Role::observed) named[site.label()] = tensor(rest.first(site.size), site.shape, f64);
-        rest = rest.subspan(site.size);
-    }
+    kept.for_each(sites_, [&](const Site& site, const Shape& shape, Index first) {
+        named[site.label()] = tensor(std::span(kept.numbers).subspan(first, detail::element_count(shape)), shape, f64);
+    });
     return named;
 }
 

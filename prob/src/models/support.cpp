@@ -52,14 +52,24 @@ Tensor off_interval(const Support& support, const Tensor& x) {
 Tensor head(const Tensor& x, Index count) { return slice(x, -1, 0, count); }
 Tensor tail(const Tensor& x, Index count) { return slice(x, -1, x.shape(-1) - count, x.shape(-1)); }
 
-/// The gaps between neighbours are the exponentials.
+/// The link of an interval with an upper bound falls if it has no lower one. This turns it round.
+Tensor facing_up(const Support& support, const Tensor& u) { return support.has_lower() ? u : -u; }
+
+/// The gaps between neighbours are the exponentials. Under an upper bound, such a vector is mapped onto the interval.
 Constrained<Tensor> onto_ordered(const Support& support, const Tensor& u) {
+    if (support.has_upper()) {
+        const Constrained<Tensor> line = onto_ordered(Support::ordered(), u);
+        const Constrained<Tensor> x =
+            onto_interval(support, facing_up(support, line.value), widened(support.lower), widened(support.upper));
+        return {x.value, line.log_jacobian + x.log_jacobian};
+    }
     if (support.has_lower()) return {widened(support.lower) + cumsum(exp(u), -1), sum(u)};
     const Tensor log_gaps = tail(u, u.shape(-1) - 1);
     return {cumsum(concat({head(u, 1), exp(log_gaps)}, -1), -1), sum(log_gaps)};
 }
 
 Tensor off_ordered(const Support& support, const Tensor& x) {
+    if (support.has_upper()) return off_ordered(Support::ordered(), facing_up(support, off_interval(support, x)));
     const Index gaps = x.shape(-1) - 1;
     const Tensor first = support.has_lower() ? log(head(x, 1) - constant(support.lower)) : head(x, 1);
     return concat({first, log(tail(x, gaps) - head(x, gaps))}, -1);

@@ -6,6 +6,15 @@
 
 namespace ebb::detail {
 
+/// The values of a model's latent, recorded and generated sites at one position.
+struct KeptValues {
+    /// Calls `visit(site, shape, first)` for each of those among `sites`, where `first` is its place in `numbers`.
+    void for_each(const std::vector<Site>& sites, FunctionRef<void(const Site&, const Shape&, Index)> visit) const;
+
+    std::vector<double> numbers;
+    std::vector<Shape> generated_shapes;
+};
+
 /// A run of a model that does more than sum its terms. Each of its jobs is off until its member is set.
 class Survey {
 public:
@@ -19,7 +28,7 @@ public:
     Constrained<Tensor> choose(const Site& site, const Support& support, bool linked);
 
     void keep(const Real& x) {
-        if (row != nullptr) *row++ = value(x);
+        if (kept != nullptr) kept->numbers.push_back(value(x));
     }
     void keep(const Tensor& x);
 
@@ -28,7 +37,7 @@ public:
     std::vector<Site>* found = nullptr;  ///< Finds the sites, instead of checking them.
     Rng* rng = nullptr;                  ///< Chooses the position, instead of reading it.
     const SiteValues* given = nullptr;
-    double* row = nullptr;  ///< Writes the latent and recorded values, one after another.
+    KeptValues* kept = nullptr;  ///< Runs what the model generates, and appends the values.
 
     std::vector<double> chosen;
     std::string fault;  ///< What first kept the density from being finite.
@@ -38,6 +47,9 @@ public:
 private:
     std::set<std::string> labels_;
 };
+
+/// Throws unless a site of this shape leaves room for the axes of chains and draws.
+void require_drawable(std::string_view label, const Shape& shape);
 
 /// Where in a model a run is, having passed the sites from `first` to `next`: "after site 'x'".
 std::string place(const Site* first, const Site* next);

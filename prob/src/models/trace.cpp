@@ -2,6 +2,7 @@
 
 #include "ebb/core/create.hpp"
 #include "ebb/core/indexing.hpp"
+#include "ebb/core/math.hpp"
 #include "models/survey.hpp"
 
 namespace ebb {
@@ -63,6 +64,37 @@ const Site& Trace::visit(const SiteName& name, Site::Role role, const Support& s
 void Trace::visit_observed(const SiteName& name) {
     visit(name, Site::Role::observed, {}, {});
     if (survey_ != nullptr) survey_->observation_is_named = true;
+}
+
+void Trace::visit_generated(const SiteName& name, detail::FunctionRef<Argument()> make) {
+    const Site& site = visit(name, Site::Role::generated, {}, {});
+    if (survey_ == nullptr || survey_->kept == nullptr) return;
+    const Tensor made = detail::constant(make());
+    detail::require_drawable(site.label(), made.shape());
+    survey_->kept->generated_shapes.push_back(made.shape());
+    survey_->keep(made);
+}
+
+Support Trace::narrowed(const SiteName& name, const Support& own, const Support& asked) {
+    using Kind = Support::Kind;
+    if (own.is_real_line()) return asked;
+    if (own.kind != Kind::interval && own.kind != asked.kind) {
+        fail("sample: expected a support for site '{}' of its distribution's own kind, since that is not an interval",
+             to_string(name));
+    }
+    // Other links take no bounds, or none that differ along a vector. There the prior itself rejects what it must.
+    const bool uneven = own.lower.is_tensor() || own.upper.is_tensor();
+    if (asked.kind != Kind::interval && (asked.kind != Kind::ordered || uneven)) return asked;
+
+    const auto tighter = [](const Argument& a, const Argument& b, const auto& pick) -> Argument {
+        if (a.is_tensor() || b.is_tensor()) return pick(detail::widened(a), detail::widened(b));
+        return pick(a.number(), b.number());
+    };
+    Support both{asked.kind,
+                 tighter(own.lower, asked.lower, [](const auto& a, const auto& b) { return maximum(a, b); }),
+                 tighter(own.upper, asked.upper, [](const auto& a, const auto& b) { return minimum(a, b); })};
+    detail::require_ordered("sample: the overlap of two supports", both.lower, both.upper);
+    return both;
 }
 
 Real Trace::latent_number(const SiteName& name, const Support& support) {

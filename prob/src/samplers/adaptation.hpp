@@ -1,6 +1,6 @@
 #pragma once
 
-#include "samplers/hamiltonian.hpp"
+#include "samplers/mass_estimator.hpp"
 
 namespace ebb::detail {
 
@@ -31,35 +31,23 @@ private:
     double count_ = 0, shortfall_ = 0;
 };
 
-/// Estimates the posterior's variances over windows of doubling length. The start of warm-up is left for finding the
+/// Estimates the mass matrix over windows of doubling length. The start of warm-up is left for finding the
 /// posterior, and its end for fitting the step size to the last estimate.
 class MassTuner {
 public:
-    MassTuner(Index warmup, std::size_t size) : mean_(size), squares_(size) {
+    MassTuner(Index warmup, std::unique_ptr<MassEstimator> estimator) : estimator_(std::move(estimator)) {
         const bool roomy = warmup >= 150;
         begin_ = roomy ? 75 : warmup * 15 / 100;
         last_end_ = warmup < 20 ? 0 : warmup - (roomy ? 50 : std::max<Index>(warmup / 10, 10));
         open_window(roomy ? 25 : last_end_ - begin_);
     }
 
-    /// Takes the position after `iteration`. Returns whether a window ended, and so changed the masses.
-    bool update(Index iteration, const Coordinates& position, Hamiltonian& system) {
+    /// Takes the draw of `iteration`. Returns whether a window ended, and so changed the masses.
+    bool update(Index iteration, Phase& phase) {
         if (iteration < begin_ || iteration >= last_end_) return false;
-        const auto count = static_cast<double>(iteration - begin_ + 1);
-        for (std::size_t i = 0; i < position.size(); ++i) {
-            const double step = position[i] - mean_[i];
-            mean_[i] += step / count;
-            squares_[i] += step * (position[i] - mean_[i]);
-        }
+        estimator_->add(phase);
         if (iteration + 1 < end_) return false;
-        Coordinates inverse_mass = system.inverse_mass();
-        for (std::size_t i = 0; i < position.size(); ++i) {
-            // Five pseudo-draws keep the estimate positive. They follow the last one, so that any scale is reached.
-            const double variance = std::exchange(squares_[i], 0) / (count - 1);
-            inverse_mass[i] = (count * variance + 5e-3 * inverse_mass[i]) / (count + 5);
-            mean_[i] = 0;
-        }
-        system.set_inverse_mass(std::move(inverse_mass));
+        estimator_->end_window(phase);
         const Index length = end_ - begin_;
         begin_ = end_;
         open_window(2 * length);
@@ -71,7 +59,7 @@ private:
     void open_window(Index length) { end_ = begin_ + 3 * length > last_end_ ? last_end_ : begin_ + length; }
 
     Index begin_, end_ = 0, last_end_;
-    Coordinates mean_, squares_;
+    std::unique_ptr<MassEstimator> estimator_;
 };
 
 }  // namespace ebb::detail

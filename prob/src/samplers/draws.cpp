@@ -45,6 +45,11 @@ void warn_of(Summary& summary, std::string_view problem, std::string_view advice
     summary.warnings.push_back(fmt::format("{} for {}{}: {}", problem, fmt::join(names, ", "), more, advice));
 }
 
+/// A figure of the table, or a dash for one that is not known.
+std::string figure(fmt::format_string<double&> format, double x) {
+    return std::isnan(x) ? "-" : fmt::format(format, x);
+}
+
 }  // namespace
 
 Draws::Draws(std::vector<DrawnSite> sites, Tensor values, SamplerStatistics statistics, int depth_limit, Index warmup)
@@ -121,12 +126,15 @@ const Estimate& Summary::operator[](std::string_view name) const {
 std::string to_string(const Summary& summary) {
     std::size_t width = 0;
     for (const Estimate& row : summary.rows) width = std::max(width, row.name.size());
-    std::string text = fmt::format("{:{}} {:>10} {:>10} {:>10} {:>10} {:>10} {:>9} {:>8} {:>8} {:>6}", "", width,
-                                   "mean", "deviation", "5%", "50%", "95%", "mcse", "ess_bulk", "ess_tail", "r_hat");
+    const auto line = [&](std::string_view name, const auto&... cells) {
+        return fmt::format("{:{}} {:>10} {:>10} {:>10} {:>10} {:>10} {:>9} {:>8} {:>8} {:>6}", name, width, cells...);
+    };
+    std::string text = line("", "mean", "deviation", "5%", "50%", "95%", "mcse", "ess_bulk", "ess_tail", "r_hat");
     for (const Estimate& row : summary.rows) {
-        text += fmt::format("\n{:{}} {:10.4g} {:10.4g} {:10.4g} {:10.4g} {:10.4g} {:9.2g} {:8.0f} {:8.0f} {:6.3f}",
-                            row.name, width, row.mean, row.deviation, row.q5, row.median, row.q95, row.mcse,
-                            row.ess_bulk, row.ess_tail, row.r_hat);
+        text +=
+            '\n' + line(row.name, figure("{:.4g}", row.mean), figure("{:.4g}", row.deviation), figure("{:.4g}", row.q5),
+                        figure("{:.4g}", row.median), figure("{:.4g}", row.q95), figure("{:.2g}", row.mcse),
+                        figure("{:.0f}", row.ess_bulk), figure("{:.0f}", row.ess_tail), figure("{:.3f}", row.r_hat));
     }
     text += fmt::format("\ndivergences: {}", summary.divergences);
     for (const std::string& warning : summary.warnings) text += "\nwarning: " + warning;

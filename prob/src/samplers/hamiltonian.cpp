@@ -37,17 +37,46 @@ void Hamiltonian::set_inverse_mass(Coordinates variances) {
     for (std::size_t i = 0; i < root_mass_.size(); ++i) root_mass_[i] = 1 / std::sqrt(inverse_mass_[i]);
 }
 
+void Hamiltonian::set_basis(Tensor directions, Phase& phase) {
+    directions_ = std::move(directions);
+    evaluate(phase);
+}
+
+const Coordinates& Hamiltonian::plain_gradient(const Phase& phase) {
+    if (!has_basis()) return phase.gradient;
+    density_.value_and_gradient(phase.position, plain_gradient_);
+    return plain_gradient_;
+}
+
 void Hamiltonian::draw_momentum(Phase& phase, Rng& rng) const {
     fill_normal(phase.momentum.data(), density_.size(), rng);
     for (std::size_t i = 0; i < root_mass_.size(); ++i) phase.momentum[i] *= root_mass_[i];
 }
 
-void Hamiltonian::leapfrog(Phase& phase, double step) const {
-    const Index size = std::ssize(inverse_mass_);
-    tuned<ParticleKernels>().kick_and_drift(step, phase.gradient.data(), inverse_mass_.data(), size,
-                                            phase.momentum.data(), phase.position.data());
-    phase.log_density = density_.value_and_gradient(phase.position, phase.gradient);
-    tuned<VectorKernels>().mix(1, phase.momentum.data(), 0.5 * step, phase.gradient.data(), size);
+void Hamiltonian::leapfrog(Phase& phase, double step) {
+    const Index size = density_.size();
+    const auto mix = tuned<VectorKernels>().mix;
+    if (has_basis()) {
+        mix(1, phase.momentum.data(), 0.5 * step, phase.gradient.data(), size);
+        for (Index i = 0; i < size; ++i) {
+            mix(1, phase.position.data(), step * phase.momentum[i], in<double>(directions_) + i * size, size);
+        }
+    } else {
+        tuned<ParticleKernels>().kick_and_drift(step, phase.gradient.data(), inverse_mass_.data(), size,
+                                                phase.momentum.data(), phase.position.data());
+    }
+    evaluate(phase);
+    mix(1, phase.momentum.data(), 0.5 * step, phase.gradient.data(), size);
+}
+
+void Hamiltonian::evaluate(Phase& phase) {
+    phase.log_density = density_.value_and_gradient(phase.position, has_basis() ? plain_gradient_ : phase.gradient);
+    if (!has_basis()) return;
+    const Index size = density_.size();
+    for (Index i = 0; i < size; ++i) {
+        phase.gradient[i] =
+            tuned<VectorKernels>().dot(in<double>(directions_) + i * size, plain_gradient_.data(), size);
+    }
 }
 
 double Hamiltonian::energy(const Phase& phase) const {

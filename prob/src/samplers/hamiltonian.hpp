@@ -24,17 +24,21 @@ struct Transition {
 /// A trajectory whose energy has risen by more than this has left the true path for good.
 inline constexpr double divergent_energy = 1000;
 
-/// A particle in the potential -log-density, with a diagonal mass matrix.
+/// A particle in the potential -log-density. Its inverse mass matrix is diagonal, or is B B^T for a square basis B.
+/// Then momenta and gradients are held as components along the columns of B, where the masses are ones.
 class Hamiltonian {
 public:
     explicit Hamiltonian(const LogDensity& density)
-        : density_(density), inverse_mass_(density.size(), 1), root_mass_(inverse_mass_) {}
+        : density_(density),
+          inverse_mass_(density.size(), 1),
+          root_mass_(inverse_mass_),
+          plain_gradient_(density.size()) {}
 
     /// A point at rest where the density is finite.
     Phase start(Rng& rng) const;
 
     void draw_momentum(Phase& phase, Rng& rng) const;
-    void leapfrog(Phase& phase, double step) const;
+    void leapfrog(Phase& phase, double step);
 
     /// Infinite wherever it is not finite, so that a NaN is always a rejection.
     double energy(const Phase& phase) const;
@@ -45,9 +49,20 @@ public:
     const Coordinates& inverse_mass() const { return inverse_mass_; }
     void set_inverse_mass(Coordinates variances);
 
+    /// Takes B^T, in f64, and brings the gradient of `phase` into that basis.
+    void set_basis(Tensor directions, Phase& phase);
+
+    /// The gradient at `phase` in the position's own coordinates, whatever the basis.
+    const Coordinates& plain_gradient(const Phase& phase);
+
 private:
+    bool has_basis() const { return directions_.size() != 0; }
+    void evaluate(Phase& phase);
+
     const LogDensity& density_;
     Coordinates inverse_mass_, root_mass_;
+    Tensor directions_;
+    Coordinates plain_gradient_;
 };
 
 /// One chain's way from each draw to the next.

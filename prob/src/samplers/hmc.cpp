@@ -5,7 +5,7 @@ namespace {
 
 class FixedTrajectory final : public Kernel {
 public:
-    FixedTrajectory(const Hmc& settings, const Hamiltonian& system, Rng& rng)
+    FixedTrajectory(const Hmc& settings, Hamiltonian& system, Rng& rng)
         : settings_(settings), system_(system), rng_(rng) {}
 
     Transition advance(Phase& phase) override {
@@ -28,7 +28,7 @@ public:
 
 private:
     Hmc settings_;
-    const Hamiltonian& system_;
+    Hamiltonian& system_;
     Rng& rng_;
     Phase proposal_;
 };

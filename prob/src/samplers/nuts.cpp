@@ -30,7 +30,7 @@ public:
           system_(system),
           rng_(rng),
           warmup_(warmup),
-          mass_tuner_(warmup, system.inverse_mass().size()),
+          mass_tuner_(warmup, make_mass_estimator(settings.metric, system)),
           spares_(settings.max_depth) {}
 
     Transition advance(Phase& phase) override {
@@ -38,7 +38,7 @@ public:
         const Transition transition = explore(phase);
         if (iteration_ < warmup_) {
             step_size_ = step_tuner_.update(transition);
-            if (mass_tuner_.update(iteration_, phase.position, system_)) restart_step_size(phase);
+            if (mass_tuner_.update(iteration_, phase)) restart_step_size(phase);
             if (iteration_ + 1 == warmup_) step_size_ = step_tuner_.settled();
         }
         ++iteration_;

@@ -1,83 +1,83 @@
 #include "ebb/prob/sample.hpp"
 
-#include <unistd.h>
-
-#include <chrono>
 #include <condition_variable>
-#include <cstdio>
 #include <mutex>
 #include <thread>
 
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/base/parallel.hpp"
-#include "ebb/core/log.hpp"
 #include "ebb/core/threads.hpp"
 #include "models/survey.hpp"
+#include "samplers/crawl.hpp"
 #include "samplers/kernels.hpp"
+#include "samplers/progress.hpp"
 
 namespace ebb {
 namespace {
 
 using detail::fail, detail::out, detail::Site;
-using namespace std::chrono_literals;
 
 using KernelMaker = detail::FunctionRef<std::unique_ptr<detail::Kernel>(detail::Hamiltonian&, Rng&)>;
 
 constexpr int max_chains = 1024, max_tree_depth = 30;
 constexpr Index max_iterations = Index{1} << 40;
 
-/// One line that is redrawn on a terminal, and a plain line now and then anywhere else.
-class ProgressLine {
-public:
-    std::chrono::milliseconds interval() const { return terminal_ ? 200ms : 5s; }
-
-    void show(Index done, Index total, Index divergences) {
-        shown_ = true;
-        const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-        const std::string line =
-            fmt::format("{}sampling: {:3}% of {} iterations, {} divergent, {:.1f} s{}", terminal_ ? "\r" : "",
-                        100 * done / total, total, divergences, seconds, terminal_ ? "" : "\n");
-        static_cast<void>(std::fputs(line.c_str(), stderr));
-    }
-
-    void finish(Index done, Index total, Index divergences) {
-        if (!shown_) return;
-        show(done, total, divergences);
-        if (terminal_) static_cast<void>(std::fputc('\n', stderr));
-    }
-
-private:
-    std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-    bool terminal_ = isatty(STDERR_FILENO) != 0, shown_ = false;
-};
-
 /// All the chains of one call. Each writes its own rows of the results, so they share nothing but counters.
 class Run {
 public:
-    Run(Model model, const SampleOptions& options)
-        : options_(options), density_(std::move(model), {.start = options.start}) {
+    /// A `depth_limit` of 0 stands for none.
+    Run(Model model, const SampleOptions& options, int depth_limit)
+        : options_(options),
+          depth_limit_(depth_limit),
+          density_(std::move(model), {.start = options.start}),
+          progress_(options.chains, options.warmup + options.draws) {
         if (density_.size() == 0) fail("sample: expected a model with something to sample, got no latent numbers");
-        for (const Site& site : detail::Survey::sites_of(density_)) {
-            if (site.role == Site::Role::observed) continue;
-            sites_.push_back({site.label(), site.shape, columns_});
-            columns_ += site.size;
-            values_are_position_ = values_are_position_ && site.unconstrained;
+        bool generates = false;
+        for (const Site& site : model_sites()) {
+            values_are_position_ = values_are_position_ && (site.unconstrained || site.role == Site::Role::observed);
+            generates = generates || site.role == Site::Role::generated;
         }
-        values_ = detail::uninitialised({options.chains, options.draws, columns_}, f64);
+        if (!generates) lay_out({});
         for (Tensor* statistic : statistics()) *statistic = detail::uninitialised({options.chains, options.draws}, f64);
     }
 
-    Draws draws(KernelMaker make_kernel, int depth_limit) && {
+    Draws draws(KernelMaker make_kernel) && {
         run_chains(make_kernel);
         if (error_) std::rethrow_exception(error_);
-        if (divergences_ > 0) {
-            detail::write_log(LogLevel::warning, fmt::format("sample: {} of {} draws were divergent, and may be biased",
-                                                             divergences_.load(), options_.chains * options_.draws));
+        if (const Index divergences = progress_.divergences(); divergences > 0) {
+            progress_.warn(fmt::format("sample: {} of {} draws were divergent, and may be biased", divergences,
+                                       options_.chains * options_.draws));
         }
-        return {std::move(sites_), std::move(values_), std::move(statistics_), depth_limit, options_.warmup};
+        return {std::move(sites_), std::move(values_), std::move(statistics_), depth_limit_, options_.warmup};
     }
 
 private:
+    const std::vector<Site>& model_sites() const { return detail::Survey::sites_of(density_); }
+
+    /// Gives the sites their columns at the first draw, which shows the shapes of those that are generated. Throws if a
+    /// later draw has others.
+    void lay_out(const detail::KeptValues& draw) {
+        const std::lock_guard lock(mutex_);
+        if (columns_ == 0) {
+            std::vector<detail::DrawnSite> sites;
+            draw.for_each(model_sites(), [&](const Site& site, const Shape& shape, Index first) {
+                sites.push_back({site.label(), shape, first});
+            });
+            const Index columns = sites.back().column + detail::element_count(sites.back().shape);
+            values_ = detail::uninitialised({options_.chains, options_.draws, columns}, f64);
+            sites_ = std::move(sites);
+            columns_ = columns;
+        }
+        auto known = sites_.begin();
+        draw.for_each(model_sites(), [&](const Site&, const Shape& shape, Index) {
+            if (shape != known->shape) {
+                fail("generate: expected site '{}' to have shape {} in every draw, got {}", known->label, known->shape,
+                     shape);
+            }
+            ++known;
+        });
+    }
+
     std::array<Tensor*, 7> statistics() {
         auto& [log_density, acceptance, step_size, tree_depth, steps, divergent, energy] = statistics_;
         return {&log_density, &acceptance, &step_size, &tree_depth, &steps, &divergent, &energy};
@@ -96,13 +96,11 @@ private:
     }
 
     void watch(std::size_t workers) {
-        const Index total = options_.chains * (options_.warmup + options_.draws);
-        ProgressLine line;
         std::unique_lock lock(mutex_);
-        while (!finished_.wait_for(lock, line.interval(), [&] { return finished_workers_ == workers; })) {
-            line.show(iterations_, total, divergences_);
+        while (!finished_.wait_for(lock, progress_.interval(), [&] { return finished_workers_ == workers; })) {
+            progress_.show();
         }
-        line.finish(iterations_, total, divergences_);
+        progress_.finish();
     }
 
     /// Keeps the first error for the caller, and stops the chains.
@@ -134,10 +132,15 @@ private:
         detail::Hamiltonian system(density_);
         detail::Phase phase = system.start(rng);
         const std::unique_ptr<detail::Kernel> kernel = make_kernel(system, rng);
+        detail::CrawlWatch crawl(options_.warmup, depth_limit_);
         for (Index draw = -options_.warmup; draw < options_.draws && !failed_; ++draw) {
             const detail::Transition transition = kernel->advance(phase);
-            if (draw >= 0) keep(chain * options_.draws + draw, phase, transition);
-            if (options_.progress) iterations_.fetch_add(1, std::memory_order_relaxed);
+            progress_.note(chain, transition, draw >= 0);
+            if (draw >= 0) {
+                keep(chain * options_.draws + draw, phase, transition);
+            } else if (const std::optional<std::string> report = crawl.see(transition)) {
+                progress_.warn(fmt::format("sample: chain {} {}", chain + 1, *report));
+            }
         }
     }
 
@@ -150,18 +153,21 @@ private:
                                             transition.divergent ? 1.0 : 0.0,
                                             transition.energy};
         for (std::size_t k = 0; k < figures.size(); ++k) out<double>(*statistics()[k])[row] = figures[k];
-        if (transition.divergent) ++divergences_;
-        double* values = out<double>(values_) + row * columns_;
-        if (values_are_position_) {
-            std::copy(phase.position.begin(), phase.position.end(), values);
-            return;
-        }
+        if (values_are_position_) return keep_values(row, phase.position);
+        detail::KeptValues kept;
         detail::Survey survey;
-        survey.row = values;
+        survey.kept = &kept;
         if (!survey.run(density_, tensor(phase.position, f64))) fail("sample: at an accepted draw, {}", survey.fault);
+        if (!kept.generated_shapes.empty()) lay_out(kept);
+        keep_values(row, kept.numbers);
+    }
+
+    void keep_values(Index row, std::span<const double> numbers) {
+        std::copy(numbers.begin(), numbers.end(), out<double>(values_) + row * columns_);
     }
 
     const SampleOptions& options_;
+    int depth_limit_;
     LogDensity density_;
     std::vector<detail::DrawnSite> sites_;
     Index columns_ = 0;
@@ -169,8 +175,8 @@ private:
     Tensor values_;
     SamplerStatistics statistics_;
 
+    detail::SamplingProgress progress_;
     std::atomic<int> next_chain_ = 0;
-    std::atomic<Index> iterations_ = 0, divergences_ = 0;
     std::atomic<bool> failed_ = false;
     std::exception_ptr error_;
     const std::vector<int> cores_ = detail::allowed_cores();
@@ -191,7 +197,7 @@ Draws run(Model model, const Sampler& sampler, const SampleOptions& options, int
     const auto make_kernel = [&](detail::Hamiltonian& system, Rng& rng) {
         return detail::make_kernel(sampler, system, rng, options.warmup);
     };
-    return Run(std::move(model), options).draws(make_kernel, depth_limit);
+    return Run(std::move(model), options, depth_limit).draws(make_kernel);
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ struct Estimate {
     double r_hat;               ///< Rank-normalised and split; the greater of the draws and the folded draws.
 };
 
-/// It prints as a table, followed by its warnings.
+/// It prints as a table, with a dash for what cannot be estimated, followed by its warnings.
 struct Summary {
     /// The row of a name such as "w[2]". Throws if there is none.
     const Estimate& operator[](std::string_view name) const;
@@ -49,7 +49,7 @@ struct DrawnSite {
 
 }  // namespace detail
 
-/// The draws of every latent and recorded site, after warm-up.
+/// The draws of every latent, recorded and generated site, after warm-up.
 class Draws {
 public:
     /// For samplers: `values` is [chain, draw, column]. A `depth_limit` of 0 stands for none.

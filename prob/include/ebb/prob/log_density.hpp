@@ -24,8 +24,8 @@ struct LogDensityOptions {
 };
 
 /// A model's joint log-density as a function of one flat f64 vector, the position: its latent sites, in order.
-/// It may be used from several threads at once. Where the model meets an `InvalidParameter`, or a matrix that is not
-/// positive definite, the density is -inf and the gradient zero.
+/// It may be used from several threads at once. Where the model meets an `InvalidParameter`, a `MatrixError` or a
+/// `SolverError`, the density is -inf and the gradient zero.
 class LogDensity {
 public:
     /// Runs the model to find its sites. Throws for a repeated name, or if it meets an invalid parameter everywhere.
@@ -42,7 +42,7 @@ public:
     /// The same on the caller's buffers, each of `size()` elements.
     double value_and_gradient(std::span<const double> position, std::span<double> gradient) const;
 
-    /// The latent and recorded values at a position, as constant f64 tensors.
+    /// The latent, recorded and generated values at a position, as constant f64 tensors.
     std::map<std::string, Tensor> values(const Tensor& position) const;
 
     /// A position with a finite density and gradient. Sites without a given start get unconstrained numbers drawn from

@@ -11,10 +11,17 @@ struct Hmc {
     int steps = 10;
 };
 
-/// The No-U-Turn sampler, multinomial. Warm-up adapts its step size and a diagonal mass matrix.
+/// The form of a mass matrix.
+enum class Metric {
+    diagonal,  ///< It undoes the posterior's scales.
+    dense,     ///< It undoes its correlations too, for up to 4,096 numbers. A step costs the square of their count.
+};
+
+/// The No-U-Turn sampler, multinomial. Warm-up adapts its step size and its mass matrix.
 struct Nuts {
     double target_acceptance = 0.8;  ///< Higher gives smaller steps, and fewer divergences.
     int max_depth = 10;              ///< A trajectory has fewer than 2^max_depth steps.
+    Metric metric = Metric::diagonal;
 };
 
 struct SampleOptions {
@@ -27,7 +34,7 @@ struct SampleOptions {
 };
 
 /// Draws from the posterior of `model`, with up to `thread_count()` chains at a time. Whatever a chain throws ends the
-/// others and reaches the caller. Divergences are logged as a warning.
+/// others and reaches the caller. Divergences are logged as a warning, and so is a chain that crawls in warm-up.
 Draws sample(Model model, const Nuts& sampler, const SampleOptions& options = {});
 Draws sample(Model model, const Hmc& sampler, const SampleOptions& options = {});
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ebb/core/detail/base/function_ref.hpp"
 #include "ebb/prob/detail/site.hpp"
 
 namespace ebb {
@@ -45,6 +46,31 @@ public:
         return x;
     }
 
+    /// Each of those, held to where `support` and the distribution's own overlap. The density is not normalised again,
+    /// which matters only if the prior or the bounds depend on other sites. Throws if the two are of unlike kinds.
+    template <class Distribution>
+    Tensor sample(detail::SiteName name, const Distribution& distribution, const Shape& shape, const Support& support) {
+        const Support narrower = narrowed(name, distribution.support(), support);
+        Tensor x = latent_tensor(name, narrower, distribution.shape(), shape);
+        add_term(distribution.logpdf(x), Term::prior);
+        if (!linked_) add_term(Flat{narrower}.logpdf(x), Term::prior);
+        return x;
+    }
+    // The support's type is deduced, so that `{}` in its place can only be a shape.
+    template <class Distribution>
+    Real sample(detail::SiteName name, const Distribution& distribution, const std::same_as<Support> auto& support) {
+        if constexpr (requires { distribution.logpdf(Real()); }) {
+            if (!distribution.shape().empty()) not_scalar(name, distribution.shape());
+            const Support narrower = narrowed(name, distribution.support(), support);
+            const Real x = latent_number(name, narrower);
+            add_term(distribution.logpdf(x), Term::prior);
+            if (!linked_) add_term(Flat{narrower}.logpdf(x), Term::prior);
+            return x;
+        } else {
+            not_scalar(name, distribution.shape());
+        }
+    }
+
     /// Conditions on `data`, a tensor or a number. Throws where broadcasting would enlarge the data.
     template <class Distribution>
     void observe(const Distribution& distribution, const Tensor& data) {
@@ -82,6 +108,13 @@ public:
     void record(detail::SiteName name, const Real& derived);
     void record(detail::SiteName name, const Tensor& derived);
 
+    /// Keeps `make()`, a number or a tensor of one shape, with each draw. It is called only for those, and by
+    /// `LogDensity::values`. It may draw from `default_rng()`, and must not use this trace.
+    template <class Make>
+    void generate(detail::SiteName name, Make&& make) {
+        visit_generated(name, [&] { return Argument(make()); });
+    }
+
 private:
     friend class LogDensity;
     friend class detail::Survey;
@@ -105,6 +138,8 @@ private:
     const detail::Site& visit(const detail::SiteName& name, detail::Site::Role role, const Support& support,
                               const Shape& shape);
     void visit_observed(const detail::SiteName& name);
+    void visit_generated(const detail::SiteName& name, detail::FunctionRef<Argument()> make);
+    static Support narrowed(const detail::SiteName& name, const Support& own, const Support& asked);
     Real latent_number(const detail::SiteName& name, const Support& support);
     Tensor latent_tensor(const detail::SiteName& name, const Support& support, const Shape& least, const Shape& shape);
     void require_fit(const Shape& predicted, const Shape& data) const;

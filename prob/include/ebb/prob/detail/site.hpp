@@ -26,7 +26,7 @@ std::string to_string(const SiteName& name);
 
 /// What a model did at one of its named steps, which it must do on every call.
 struct Site {
-    enum class Role : unsigned char { latent, observed, recorded };
+    enum class Role : unsigned char { latent, observed, recorded, generated };
 
     /// The length of a literal name is known, so this compiles to a few comparisons.
     [[gnu::always_inline]] bool is_named(const SiteName& name) const {
@@ -39,9 +39,9 @@ struct Site {
     Index i, j;
     Role role;
     Support::Kind kind;
-    bool unconstrained;  ///< Latent, on the whole real line.
-    bool free_number;    ///< That, and with no axes.
-    Shape shape;
+    bool unconstrained;     ///< Latent, on the whole real line.
+    bool free_number;       ///< That, and with no axes.
+    Shape shape;            ///< That of a generated site is not known until it has run.
     Index size, free_size;  ///< How many numbers it holds, and how many stand for them when linked.
 };
 

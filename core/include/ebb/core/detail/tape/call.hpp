@@ -62,6 +62,9 @@ public:
 
     const char* name() const { return name_; }
 
+    /// Counts this call and those around it. No derivative of what it records has a higher order.
+    int depth() const { return outer_ == nullptr ? 1 : 1 + outer_->depth(); }
+
     /// Ends the recording, with `output` as what is differentiated. Returns it as the enclosing call, if any, sees it.
     Real finish(const Real& output);
     Tensor finish(const Tensor& output);

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "ebb/core/detail/ops/apply.hpp"
+#include "kernels/weighted_sum.hpp"
+
+namespace ebb::detail {
+
+/// The sum of weights[k] terms[k], for terms of one size and floating dtype. As one op, it makes a stage of a
+/// Runge-Kutta step one node on the tape.
+template <std::size_t count>
+struct WeightedSum {
+    static constexpr const char* name = "weighted_sum";
+    std::array<double, count> weights;
+
+    /// `y` may be one of the terms.
+    void compute(Tensor& y, const auto&... terms) const {
+        with_float_type(y.dtype(), [&]<class T>(T) {
+            const std::array<const T*, count> arrays{in<T>(terms)...};
+            tuned<WeightedSumKernels<T>>().sum(weights.data(), arrays.data(), count, y.size(), out<T>(y));
+        });
+    }
+
+    void backward(Backward& back, const Tensor& dy) const {
+        for (std::size_t k = 0; k < count; ++k) {
+            if (!back.needs(k) || weights[k] == 0) continue;
+            if (!Backward::recording() && back.has_total(k)) {
+                if (Tensor& total = back.total(k); is_unique(total)) {
+                    WeightedSum<2>{{1, weights[k]}}.compute(total, total, dy);
+                    continue;
+                }
+            }
+            back.add(k, weights[k] == 1 ? dy : apply(WeightedSum<1>{{weights[k]}}, dy));
+        }
+    }
+};
+
+template <class... Terms>
+Tensor weighted_sum(const std::array<double, sizeof...(Terms)>& weights, const Terms&... terms) {
+    return apply(WeightedSum<sizeof...(Terms)>{weights}, terms...);
+}
+
+}  // namespace ebb::detail
