@@ -61,6 +61,13 @@ TEST_CASE("solve_ode is differentiable in its start and in what it captures") {
         return solve_ode(f, y0, tensor({0.0, 0.3, 1.0}), {1e3, 1e-4, 100, 0.25});
     };
     check_op(solved, {{2}, {2, 2}, {1}});
+    check_op([&](const Tensor& y0) { return solved(y0, eye(19, y0.dtype()), ones({1})); }, {{19}});
+    // Here one tensor is the start and every slope.
+    check_op(
+        [](const Tensor& v) {
+            return solve_ode([&](double, const Tensor&) { return v; }, v, tensor({0, 1, 2}));
+        },
+        {{3}});
 }
 
 TEST_CASE("solve_ode's derivatives match closed forms, in a Param and to second order") {
@@ -97,10 +104,11 @@ TEST_CASE("a step of solve_ode that leaves the domain is tried again, and the sw
         "counted", [&](const Tensor& y) { return outside += any_true(!(y >= 0)) ? 1 : 0, y; },
         [&](const Tensor& dy, const Tensor&, const Tensor&) { return ++swept, dy; });
     const auto level = [&](Real rate) {
-        const auto f = [&](double, const Tensor& y) { return ++calls, -rate * sqrt(counted(y)); };
-        return solve_ode(f, ones({}, f64), tensor({0.0, 1.99}, f64), {1e-4, 1e-10})[1];  // (1 - rate t / 2)^2
+        const auto f = [&](double, const Tensor& y) { return ++calls, -rate * square(sqrt(counted(y))); };
+        const Tensor path = solve_ode(f, ones({}, f64), tensor({0, 2, 40}));
+        return path[1] + path[2];
     };
-    CHECK_THAT(gradient(level, 1.0), WithinRel(-1.99 * 0.005, 1e-2));
+    CHECK_THAT(gradient(level, 1.0), WithinRel(-2 * std::exp(-2), 1e-5));
     CHECK(outside > 0);
     CHECK(swept <= calls - 6);
 }

@@ -12,7 +12,6 @@ struct WeightedSum {
     static constexpr const char* name = "weighted_sum";
     std::array<double, count> weights;
 
-    /// `y` may be one of the terms.
     void compute(Tensor& y, const auto&... terms) const {
         with_float_type(y.dtype(), [&]<class T>(T) {
             const std::array<const T*, count> arrays{in<T>(terms)...};
@@ -21,16 +20,28 @@ struct WeightedSum {
     }
 
     void backward(Backward& back, const Tensor& dy) const {
-        for (std::size_t k = 0; k < count; ++k) {
-            if (!back.needs(k) || weights[k] == 0) continue;
-            if (!Backward::recording() && back.has_total(k)) {
+        with_float_type(dy.dtype(), [&]<class T>(T) {
+            std::array<T*, count> totals{};
+            for (std::size_t k = 0; k < count; ++k) {
+                if (!back.needs(k)) continue;
                 if (Tensor& total = back.total(k); is_unique(total)) {
-                    WeightedSum<2>{{1, weights[k]}}.compute(total, total, dy);
-                    continue;
+                    totals[k] = out<T>(total);
+                } else {
+                    add_share(back, k, dy);
                 }
             }
-            back.add(k, weights[k] == 1 ? dy : apply(WeightedSum<1>{{weights[k]}}, dy));
+            tuned<WeightedSumKernels<T>>().spread(weights.data(), in<T>(dy), dy.size(), totals.data(), count);
+        });
+    }
+
+    void backward_in_ops(Backward& back, const Tensor& dy) const {
+        for (std::size_t k = 0; k < count; ++k) {
+            if (back.needs(k)) add_share(back, k, dy);
         }
+    }
+
+    void add_share(Backward& back, std::size_t k, const Tensor& dy) const {
+        back.add(k, weights[k] == 1 ? dy : apply(WeightedSum<1>{{weights[k]}}, dy));
     }
 };
 

@@ -37,9 +37,10 @@ class MassTuner {
 public:
     MassTuner(Index warmup, std::unique_ptr<MassEstimator> estimator) : estimator_(std::move(estimator)) {
         const bool roomy = warmup >= 150;
-        begin_ = roomy ? 75 : warmup * 15 / 100;
+        const Index first_length = estimator_->fewest_draws();
+        begin_ = roomy ? 3 * first_length : warmup * 15 / 100;
         last_end_ = warmup < 20 ? 0 : warmup - (roomy ? 50 : std::max<Index>(warmup / 10, 10));
-        open_window(roomy ? 25 : last_end_ - begin_);
+        open_window(roomy ? first_length : last_end_ - begin_);
     }
 
     /// Takes the draw of `iteration`. Returns whether a window ended, and so changed the masses.

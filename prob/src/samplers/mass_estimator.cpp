@@ -17,6 +17,8 @@ public:
     explicit DiagonalMass(Hamiltonian& system)
         : system_(system), mean_(system.inverse_mass().size()), squares_(mean_.size()) {}
 
+    Index fewest_draws() const override { return 25; }
+
     void add(const Phase& draw) override {
         ++count_;
         for (std::size_t i = 0; i < mean_.size(); ++i) {
@@ -77,6 +79,8 @@ private:
 class DenseMass final : public MassEstimator {
 public:
     DenseMass(Hamiltonian& system, Index size) : system_(system), size_(size), draws_(size), gradients_(size) {}
+
+    Index fewest_draws() const override { return 7; }
 
     void add(const Phase& draw) override {
         draws_.add(draw.position);

@@ -15,6 +15,9 @@ public:
     MassEstimator& operator=(const MassEstimator&) = delete;
     virtual ~MassEstimator() = default;
 
+    /// The length of the first window, 25 at most.
+    virtual Index fewest_draws() const = 0;
+
     virtual void add(const Phase& draw) = 0;
 
     /// Gives the system the masses that these draws suggest, and forgets them. `current` is where the chain is.
