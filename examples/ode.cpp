@@ -19,6 +19,9 @@ namespace {
 constexpr double time_step = 0.2;
 constexpr Index steps_seen = 60, steps_drawn = 100;
 
+/// The prey, and the predators.
+using Populations = std::array<Real, 2>;
+
 Tensor times(Index count) { return time_step * arange(count, f64); }
 
 /// What the fit should find. Predators that are fed eat less.
@@ -36,15 +39,15 @@ struct Model {
     Real appetite(Real prey) const { return exp(0.2 * network(stack({prey - 1}))[0]); }
 };
 
-/// The prey and the predators at each step from `start` on, as [steps + 1, 2]. The system's appetite is the share of
-/// the prey that one predator eats in a unit of time.
+/// The populations at each step from `start` on, as [steps + 1, 2]. The system's appetite is the share of the prey that
+/// one predator eats in a unit of time.
 template <class System>
-Tensor simulate(const System& system, const Tensor& start, Index steps) {
+Tensor simulate(const System& system, const Populations& start, Index steps) {
     const Tensor constants = system.constants;
     const Real growth = constants[0], death = constants[1], yield = constants[2];
-    const auto rates = [&](double, const Tensor& now) {
+    const auto rates = [&](double, const Populations& now) -> Populations {
         const Real prey = now[0], predators = now[1], eaten = system.appetite(prey) * prey * predators;
-        return stack({growth * prey - eaten, yield * eaten - death * predators});
+        return {growth * prey - eaten, yield * eaten - death * predators};
     };
     return solve_ode(rates, start, times(steps + 1), {.relative_tolerance = 1e-5});
 }
@@ -89,7 +92,7 @@ void run(int argc, char** argv) {
     seed(random_seed);
 
     const Nature nature;
-    const Tensor start = tensor({2, 1}, f64);
+    const Populations start{2, 1};
     const Tensor truth = simulate(nature, start, steps_drawn);
     const Tensor counts = slice(truth, 0, 0, steps_seen + 1) + 0.01 * randn({steps_seen + 1, 2}, f64);
 

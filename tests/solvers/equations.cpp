@@ -70,6 +70,25 @@ TEST_CASE("solve_ode is differentiable in its start and in what it captures") {
         {{3}});
 }
 
+TEST_CASE("solve_ode does the same with an array of Reals as with a tensor") {
+    using Pair = std::array<Real, 2>;
+    const auto on_reals = [](const Tensor& x, const OdeOptions& options) {
+        const auto f = [&](double t, const Pair& y) { return Pair{y[1], x[2] * t - sin(y[0])}; };
+        return cast(solve_ode(f, Pair{x[0], x[1]}, tensor({0.0, 0.3, 3.0}), options), x.dtype());
+    };
+    const auto on_tensors = [](const Tensor& x) {
+        const auto f = [&](double t, const Tensor& y) { return stack({y[1], x[2] * t - sin(y[0])}); };
+        return solve_ode(f, slice(x, 0, 0, 2), tensor({0.0, 0.3, 3.0}));
+    };
+    check_op([&](const Tensor& x) { return on_reals(x, {1e3, 1e-4, 100, 0.05}); }, {{3}});
+    const auto adaptive = [&](const Tensor& x) { return on_reals(x, {}); };
+    for (const Tensor& x : {vector_of({1, -1, 0.2}), zeros({3}, f64)}) {
+        CHECK(relative_error(adaptive(x), on_tensors(x)) < 1e-10);
+        CHECK(relative_error(jacobian(adaptive, x), jacobian(on_tensors, x)) < 1e-10);
+    }
+    CHECK_THROWS_WITH(adaptive(vector_of({1, 1, 1}) / 0), ContainsSubstring("finite y0"));
+}
+
 TEST_CASE("solve_ode's derivatives match closed forms, in a Param and to second order") {
     const auto position = [](const Spring& spring) {
         const auto f = [&](double, const Tensor& y) { return stack({y[1], -spring.stiffness[0] * y[0]}); };

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "solvers/weighted_sum.hpp"
+#include "solvers/states.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -26,55 +26,43 @@ double shortest_length(double t) {
 
 }  // namespace
 
-DormandPrince::DormandPrince(Dynamics f, const Tensor& y0, double start, double end, const OdeOptions& options)
+template <class State>
+DormandPrince<State>::DormandPrince(Dynamics<State> f, const State& y0, double start, double end,
+                                    const OdeOptions& options)
     : f_(f),
       options_(options),
       time_(start),
       end_(end),
       direction_(end < start ? -1 : 1),
       state_(y0),
-      error_(uninitialised_like(y0, y0.dtype())),
       time_before_(start) {
     if (start == end) return;
-    const auto require_finite = [&](const char* what, const Tensor& x) {
-        if (!std::isnan(in_tolerances(x, x))) return;
-        throw SolverError(fmt::format("solve_ode: expected a finite {} at the first time, {}, got {}", what, start, x));
+    const auto require_finite = [&](const char* what, const State& x) {
+        if (!std::isnan(in_tolerances(x, x, x, options))) return;
+        throw SolverError(
+            fmt::format("solve_ode: expected a finite {} at the first time, {}, got {}", what, start, state_tensor(x)));
     };
     require_finite("y0", y0);
-    stages_.back() = slope(start, y0);
+    stages_.back() = f_(start, y0);
     require_finite("slope", stages_.back());
     length_ = first_length();
 }
 
-Tensor DormandPrince::slope(double t, const Tensor& y) const {
-    Tensor result = f_(t, y);
-    if (result.shape() != y.shape() || result.dtype() != y.dtype()) {
-        fail("solve_ode: expected f to give a slope like y0, {}{}, got {}{}", y.dtype(), y.shape(), result.dtype(),
-             result.shape());
-    }
-    return result;
-}
-
-double DormandPrince::in_tolerances(const Tensor& x, const Tensor& next) const {
-    return with_float_type(x.dtype(), [&]<class T>(T) -> double {
-        const T absolute = std::max(static_cast<T>(options_.absolute_tolerance), std::numeric_limits<T>::min());
-        return tuned<WeightedSumKernels<T>>().largest_ratio(in<T>(x), in<T>(state_), in<T>(next), x.size(), absolute,
-                                                            static_cast<T>(options_.relative_tolerance));
-    });
-}
-
 /// The guess of Hairer, Norsett and Wanner, from the slope and from its change over a short Euler step.
-double DormandPrince::first_length() const {
-    const Tensor& first = stages_.back();
-    const double size = in_tolerances(state_, state_), speed = in_tolerances(first, state_);
+template <class State>
+double DormandPrince<State>::first_length() const {
+    const State& first = stages_.back();
+    const auto measure = [&](const State& x) { return in_tolerances(x, state_, state_, options_); };
+    const double size = measure(state_), speed = measure(first);
     const double probe = std::min(size < 1e-5 || speed < 1e-5 ? 1e-6 : 0.01 * size / speed, std::abs(end_ - time_));
-    const Tensor second = slope(time_ + direction_ * probe, weighted_sum({1, direction_ * probe}, state_, first));
-    const double bend = in_tolerances(weighted_sum({1, -1}, second, first), state_) / probe;
+    const State second = f_(time_ + direction_ * probe, weighted_sum({1, direction_ * probe}, state_, first));
+    const double bend = measure(constant_sum({1, -1}, second, first)) / probe;
     const double guess = std::min(100 * probe, std::pow(0.01 / std::fmax(speed, bend), 0.2));
     return std::max(guess, 100 * shortest_length(time_));
 }
 
-double DormandPrince::next_time() {
+template <class State>
+double DormandPrince<State>::next_time() {
     length_ = std::min(length_, options_.longest_step);
     if (++tries_ > options_.max_steps) {
         throw SolverError(
@@ -91,35 +79,39 @@ double DormandPrince::next_time() {
     return time_ + direction_ * length_;
 }
 
-Tensor DormandPrince::try_step(double next) {
+template <class State>
+State DormandPrince<State>::try_step(double next) {
     const double t = time_, h = next - t;
-    const Tensor& y = state_;
+    const State& y = state_;
     auto& [k1, k2, k3, k4, k5, k6, k7] = stages_;
-    k2 = slope(t + h / 5, weighted_sum({1, h / 5}, y, k1));
-    k3 = slope(t + h * 0.3, weighted_sum({1, h * (3.0 / 40), h * (9.0 / 40)}, y, k1, k2));
-    k4 = slope(t + h * 0.8, weighted_sum({1, h * (44.0 / 45), h * (-56.0 / 15), h * (32.0 / 9)}, y, k1, k2, k3));
-    k5 = slope(t + h * (8.0 / 9),
-               weighted_sum({1, h * (19372.0 / 6561), h * (-25360.0 / 2187), h * (64448.0 / 6561), h * (-212.0 / 729)},
-                            y, k1, k2, k3, k4));
-    k6 = slope(next, weighted_sum({1, h * (9017.0 / 3168), h * (-355.0 / 33), h * (46732.0 / 5247), h * (49.0 / 176),
-                                   h * (-5103.0 / 18656)},
-                                  y, k1, k2, k3, k4, k5));
+    k2 = f_(t + h / 5, weighted_sum({1, h / 5}, y, k1));
+    k3 = f_(t + h * 0.3, weighted_sum({1, h * (3.0 / 40), h * (9.0 / 40)}, y, k1, k2));
+    k4 = f_(t + h * 0.8, weighted_sum({1, h * (44.0 / 45), h * (-56.0 / 15), h * (32.0 / 9)}, y, k1, k2, k3));
+    k5 = f_(t + h * (8.0 / 9),
+            weighted_sum({1, h * (19372.0 / 6561), h * (-25360.0 / 2187), h * (64448.0 / 6561), h * (-212.0 / 729)}, y,
+                         k1, k2, k3, k4));
+    k6 = f_(next, weighted_sum({1, h * (9017.0 / 3168), h * (-355.0 / 33), h * (46732.0 / 5247), h * (49.0 / 176),
+                                h * (-5103.0 / 18656)},
+                               y, k1, k2, k3, k4, k5));
     const StageWeights& b = step_weights;
-    Tensor result = weighted_sum({1, h * b[0], h * b[1], h * b[2], h * b[3], h * b[4]}, y, k1, k3, k4, k5, k6);
-    k7 = slope(next, result);
-
-    WeightedSum<6> estimate{error_weights};
-    for (double& weight : estimate.weights) weight *= h;
-    estimate.compute(error_, k1, k3, k4, k5, k6, k7);
+    State result = weighted_sum({1, h * b[0], h * b[1], h * b[2], h * b[3], h * b[4]}, y, k1, k3, k4, k5, k6);
+    k7 = f_(next, result);
     return result;
 }
 
-void DormandPrince::advance() {
+template <class State>
+double DormandPrince<State>::error_of(const State& result, double length) const {
+    const auto& [k1, k2, k3, k4, k5, k6, k7] = stages_;
+    return length * in_tolerances(constant_sum(error_weights, k1, k3, k4, k5, k6, k7), state_, result, options_);
+}
+
+template <class State>
+void DormandPrince<State>::advance() {
     stages_.front() = std::move(stages_.back());
     for (double growth = most_growth;; growth = 1) {
         const double next = next_time(), length = std::abs(next - time_);
-        Tensor result = try_step(next);
-        const double error = in_tolerances(error_, result);
+        State result = try_step(next);
+        const double error = error_of(result, length);
         if (error <= 1) {
             // The last error damps the swings of the length, which would otherwise cost rejections.
             length_ = length * std::min(growth, safety * std::pow(error, -0.17) * std::pow(last_error_, 0.04));
@@ -132,7 +124,8 @@ void DormandPrince::advance() {
     }
 }
 
-Tensor DormandPrince::at(double t) const {
+template <class State>
+State DormandPrince<State>::at(double t) const {
     if (t == time_) return state_;
     const double h = time_ - time_before_, done = (t - time_before_) / h, left = 1 - done;
     std::array<double, 7> weights{1};
@@ -145,5 +138,8 @@ Tensor DormandPrince::at(double t) const {
     const auto& [k1, k2, k3, k4, k5, k6, k7] = stages_;
     return weighted_sum(weights, state_before_, k1, k3, k4, k5, k6, k7);
 }
+
+template class DormandPrince<Tensor>;
+template class DormandPrince<Reals>;
 
 }  // namespace ebb::detail

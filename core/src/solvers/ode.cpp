@@ -6,6 +6,7 @@
 #include "ebb/core/indexing.hpp"
 #include "ebb/core/math.hpp"
 #include "solvers/dormand_prince.hpp"
+#include "solvers/states.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -30,49 +31,46 @@ void require_options(const OdeOptions& options) {
     if (!(options.longest_step > 0)) fail("solve_ode: expected a longest_step above 0, got {}", options.longest_step);
 }
 
-/// The elements of the state that have so far moved too little for the control of the error to notice.
-class RestingElements {
-public:
-    RestingElements(const Tensor& y0, const OdeOptions& options) : y0_(y0), options_(options), positions_(y0.size()) {
-        std::iota(positions_.begin(), positions_.end(), Index{0});
-    }
+Tensor joined_states(std::span<const Tensor> states) { return stack(states); }
 
-    void see(const Tensor& y) {
-        with_float_type(y.dtype(), [&]<class T>(T) {
-            std::erase_if(positions_, [&](Index i) {
-                const double start = in<T>(y0_)[i], moved = std::abs(in<T>(y)[i] - start);
-                return moved > 100 * options_.absolute_tolerance + options_.relative_tolerance * std::abs(start);
-            });
-        });
-    }
+Tensor joined_states(std::span<const Reals> states) {
+    Reals all;
+    for (const Reals& state : states) all.insert(all.end(), state.begin(), state.end());
+    return reshape(stack(all), {states.size(), states.front().size()});
+}
 
-    bool any() const { return !positions_.empty(); }
-
-private:
-    const Tensor& y0_;
-    const OdeOptions& options_;
-    PoolVector<Index> positions_;
+struct Solution {
+    Tensor path;
+    bool rests;  ///< Some element moved too little for the control of the error to notice it.
 };
 
-/// The states at `times`. It shows `see` the state after each step.
-Tensor follow(Dynamics f, const Tensor& y0, std::span<const double> times, const OdeOptions& options,
-              FunctionRef<void(const Tensor&)> see) {
-    DormandPrince stepper(f, y0, times.front(), times.back(), options);
-    PoolVector<Tensor> states;
+template <class State>
+Solution follow(Dynamics<State> f, const State& y0, std::span<const double> times, const OdeOptions& options) {
+    require_times(times);
+    require_options(options);
+    DormandPrince<State> stepper(f, y0, times.front(), times.back(), options);
+    PoolVector<Index> resting(y0.size());
+    std::iota(resting.begin(), resting.end(), Index{0});
+    const auto has_moved = [&](Index i) {
+        const double start = number_at(y0, i), distance = std::abs(number_at(stepper.state(), i) - start);
+        return distance > 100 * options.absolute_tolerance + options.relative_tolerance * std::abs(start);
+    };
+    PoolVector<State> states;
     states.reserve(times.size());
     for (const double t : times) {
         while (!stepper.has_reached(t)) {
             stepper.advance();
-            see(stepper.state());
+            std::erase_if(resting, has_moved);
         }
         states.push_back(stepper.at(t));
     }
-    return stack(states);
+    return {joined_states(states), !resting.empty()};
 }
 
-/// The same, in steps that also suit a constant companion v' = J^T v, where J is the Jacobian of `f` in y. That has the
-/// time scales of the solution's derivatives, whether or not the solution itself shows them.
-Tensor follow_with_companion(Dynamics f, const Tensor& y0, std::span<const double> times, const OdeOptions& options) {
+/// An element at rest allows steps of any length, through which its derivatives would be nonsense. So this takes steps
+/// that also suit an untracked companion v' = J^T v, for the Jacobian J of `f` in y, which has their time scales.
+Tensor follow_with_companion(Dynamics<Tensor> f, const Tensor& y0, std::span<const double> times,
+                             const OdeOptions& options) {
     const auto both = [&](double t, const Tensor& pair) {
         const Tensor y = reshape(row(pair, 0), y0.shape());
         const Tensor companion = [&] {
@@ -84,8 +82,7 @@ Tensor follow_with_companion(Dynamics f, const Tensor& y0, std::span<const doubl
         return reshape(stack({f(t, y), companion}), pair.shape());
     };
     const Tensor irregular = cos(arange(y0.size(), y0.dtype()));  // so that it has a share in every mode
-    const Tensor pairs =
-        follow(both, stack({reshape(y0, {y0.size()}), irregular}), times, options, [](const Tensor&) {});
+    const Tensor pairs = follow<Tensor>(both, stack({reshape(y0, {y0.size()}), irregular}), times, options).path;
     Shape shape{times.size()};
     for (const Index length : y0.shape()) shape.push_back(length);
     return reshape(slice(pairs, 1, 0, 1), shape);
@@ -93,26 +90,41 @@ Tensor follow_with_companion(Dynamics f, const Tensor& y0, std::span<const doubl
 
 }  // namespace
 
-Tensor integrate(Dynamics f, const Tensor& y0, std::span<const double> times, const OdeOptions& options) {
-    require_floating("solve_ode", y0);
-    if (y0.rank() == Shape::max_rank) {
-        fail("solve_ode: expected y0 to have fewer than {} axes, got {}", Shape::max_rank, y0.shape());
-    }
-    require_times(times);
-    require_options(options);
-    RestingElements resting(y0, options);
-    const Tensor path = follow(f, y0, times, options, [&](const Tensor& y) { resting.see(y); });
-    // An element at rest allows steps of any length, through which its derivatives would be nonsense.
-    return resting.any() && is_tracked(path) ? follow_with_companion(f, y0, times, options) : path;
-}
-
-Tensor integrate(Dynamics f, const Tensor& y0, const Tensor& times, const OdeOptions& options) {
+PoolVector<double> times_in(const Tensor& times) {
     if (times.rank() != 1) fail("solve_ode: expected a vector of times, got shape {}", times.shape());
     if (is_tracked(times)) {
         fail("solve_ode: expected constant times, got ones that are being differentiated; scale time inside f instead");
     }
-    const Tensor numbers = cast(times, f64);
-    return integrate(f, y0, numbers.data<double>(), options);
+    const Tensor widened = cast(times, f64);
+    const std::span<const double> numbers = widened.data<double>();
+    return {numbers.begin(), numbers.end()};
+}
+
+Tensor integrate(Dynamics<Tensor> f, const Tensor& y0, std::span<const double> times, const OdeOptions& options) {
+    require_floating("solve_ode", y0);
+    if (y0.rank() == Shape::max_rank) {
+        fail("solve_ode: expected y0 to have fewer than {} axes, got {}", Shape::max_rank, y0.shape());
+    }
+    const auto checked = [&](double t, const Tensor& y) {
+        Tensor slope = f(t, y);
+        if (slope.shape() != y.shape() || slope.dtype() != y.dtype()) {
+            fail("solve_ode: expected f to give a slope like y0, {}{}, got {}{}", y.dtype(), y.shape(), slope.dtype(),
+                 slope.shape());
+        }
+        return slope;
+    };
+    const auto [path, rests] = follow<Tensor>(checked, y0, times, options);
+    return rests && is_tracked(path) ? follow_with_companion(checked, y0, times, options) : path;
+}
+
+Tensor integrate(Dynamics<Reals> f, const Reals& y0, std::span<const double> times, const OdeOptions& options) {
+    const auto on_tensors = [&](double t, const Tensor& y) {
+        Reals elements(y.size());
+        for (Index i = 0; i < y.size(); ++i) elements[i] = y[i];
+        return stack(f(t, elements));
+    };
+    const auto [path, rests] = follow(f, y0, times, options);
+    return rests && is_tracked(path) ? follow_with_companion(on_tensors, stack(y0), times, options) : path;
 }
 
 }  // namespace ebb::detail

@@ -45,9 +45,4 @@ struct WeightedSum {
     }
 };
 
-template <class... Terms>
-Tensor weighted_sum(const std::array<double, sizeof...(Terms)>& weights, const Terms&... terms) {
-    return apply(WeightedSum<sizeof...(Terms)>{weights}, terms...);
-}
-
 }  // namespace ebb::detail

@@ -42,12 +42,6 @@ void Hamiltonian::set_basis(Tensor directions, Phase& phase) {
     evaluate(phase);
 }
 
-const Coordinates& Hamiltonian::plain_gradient(const Phase& phase) {
-    if (!has_basis()) return phase.gradient;
-    density_.value_and_gradient(phase.position, plain_gradient_);
-    return plain_gradient_;
-}
-
 void Hamiltonian::draw_momentum(Phase& phase, Rng& rng) const {
     fill_normal(phase.momentum.data(), density_.size(), rng);
     for (std::size_t i = 0; i < root_mass_.size(); ++i) phase.momentum[i] *= root_mass_[i];

@@ -52,8 +52,8 @@ public:
     /// Takes B^T, in f64, and brings the gradient of `phase` into that basis.
     void set_basis(Tensor directions, Phase& phase);
 
-    /// The gradient at `phase` in the position's own coordinates, whatever the basis.
-    const Coordinates& plain_gradient(const Phase& phase);
+    /// B^T, which has no elements while the masses are diagonal.
+    const Tensor& directions() const { return directions_; }
 
 private:
     bool has_basis() const { return directions_.size() != 0; }

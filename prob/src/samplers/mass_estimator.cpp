@@ -84,7 +84,7 @@ public:
 
     void add(const Phase& draw) override {
         draws_.add(draw.position);
-        gradients_.add(system_.plain_gradient(draw));
+        gradients_.add(draw.gradient);
     }
 
     void end_window(Phase& current) override {
@@ -100,9 +100,10 @@ private:
     /// A matrix D with D^T D = M.
     Tensor directions() const {
         const Tensor x = draws_.covariance();
-        // A gradient that never changed tells nothing, and is taken to be a Gaussian's.
         Tensor g = gradients_.covariance();
-        g += diag(where(diag(g) > 0, 0, 1 / diag(x)));
+        if (const Tensor& old = system_.directions(); old.size() != 0) g = solve(old, transpose(solve(old, g)));
+        // A gradient that has all but stood still tells nothing, and is taken to be a Gaussian's.
+        g += diag(where(diag(g) * diag(x) > 1e-6, 0, 1 / diag(x)));
 
         // In units that solve the diagonals alone, a ridge leaves at one whatever the draws are too few to tell.
         const Tensor unit = sqrt(sqrt(diag(x)) / sqrt(diag(g))), units = outer(unit, unit);

@@ -62,7 +62,8 @@ private:
             if (step_size_ < 1e-300) fail("Nuts: no step is short enough to be accepted; is the density continuous?");
         } while (accepts() == grow);
         if (grow) step_size_ /= 2;
-        step_tuner_ = {settings_.target_acceptance, step_size_};
+        const auto make_tuner = mass_tuner_.is_midway() ? StepSizeTuner::steady : StepSizeTuner::bold;
+        step_tuner_ = make_tuner(settings_.target_acceptance, step_size_);
     }
 
     Transition explore(Phase& phase) {
@@ -131,7 +132,7 @@ private:
     Rng& rng_;
     Index warmup_, iteration_ = 0;
     double step_size_ = 1;
-    StepSizeTuner step_tuner_{settings_.target_acceptance, step_size_};
+    StepSizeTuner step_tuner_ = StepSizeTuner::bold(settings_.target_acceptance, step_size_);
     MassTuner mass_tuner_;
 
     // Kept between iterations for their memory.

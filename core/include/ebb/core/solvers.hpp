@@ -3,6 +3,7 @@
 // Solvers of equations, in f32 and f64. Their results are differentiable, to any order, in whatever the function
 // captures: `Param`s, and tracked tensors and `Real`s.
 
+#include <array>
 #include <limits>
 #include <span>
 
@@ -33,11 +34,17 @@ struct RootOptions {
 
 namespace detail {
 
-using Dynamics = FunctionRef<Tensor(double, const Tensor&)>;
+using Reals = PoolVector<Real>;
+template <class State>
+using Dynamics = FunctionRef<State(double, const State&)>;
 using Residual = FunctionRef<Tensor(const Tensor&)>;
 
-Tensor integrate(Dynamics f, const Tensor& y0, std::span<const double> times, const OdeOptions& options);
-Tensor integrate(Dynamics f, const Tensor& y0, const Tensor& times, const OdeOptions& options);
+/// Throws unless a tensor is a constant vector.
+PoolVector<double> times_in(const Tensor& times);
+inline std::span<const double> times_in(std::span<const double> times) { return times; }
+
+Tensor integrate(Dynamics<Tensor> f, const Tensor& y0, std::span<const double> times, const OdeOptions& options);
+Tensor integrate(Dynamics<Reals> f, const Reals& y0, std::span<const double> times, const OdeOptions& options);
 Tensor root_of(Residual f, const Tensor& start, const RootOptions& options);
 
 }  // namespace detail
@@ -49,7 +56,21 @@ Tensor root_of(Residual f, const Tensor& start, const RootOptions& options);
 /// Throws a `SolverError` that names the time if the steps run out or vanish, or the start is not finite.
 template <class F, class Times>
 Tensor solve_ode(F&& f, const Tensor& y0, const Times& times, const OdeOptions& options = {}) {
-    return detail::integrate([&](double t, const Tensor& y) -> Tensor { return f(t, y); }, y0, times, options);
+    const auto slope = [&](double t, const Tensor& y) -> Tensor { return f(t, y); };
+    return detail::integrate(slope, y0, detail::times_in(times), options);
+}
+
+/// The same, quicker, for a few `Real`s: `f` takes and gives an array like `y0`. The result is [times,
+/// n], in f64.
+template <class F, std::size_t n, class Times>
+Tensor solve_ode(F&& f, const std::array<Real, n>& y0, const Times& times, const OdeOptions& options = {}) {
+    const auto slope = [&](double t, const detail::Reals& y) {
+        std::array<Real, n> state;
+        std::copy_n(y.begin(), n, state.begin());
+        const std::array<Real, n> result = f(t, state);
+        return detail::Reals(result.begin(), result.end());
+    };
+    return detail::integrate(slope, detail::Reals(y0.begin(), y0.end()), detail::times_in(times), options);
 }
 
 /// An x with f(x) = 0, by Newton's method from `start`, with a line search. `f` gives a tensor of the shape and dtype
