@@ -13,6 +13,7 @@ target_link_libraries(ebb PUBLIC fmt::fmt Threads::Threads)
 # The first programs that people run need none of these sources, nor any of prob's, and do not wait
 # for them to compile.
 set(EBB_LATE_SOURCES factorise solve symmetric triangular
+  dormand_prince ode root weighted_sum
   attention positions transformer gates recurrence recurrent unroll
   determinant expm qr svd
   augment event_file image image_folder jpeg metrics metrics_table npy npz)
@@ -85,7 +86,7 @@ ebb_add_module(io LEVEL 2 LINKS ZLIB::ZLIB PNG::PNG JPEG::JPEG ebb_zip ICU::uc
 ebb_add_module(prob LEVEL 2 KERNEL_LEVEL 2 HEADERS ebb_boost)
 
 # Core is joined by folder, which also lets the pool and the tape be inlined into the ops.
-set_target_properties(ebb_core PROPERTIES UNITY_BUILD_MODE GROUP)
+set_target_properties(ebb_core ebb_core_late PROPERTIES UNITY_BUILD_MODE GROUP)
 function(ebb_join_sources group)
   file(GLOB sources ${ARGN})
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
@@ -96,6 +97,7 @@ ebb_join_sources(composed core/src/ops/cumprod.cpp core/src/ops/einsum.cpp core/
   core/src/ops/log_space.cpp core/src/ops/random.cpp core/src/ops/rearrange.cpp core/src/ops/sorting.cpp
   core/src/ops/statistics.cpp)
 ebb_join_sources(transforms core/src/fusion/*.cpp core/src/transforms/*.cpp core/src/trees/*.cpp)
+ebb_join_sources(solvers core/src/solvers/*.cpp)
 
 ebb_join_sources(kernels core/src/base/*.cpp core/src/kernels/*.cpp)
 

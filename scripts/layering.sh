@@ -34,7 +34,7 @@ done
 forbid "only onnx/src/files may see ONNX's library or protobuf" 'onnx/[a-z_]+\.h>|google/' onnx --exclude-dir=files
 
 # The floors of core, lowest first. A file belongs to that of its folder, and a public header to the one listed here.
-floors=(base tensor kernels tape ops fusion trees transforms)
+floors=(base tensor kernels tape ops fusion trees transforms solvers)
 declare -A public=(
     [base]='error|log|threads'
     [tensor]='dtype|memory|shape'
@@ -44,6 +44,7 @@ declare -A public=(
     [fusion]='none'
     [trees]='params|tree'
     [transforms]='check_gradient|checkpoint|compile|custom_rule|elementwise|gradient|jacobian'
+    [solvers]='solvers'
 )
 headers=core/include/ebb/core
 for i in "${!floors[@]}"; do

@@ -30,7 +30,7 @@ public:
           system_(system),
           rng_(rng),
           warmup_(warmup),
-          mass_tuner_(warmup, system.inverse_mass().size()),
+          mass_tuner_(warmup, make_mass_estimator(settings.metric, system)),
           spares_(settings.max_depth) {}
 
     Transition advance(Phase& phase) override {
@@ -38,7 +38,7 @@ public:
         const Transition transition = explore(phase);
         if (iteration_ < warmup_) {
             step_size_ = step_tuner_.update(transition);
-            if (mass_tuner_.update(iteration_, phase.position, system_)) restart_step_size(phase);
+            if (mass_tuner_.update(iteration_, phase)) restart_step_size(phase);
             if (iteration_ + 1 == warmup_) step_size_ = step_tuner_.settled();
         }
         ++iteration_;
@@ -62,7 +62,8 @@ private:
             if (step_size_ < 1e-300) fail("Nuts: no step is short enough to be accepted; is the density continuous?");
         } while (accepts() == grow);
         if (grow) step_size_ /= 2;
-        step_tuner_ = {settings_.target_acceptance, step_size_};
+        const auto make_tuner = mass_tuner_.is_midway() ? StepSizeTuner::steady : StepSizeTuner::bold;
+        step_tuner_ = make_tuner(settings_.target_acceptance, step_size_);
     }
 
     Transition explore(Phase& phase) {
@@ -131,7 +132,7 @@ private:
     Rng& rng_;
     Index warmup_, iteration_ = 0;
     double step_size_ = 1;
-    StepSizeTuner step_tuner_{settings_.target_acceptance, step_size_};
+    StepSizeTuner step_tuner_ = StepSizeTuner::bold(settings_.target_acceptance, step_size_);
     MassTuner mass_tuner_;
 
     // Kept between iterations for their memory.
