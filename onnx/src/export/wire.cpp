@@ -20,10 +20,10 @@ Wire Wire::output(Index position, DType dtype) const {
 }
 
 Wire Wire::with(std::string_view op, const Wire& other) const {
-    return node(op == "Less" ? boolean : term_->dtype, std::string(op), {*this, other});
+    return node(op == "Less" ? boolean : (*this)->dtype, std::string(op), {*this, other});
 }
 
-Wire Wire::like(double number) const { return constant(number, term_->dtype); }
+Wire Wire::like(double number) const { return constant(number, (*this)->dtype); }
 
 Wire node(DType dtype, std::string op, std::vector<Wire> inputs, NodeAttributes attributes) {
     while (!inputs.back()) inputs.pop_back();

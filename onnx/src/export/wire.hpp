@@ -21,7 +21,10 @@ public:
     Wire(const Shape& numbers) : Wire(ints_of(numbers)) {}
 
     explicit operator bool() const { return term_ != nullptr; }
-    Term* operator->() const { return term_.get(); }
+    Term* operator->() const {
+        if (term_ == nullptr) fail("cannot export the model: an op takes a vector with no elements");
+        return term_.get();
+    }
     const Term* get() const { return term_.get(); }
 
     /// Another output of its node.

@@ -7,7 +7,7 @@
 namespace ebb::detail::onnx {
 namespace {
 
-constexpr Index longest_window = 1 << 20;
+constexpr Index longest_window = 1 << 20, most_pixels = 1 << 28;
 
 int spatial_axes_of(const Run& x) {
     const int axes = x.floating(0).rank() - 2;
@@ -44,6 +44,13 @@ void share_padding(const Run& x, Window& window, int axis, Index total) {
     window.after[axis] = total - window.before[axis];
 }
 
+/// The kernels count a padded image's elements without looking for overflow.
+void require_room(const Window& window, Size3d image) {
+    const Shape padded = window.padded(image).after({}, window.axes);
+    if (element_count(padded) > most_pixels)
+        fail("expected at most {} pixels with the padding, got {}", most_pixels, padded);
+}
+
 /// The window as it slides over the first input, where it must fit.
 Window sliding_window(const Run& x, Size3d size) {
     Window window = window_of(x, size);
@@ -56,6 +63,7 @@ Window sliding_window(const Run& x, Size3d size) {
         if (window.padded(image)[axis] + reach < window.extent(axis))
             fail("its window does not fit the shape {}", x[0].shape());
     }
+    require_room(window, image);
     return window;
 }
 
@@ -77,7 +85,6 @@ Tensor run_conv(const Run& x) {
     const Window window = sliding_window(x, kernel_of(x, false));
     const Size3d image = Size3d::from(x[0].shape(), window.axes);
     const Index channels = x[1].shape(0);
-    element_count(window.padded(image).after({x[0].shape(1)}, window.axes));  // throws if that overflows
     return convolve({x[0].shape(0), x[0].shape(1), channels, x.whole("group", 1), image, window.places(image), window},
                     x[0], x[1], bias_of(x, channels));
 }
@@ -104,7 +111,7 @@ Tensor run_conv_transpose(const Run& x) {
         }
     }
     const Index groups = x.whole("group", 1), channels = x[1].shape(1) * groups;
-    element_count(window.padded(output).after({channels}, window.axes));  // likewise
+    require_room(window, output);
     return convolve_transposed({x[0].shape(0), channels, x[0].shape(1), groups, output, image, window}, x[0], x[1],
                                bias_of(x, channels));
 }
