@@ -60,8 +60,7 @@ Tensor solve_ode(F&& f, const Tensor& y0, const Times& times, const OdeOptions& 
     return detail::integrate(slope, y0, detail::times_in(times), options);
 }
 
-/// The same, quicker, for a few `Real`s: `f` takes and gives an array like `y0`. The result is [times,
-/// n], in f64.
+/// The same, quicker, for a few `Real`s: `f` takes and gives an array like `y0`. The result is f64.
 template <class F, std::size_t n, class Times>
 Tensor solve_ode(F&& f, const std::array<Real, n>& y0, const Times& times, const OdeOptions& options = {}) {
     const auto slope = [&](double t, const detail::Reals& y) {
