@@ -6,9 +6,9 @@
 
 namespace ebb::detail::law {
 
-Tensor Normal::entropy(Arguments parameters) {
-    const Tensor each = log(widened(parameters[1])) + (half_log_two_pi + 0.5);
-    return broadcast_to(cast(each, result_dtype(parameters)), common_shape(name, parameters));
+Tensor Normal::entropy(Arguments given) {
+    const Tensor each = log(widened(given[1])) + (half_log_two_pi + 0.5);
+    return broadcast_to(cast(each, result_dtype(given)), common_shape(name, given));
 }
 
 Tensor Normal::kl_divergence(Arguments p, Arguments q) {

@@ -43,12 +43,12 @@ Tensor Multinomial::sample(const Shape& size, Rng& rng) const {
     const Index classes = log_rates_.shape(-1);
     detail::require_vectors("Multinomial", "draws", size, classes);
     detail::require_broadcasts("Multinomial", shape(), size);
-    const Tensor rates = broadcast_to(exp(stop_gradient(log_rates_)), size), trials = broadcast_to(trials_, size);
+    const Tensor means = broadcast_to(exp(stop_gradient(log_rates_)), size), trials = broadcast_to(trials_, size);
     Tensor counts = detail::uninitialised(size, i64);
     std::vector<double> rests(classes);
     for (Index first = 0; first < counts.size(); first += classes) {
         // Each class takes a binomial share of the trials that those before it left.
-        const double* rate = detail::in<double>(rates) + first;
+        const double* rate = detail::in<double>(means) + first;
         double rest = 0, left = detail::in<double>(trials)[first];
         for (Index k = classes - 1; k >= 0; --k) rests[k] = rest += rate[k];
         for (Index k = 0; k < classes; ++k) {

@@ -57,7 +57,7 @@ struct Normal : BuiltIn {
         return location_scale_curvatures<T>(z, -z, -1, scale);
     }
     static Tail tail(const Real& x, const Real& mean, const Real& scale);
-    static Tensor entropy(Arguments parameters);
+    static Tensor entropy(Arguments given);
     static Tensor kl_divergence(Arguments p, Arguments q);
     static double draw(Rng& rng, double mean, double scale) { return finite_draw(mean + scale * rng.normal()); }
 };
