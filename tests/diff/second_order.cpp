@@ -31,7 +31,7 @@ void check_curvature(const char* name, Step step) {
             const Tensor x = tensor({a / 2, b / -4}, f64);
             for (Index k = 0; k < 4; ++k) {
                 INFO(name << " at " << a << ", " << b << " in form " << k);
-                const auto f = [&](const Tensor& at) { return square(1 + forms(at)[k]); };
+                const auto f = [&](const Tensor& at) { return square(at[1] + forms(at)[k] + 1); };
                 const Tensor expected = one_call_deeper([&] { return hessian(f, x); });
                 // At a pole, the order of the products decides between an infinity and a NaN.
                 if (all_true(isfinite(expected))) CHECK_CLOSE(hessian(f, x), expected);
