@@ -95,16 +95,16 @@ TEST_CASE("a compiled function is never stale") {
     const auto at = [&](double x) { return full({n}, x, f64); };
 
     const auto branching = compile([](T x) { return x[0] > 0 ? mean(x * x) : mean(-3 * x); });
-    CHECK(branching(at(-1)).value == Approx(3));
-    CHECK(branching(at(2)).value == Approx(4));
-    CHECK(value(sum(branching(at(2)).gradient)) == Approx(4));
+    CHECK(branching(at(-1)).value == Approx(3).epsilon(1e-6));
+    CHECK(branching(at(2)).value == Approx(4).epsilon(1e-6));
+    CHECK(value(sum(branching(at(2)).gradient)) == Approx(4).epsilon(1e-6));
 
     double c = 2;
     const auto scaled = compile([&](T x) { return mean(c * x * x); });
-    CHECK(scaled(at(3)).value == Approx(18));
+    CHECK(scaled(at(3)).value == Approx(18).epsilon(1e-6));
     c = 5;
-    CHECK(scaled(at(3)).value == Approx(45));
-    CHECK(value(sum(scaled(at(3)).gradient)) == Approx(30));
+    CHECK(scaled(at(3)).value == Approx(45).epsilon(1e-6));
+    CHECK(value(sum(scaled(at(3)).gradient)) == Approx(30).epsilon(1e-6));
     CHECK(scaled.plan().rebuilds <= 1);
 
     const auto noisy = compile([](T x) { return sum(x * randn(x.shape(), f64)); });
@@ -145,7 +145,7 @@ TEST_CASE("changing sizes reuse one plan, and memory levels off") {
             if (batch % 500 != 0) {
                 fast(ones({16}));
             } else {
-                CHECK(fast(ones({16})).value == Approx(value(mean(square(slice(data, 0, 0, batch))))));
+                CHECK(fast(ones({16})).value == Approx(value(mean(square(slice(data, 0, 0, batch))))).epsilon(1e-6));
             }
         }
     };

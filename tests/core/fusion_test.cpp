@@ -59,7 +59,7 @@ TEST_CASE("a fused sum is right whatever its adjoint turns out to be") {
     }
     Tensor spike = zeros({large});
     spike[0] = 8.8;
-    CHECK(value(gradient([](T x) { return log(sum(exp(10 * x))); }, spike)[0]) == Approx(10));
+    CHECK(value(gradient([](T x) { return log(sum(exp(10 * x))); }, spike)[0]) == Approx(10).epsilon(1e-6));
 }
 
 TEST_CASE("a checkpoint of a sum that cancels is run again to the same result") {

@@ -54,10 +54,11 @@ TEST_CASE("softmax and its kin agree with the definition along any axis") {
 
 TEST_CASE("softmax and its kin keep their tails and their limits") {
     const Tensor confident = tensor({20, 0});
-    CHECK(value(log_softmax(confident)[0]) == Approx(-2.0611536e-9));
-    CHECK(value(logsumexp(tensor({0, -20}))) == Approx(2.0611536e-9));
+    CHECK(value(log_softmax(confident)[0]) == Approx(-2.0611536e-9).epsilon(1e-6));
+    CHECK(value(logsumexp(tensor({0, -20}))) == Approx(2.0611536e-9).epsilon(1e-6));
     const Tensor slopes = gradient([](T x) { return log_softmax(x)[0]; }, confident);
-    CHECK((value(slopes[0]) == Approx(2.0611536e-9) && value(slopes[1]) == Approx(-2.0611536e-9)));
+    CHECK((value(slopes[0]) == Approx(2.0611536e-9).epsilon(1e-6) &&
+           value(slopes[1]) == Approx(-2.0611536e-9).epsilon(1e-6)));
 
     const Tensor rows = tensor({-inf, -inf, inf, 1.0, -inf, 2.0}, {3, 2});
     CHECK(logsumexp(rows, 1).to_vector() == Values{-inf, inf, 2});

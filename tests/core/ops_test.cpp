@@ -105,13 +105,13 @@ TEST_CASE("reductions give the right values") {
     CHECK(argmax(x) == 5);
     CHECK(variance(x, 1).to_vector() == Values{4, 4});
     CHECK(cumsum(x, 1).to_vector() == Values{1, 6, 9, 4, 6, 12});
-    CHECK(value(norm(x)) == Approx(std::sqrt(91.0)));
-    CHECK(value(logsumexp(tensor({1000, 1000}, f64))) == Approx(1000 + std::log(2.0)));
-    CHECK(value(softmax(tensor({0.0, std::log(3.0)}, f64))[1]) == Approx(0.75));
+    CHECK(value(norm(x)) == Approx(std::sqrt(91.0)).epsilon(1e-6));
+    CHECK(value(logsumexp(tensor({1000, 1000}, f64))) == Approx(1000 + std::log(2.0)).epsilon(1e-6));
+    CHECK(value(softmax(tensor({0.0, std::log(3.0)}, f64))[1]) == Approx(0.75).epsilon(1e-6));
     CHECK(sum(x > 2) == 4);
     CHECK(sum(x > 2, 1).dtype() == i64);
-    CHECK(value(norm(tensor({3e30, 4e30}))) == Approx(5e30));
-    CHECK(value(norm(tensor({3e-30, 4e-30}))) * 1e30 == Approx(5));
+    CHECK(value(norm(tensor({3e30, 4e30}))) == Approx(5e30).epsilon(1e-6));
+    CHECK(value(norm(tensor({3e-30, 4e-30}))) * 1e30 == Approx(5).epsilon(1e-6));
 }
 
 TEST_CASE("layout") {

@@ -270,7 +270,7 @@ TEST_CASE("the pool can be measured, capped and released") {
         CHECK(memory_stats().in_use == idle.in_use);
     }
     CHECK_THROWS_AS(zeros({Index{1} << 50}), OutOfMemory);
-    CHECK(value(step()[0]) == Approx(std::tanh(1.0) + 1 - std::pow(std::tanh(1.0), 2)));
+    CHECK(value(step()[0]) == Approx(std::tanh(1.0) + 1 - std::pow(std::tanh(1.0), 2)).epsilon(1e-6));
 }
 
 TEST_CASE("threads that take products at once each get the serial result") {

@@ -87,7 +87,7 @@ TEST_CASE("a checkpoint takes Reals, mutation, inner gradients and tracked cells
 
     const Tensor x = randn({2}, f64), flat = randn({6}, f64);
     const auto of_flat = [&](const Tensor& at) { return f(x, at); };
-    CHECK(value(jvp(of_flat, flat, flat).second) == Approx(value(dot(gradient(of_flat, flat), flat))));
+    CHECK(value(jvp(of_flat, flat, flat).second) == Approx(value(dot(gradient(of_flat, flat), flat))).epsilon(1e-6));
 }
 
 TEST_CASE("a checkpoint refuses what it could not replay") {

@@ -12,7 +12,9 @@ constexpr double infinity = numeric_limits<double>::infinity();
 
 /// Dual numbers must give the value and the derivatives that the tape does, at kinks and poles too.
 void check_row(const char* name, Dual<2> (*on_duals)(Dual<2>, Dual<2>), Real (*on_reals)(Real, Real)) {
-    const auto same = [](double x, double y) { return x == Approx(y) || x == y || (std::isnan(x) && std::isnan(y)); };
+    const auto same = [](double x, double y) {
+        return x == Approx(y).epsilon(1e-6) || x == y || (std::isnan(x) && std::isnan(y));
+    };
     const bool takes_an_order = string_view(name).starts_with("polygamma");
     for (const double a : takes_an_order ? vector{0.0, 2.0} : vector{-1.3, 0.0, 0.4, 1.0, 2.0}) {
         for (const double b : {0.0, 0.4, 1.7}) {
@@ -70,7 +72,8 @@ TEST_CASE("nested forward derivatives do not confuse their perturbations") {
     CHECK(gradient(product, 3.0) == 6);
     CHECK(gradient(total, 3.0) == 1);
     const auto slope = [](auto x) { return forward_gradient([](auto y) { return silu(y) / pow(y, 2); }, x); };
-    CHECK(forward_gradient(slope, 0.7) == Approx(hessian([](Real y) { return silu(y) / pow(y, 2); }, 0.7)));
+    CHECK(forward_gradient(slope, 0.7) ==
+          Approx(hessian([](Real y) { return silu(y) / pow(y, 2); }, 0.7)).epsilon(1e-6));
     static_assert(!detail::DualPair<Dual<1, double, int>, Dual<1, double, char>>);
     static_assert(!detail::DualPair<Dual<1>, Real>, "a tracked value must not become a constant");
 }
@@ -150,6 +153,6 @@ TEST_CASE("Hessians match closed forms, and nest") {
     CHECK_CLOSE(gradient([&](const Tensor& x) { return hessian(f, x)(0, 0); }, tensor({1, 1}, f64)),
                 tensor({2400, -400}, f64));
     const auto second = [](Real x) { return hessian([](Real t) { return pow(t, 5); }, x); };
-    CHECK(hessian(second, 2.0) == Approx(240));
+    CHECK(hessian(second, 2.0) == Approx(240).epsilon(1e-6));
     CHECK(hvp(rosenbrock, vector{1.0, 1.0}, vector{1.0, 0.0}) == vector{802.0, -400.0});
 }

@@ -27,9 +27,9 @@ T power(const T& x, int n) {
 }  // namespace
 
 TEST_CASE("one template serves doubles, Reals and dual numbers") {
-    CHECK(newton_root(4.0) == Approx(2));
-    CHECK(gradient(newton_root<Real>, 4.0) == Approx(0.25));
-    CHECK(forward_gradient([](auto x) { return newton_root(x); }, 4.0) == Approx(0.25));
+    CHECK(newton_root(4.0) == Approx(2).epsilon(1e-12));
+    CHECK(gradient(newton_root<Real>, 4.0) == Approx(0.25).epsilon(1e-12));
+    CHECK(forward_gradient([](auto x) { return newton_root(x); }, 4.0) == Approx(0.25).epsilon(1e-12));
     CHECK(gradient([](Real x) { return power(x, 5); }, 2.0) == 80);
     CHECK(hessian([](Real x) { return power(x, 5); }, 2.0) == 160);
 }

@@ -33,7 +33,7 @@ TEST_CASE("products of vectors and parts of matrices have their values") {
     CHECK_CLOSE(triu(a, 1), tensor({0, 2, 3, 0, 0, 6}, {2, 3}, f64));
     CHECK_CLOSE(tril(a, std::numeric_limits<Index>::max()), a);
     CHECK_CLOSE(triu(a, std::numeric_limits<Index>::min()), a);
-    CHECK(value(logdet(matrix({0, -2, 3, 1}, 2))) == Approx(std::log(6.0)));
+    CHECK(value(logdet(matrix({0, -2, 3, 1}, 2))) == Approx(std::log(6.0)).epsilon(1e-12));
     CHECK(value(slogdet(matrix({0, 2, 3, 1}, 2)).sign) == -1);
 }
 
@@ -47,7 +47,7 @@ TEST_CASE("factorisations and solves leave no residual, on both sides of every t
         CHECK(norm(triu(factor, 1)) == 0);
         CHECK_CLOSE(matmul(detail::inverse_from_cholesky(factor + triu(noise, 1)), symmetrised(a)), identity);
         CHECK(relative_error(matmul(inverse(noise), noise), identity) < 1e-9);
-        CHECK(value(logdet(symmetrised(a))) == Approx(2 * value(sum(log(diag(factor))))));
+        CHECK(value(logdet(symmetrised(a))) == Approx(2 * value(sum(log(diag(factor))))).epsilon(1e-12));
 
         const Eigensystem system = eigh(noise);
         CHECK_CLOSE(matmul(system.vectors * system.values, transpose(system.vectors)), symmetrised(noise));
@@ -135,7 +135,7 @@ TEST_CASE("a matrix with no answer gives an error that says why") {
 TEST_CASE("a badly scaled matrix is not singular, and a NaN passes through a solve") {
     const Tensor scaled = diag(tensor({1e-150, 1.0, 1e150}, f64));
     CHECK_CLOSE(matmul(inverse(scaled), scaled), eye(3, f64));
-    CHECK(value(cholesky(scaled)(0, 0)) == Approx(1e-75));
+    CHECK(value(cholesky(scaled)(0, 0)) == Approx(1e-75).epsilon(1e-12));
     CHECK(isnan(sum(solve(matrix({not_a_number, 1, 1, 2}, 2), ones({2}, f64)))));
 }
 

@@ -80,7 +80,7 @@ TEST_CASE("losses keep their tails") {
     }
     const auto [y, slopes] =
         value_and_gradient([](const Tensor& z) { return binary_cross_entropy(z, ones({1})); }, full({1}, 20));
-    CHECK((y == Approx(tail) && value(slopes) == Approx(-tail)));
+    CHECK((y == Approx(tail).epsilon(1e-6) && value(slopes) == Approx(-tail).epsilon(1e-6)));
     CHECK_THAT(value(gaussian_kl(zeros({1}), full({1}, 0x1p-20))), WithinRel(0x1p-42, 1e-5));
 }
 
