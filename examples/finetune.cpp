@@ -63,7 +63,8 @@ ImageFolder open_folder(const Settings& s, const OnnxModel& net) {
     if (shape.rank() != 4)
         throw Error(fmt::format("--model: expected one input of four axes, got the shape {}", shape));
     const auto length = [&](Index axis, Index otherwise) { return shape[axis] > 0 ? shape[axis] : otherwise; };
-    return ImageFolder(s.data, {.height = length(2, s.side), .width = length(3, s.side), .channels = length(1, 3)});
+    return ImageFolder(
+        s.data, {.height = length(2, s.side), .width = length(3, s.side), .channels = static_cast<int>(length(1, 3))});
 }
 
 double accuracy_on(const Chain& model, const Pictures& pictures) {
