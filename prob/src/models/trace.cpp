@@ -76,15 +76,14 @@ void Trace::visit_generated(const SiteName& name, detail::FunctionRef<Argument()
 }
 
 Support Trace::narrowed(const SiteName& name, const Support& own, const Support& asked) {
-    using Kind = Support::Kind;
     if (own.is_real_line()) return asked;
-    if (own.kind != Kind::interval && own.kind != asked.kind) {
+    if (own.kind != Support::Kind::interval && own.kind != asked.kind) {
         fail("sample: expected a support for site '{}' of its distribution's own kind, since that is not an interval",
              to_string(name));
     }
     // Other links take no bounds, or none that differ along a vector. There the prior itself rejects what it must.
     const bool uneven = own.lower.is_tensor() || own.upper.is_tensor();
-    if (asked.kind != Kind::interval && (asked.kind != Kind::ordered || uneven)) return asked;
+    if (asked.kind != Support::Kind::interval && (asked.kind != Support::Kind::ordered || uneven)) return asked;
 
     const auto tighter = [](const Argument& a, const Argument& b, const auto& pick) -> Argument {
         if (a.is_tensor() || b.is_tensor()) return pick(detail::widened(a), detail::widened(b));
