@@ -12,7 +12,7 @@ struct Share {
 };
 
 /// A sparse matrix by rows: those of position i are the shares from `edges[i]` to `edges[i + 1]`.
-struct Mixing {
+struct MixingMatrix {
     Index rows;
     const Index* edges;
     const Share* shares;
@@ -21,7 +21,7 @@ struct Mixing {
 template <class T>
 struct ResampleKernels {
     /// Multiplies the middle axis of `x` by the matrix, which gives [outer, rows, inner]. It may use threads.
-    void (*mix_middle)(const Mixing& mixing, const T* x, AxisSplit split, T* y);
+    void (*mix_middle)(const MixingMatrix& mixing, const T* x, AxisSplit split, T* y);
 };
 
 }  // namespace ebb::detail

@@ -7,7 +7,7 @@ namespace ebb::detail::EBB_SET {
 namespace {
 
 template <class T>
-void mix_block(const Mixing mixing, const T* x, Index inner, T* y) {
+void mix_block(const MixingMatrix mixing, const T* x, Index inner, T* y) {
     for (Index row = 0; row < mixing.rows; ++row, y += inner) {
         const Share *first = mixing.shares + mixing.edges[row], *last = mixing.shares + mixing.edges[row + 1];
         if (inner == 1) {
@@ -27,7 +27,7 @@ void mix_block(const Mixing mixing, const T* x, Index inner, T* y) {
 }
 
 template <class T>
-void mix_middle(const Mixing& mixing, const T* x, AxisSplit split, T* y) {
+void mix_middle(const MixingMatrix& mixing, const T* x, AxisSplit split, T* y) {
     const Index vectors = 1 + split.inner / simd::Vec<T>::lanes;
     parallel_for(split.outer, static_cast<double>(mixing.edges[mixing.rows] * vectors), [&](Index begin, Index end) {
         for (Index i = begin; i < end; ++i) {
