@@ -45,9 +45,10 @@ TEST_CASE("a tracer sees every op under its own name, with its inputs and attrib
                                "reshape 1 > 2",
                                "softmax 2 > 3 first=0 last=1 keep=0",
                                "row 3 > 4 axis=0 begin=2 count=1 step=1",
-                               "set_row 3 4 > 5 axis=0 begin=1 count=1 step=1",
-                               "> 5 5 > 6 comparison=2 swapped=1",
-                               "tanh 5 > 7",
-                               "sum 7 > real",
+                               "broadcast_to 4 > 5",
+                               "set_row 3 5 > 6 axis=0 begin=1 count=1 step=1",
+                               "> 6 6 > 7 comparison=2 swapped=1",
+                               "tanh 6 > 8",
+                               "sum 8 > real",
                            });
 }
