@@ -16,12 +16,11 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import torch
 from numpy.typing import NDArray
 from onnx_models import LARGE, SMALL, export
-
-import onnx
 
 Array = NDArray[np.generic]
 

@@ -4,12 +4,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 import torch
-from onnx_models import SMALL, export
-
-import onnx
 from onnx import helper, numpy_helper, parser
+from onnx_models import SMALL, export
 
 FOLDER = Path(__file__).parent.parent / "tests/fixtures/onnx"
 HEADER = '<ir_version: 9, opset_import: ["" : 20, "mine" : 1]>'
