@@ -46,7 +46,7 @@ check_tidy() {
         # This Clang is older than the place where conda-forge now keeps the standard library.
         local standard=("$environments"/lint/lib/gcc/*/*/include/c++)
         local for_target=("${standard[0]}"/*-conda-*)
-        includes="-isystem ${standard[0]} -isystem ${for_target[0]}"
+        includes="-isystem $root/scripts/clang-14 -isystem ${standard[0]} -isystem ${for_target[0]}"
     fi
     EBB_MPI=1 EBB_ONNX=1 configure lint "-DCMAKE_CXX_COMPILER=$compiler" "-DCMAKE_CXX_FLAGS=$includes"
     # Brings the compile commands up to date with files that have come or gone.

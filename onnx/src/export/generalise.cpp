@@ -219,7 +219,7 @@ private:
         std::vector<std::string> inputs;
         for (std::size_t k = 0; k < term.inputs.size(); ++k)
             inputs.push_back(name_of(input_of(terms, k), term.name == "Reshape" && k == 1));
-        const std::string name = builder_.add(term.name, std::move(inputs), attributes_of(terms));
+        std::string name = builder_.add(term.name, std::move(inputs), attributes_of(terms));
         for (Index k = 1; k < term.outputs; ++k) graph.nodes.back().outputs.push_back(fmt::format("{}:{}", name, k));
         return name;
     }

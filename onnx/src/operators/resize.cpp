@@ -32,7 +32,7 @@ PoolVector<Stretching> stretchings_of(const Run& x) {
 
 /// Where each new element lies among the old ones.
 Tensor places_of(std::string_view frame, const Stretching& axis) {
-    const Tensor i = arange(axis.to, f64);
+    Tensor i = arange(axis.to, f64);
     const auto from = static_cast<double>(axis.from), to = static_cast<double>(axis.to);
     if (frame == "asymmetric") return i / axis.scale;
     if (axis.to == 1 && (frame == "align_corners" || frame == "pytorch_half_pixel")) return i;
