@@ -4,7 +4,7 @@ import math
 from html import escape
 
 from . import targets
-from .report import on
+from .report import PEERS, on
 from .results import Results
 from .table import times
 
@@ -46,14 +46,13 @@ def svg(results: Results) -> str | None:
         parts.append(_text(LEFT - 10, TOP + pitch * row + (pitch - GAP) / 2 + 4, name, 'text-anchor="end"'))
     for position, (threads, ratios) in enumerate(series.items()):
         colour = COLOURS[position % len(COLOURS)]
-        mean = times(targets.geometric_mean(results, threads) or math.nan)
-        parts.append(_box(16 + 280 * position, 39, 12, 12, colour))
-        parts.append(_text(34 + 280 * position, 49, f"{on(threads)}: geometric mean {mean}"))
+        parts.append(_box(16 + 140 * position, 39, 12, 12, colour))
+        parts.append(_text(34 + 140 * position, 49, on(threads)))
         for name, (ratio, peer) in ratios.items():
             y = TOP + pitch * names.index(name) + BAR * position
             start, end = sorted([x_of(0), x_of(math.log2(ratio))])
             parts.append(_box(start, y, max(end - start, 1), BAR - 1, colour))
-            parts.append(_text(end + 5, y + BAR - 3, f"{times(ratio)} {peer.label}", 'font-size="10"'))
+            parts.append(_text(end + 5, y + BAR - 3, f"{times(ratio)} {PEERS[peer.label]}", 'font-size="10"'))
     opening = (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 30}" '
         f'viewBox="0 0 {WIDTH} {bottom + 30}" font-family="sans-serif" font-size="12" fill="#222">'

@@ -32,17 +32,27 @@ def compare(*sides: Side, threads: int = 1) -> Results:
     return measured
 
 
+def timing(name: str, variant: str, seconds: float = 1, peak: float | None = None) -> Timing:
+    return Timing(name, variant, seconds, 0, 1, 1, peak, None, None, None)
+
+
 class DriverTest(unittest.TestCase):
     def test_ebb_is_held_against_the_fastest_peer(self) -> None:
         ours = [side("ebb", 2), side("limit", 0.1, "products")]
-        measured = compare(*ours, side("stan", 8), side("jax", 3))
+        measured = compare(*ours, side("stan", 8), side("jax", 5))
         ratio, peer = targets.ratios(measured, 1)["index_sum"]
-        self.assertEqual((ratio, peer.side), (1.5, "jax"))
+        self.assertEqual((ratio, peer.side), (2.5, "jax"))
         self.assertEqual([verdict.met for verdict in targets.verdicts(measured)], [True])
 
     def test_a_missed_target_is_said(self) -> None:
         measured = compare(side("ebb", 2), side("jax", 2.5))
         self.assertEqual([verdict.met for verdict in targets.verdicts(measured)], [False])
+
+    def test_a_workload_that_is_all_products_meets_its_target(self) -> None:
+        for products, met in [(0.96, True), (0.9, False)]:
+            sides = [timing("ebb", "explicit", 1), timing("jax", "plain", 1.1), timing("limit", "products", products)]
+            verdict = targets.ratio_verdict(Comparison("workloads", "vae_f32", [], 1, sides), sides[0])
+            self.assertEqual(verdict and verdict.met, met)
 
     @unittest.skipIf(len(os.sched_getaffinity(0)) < 2, "needs two cores")
     def test_two_threads_are_held_against_one_in_the_same_turns(self) -> None:
@@ -52,12 +62,9 @@ class DriverTest(unittest.TestCase):
         self.assertEqual((verdict.measured, verdict.met), ("0.50x", False))
 
     def test_a_whole_model_is_held_to_eager_pytorchs_memory(self) -> None:
-        def timing(name: str, variant: str, peak: float) -> Timing:
-            return Timing(name, variant, 1, 0, 1, 1, peak, None, None, None)
-
-        peers = [timing("pytorch", "compiled", 9e6), timing("pytorch", "eager", 2e6)]
+        peers = [timing("pytorch", "compiled", peak=9e6), timing("pytorch", "eager", peak=2e6)]
         for peak, met in [(2e6, True), (3e6, False)]:
-            comparison = Comparison("workloads", "step_gru", [], 1, [timing("ebb", "explicit", peak), *peers])
+            comparison = Comparison("workloads", "step_gru", [], 1, [timing("ebb", "explicit", peak=peak), *peers])
             measured = Results({}, comparisons=[comparison])
             self.assertEqual([each.met for each in targets.verdicts(measured) if "memory" in each.claim], [met])
             self.assertIn("Peak memory", report.text(measured))
@@ -86,11 +93,14 @@ class DriverTest(unittest.TestCase):
             saved, manual = Path(folder, "run.json"), Path(folder, "page.md")
             results.save(measured, {}, saved)
             self.assertEqual(results.load(saved), measured)
-            manual.write_text(f"before\n{page.BEGIN}\nstale\n{page.END}\nafter\n")
-            page.update(manual, results.load(saved))
-            self.assertRegex(manual.read_text(), r"(?s)^before\n.*A peer is ahead: jax on index_sum.*\nafter\n$")
-            self.assertNotIn("stale", manual.read_text())
-            self.assertIn("0.50x jax", "".join(ElementTree.parse(manual.with_suffix(".svg")).getroot().itertext()))
+            for part in page.PARTS:
+                manual.write_text("before\n{}\nstale\n{}\nafter\n".format(*page.marks(part)))
+                page.update(manual, results.load(saved))
+                written = manual.read_text()
+                self.assertRegex(written, r"(?s)^before\n.*JAX is 100% faster than ebb on `index_sum`.*\nafter\n$")
+                self.assertIn("| 2.00 s | 1.00 s", written)
+                self.assertNotRegex(written, "stale|Missed")
+            self.assertIn("0.50x JAX", "".join(ElementTree.parse(manual.with_suffix(".svg")).getroot().itertext()))
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def _arguments() -> argparse.Namespace:
     add("--effort", type=_positive, default=1.0, metavar="X", help="time everything X times as long")
     add("--json", type=Path, metavar="FILE", help="write all figures and verdicts to this file")
     add("--load", type=Path, nargs="+", metavar="FILE", help="measure nothing: report these runs of --json as one")
-    add("--page", type=Path, metavar="FILE", help="rewrite the tables and the chart of this page")
+    add("--page", type=Path, action="append", default=[], metavar="FILE", help="rewrite its figures; may be repeated")
     return parser.parse_intermixed_args()
 
 
@@ -148,8 +148,8 @@ def main() -> int:
         print(report.text(measured))
         if arguments.json:
             results.save(measured, _derived(measured), arguments.json)
-        if arguments.page:
-            page.update(arguments.page, measured)
+        for path in arguments.page:
+            page.update(path, measured)
     except (BenchError, OSError) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1

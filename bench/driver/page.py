@@ -1,22 +1,63 @@
-"""Rewrites the figures of the manual's page on performance, and its chart."""
+"""Rewrites what the manual takes from a run: the figures and their chart, and the README's headline."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from . import chart, report
+from . import chart, report, targets
 from .results import Results
 from .sides import BenchError
+from .table import Table, duration, times
 
-BEGIN, END = "<!-- figures: begin -->", "<!-- figures: end -->"
+HEADLINES = {
+    "step_tiny": "a small classifier, with an Adam step",
+    "step_vae": "the VAE, with an Adam step",
+    "step_gpt": "a small transformer, with an AdamW step",
+    "step_lstm": "an LSTM, with an AdamW step",
+    "index_sum": "`z += x[i]` over 10,000 elements",
+    "mvnormal": "a 250-dimensional Gaussian",
+}
 
 
-def update(page: Path, results: Results) -> None:
-    before, begin, rest = page.read_text().partition(BEGIN)
-    _, end, after = rest.partition(END)
-    if not begin or not end:
-        raise BenchError(f"{page} needs the lines {BEGIN} and {END}, to hold the figures")
-    blocks = [report.markdown(results)]
+def _items(sentences: Iterable[str]) -> str:
+    return "\n".join(f"- {sentence}" for sentence in sentences)
+
+
+def _figures(results: Results, page: Path) -> Iterator[str]:
     if drawing := chart.svg(results):
         picture = page.with_suffix(".svg")
         picture.write_text(drawing)
-        blocks.insert(0, f"![The fastest peer's time over ebb's, for each workload]({picture.name})")
-    page.write_text("\n\n".join([before + BEGIN, *blocks, END + after]))
+        yield f"![The fastest peer's time over ebb's, for each workload]({picture.name})"
+    yield _items(report.setup(results))
+    for threads in results.thread_counts:
+        table = report.sides_table(results, threads)
+        yield f"### {table.title}"
+        yield _items([*report.means(results, threads), *report.peers_ahead(results, threads)])
+        yield table.markdown()
+
+
+def _headline(results: Results, _: Path) -> Iterator[str]:
+    comparisons = {comparison.workload: comparison for comparison in results.section("workloads", 1)}
+    rows = []
+    for name, what in HEADLINES.items():
+        if (each := comparisons.get(name)) and (ours := targets.headline(each)) and (peer := each.fastest()):
+            theirs = f"{duration(peer.median)}, {report.PEERS[peer.label]}"
+            rows.append([what, duration(ours.median), theirs, times(peer.median / ours.median)])
+    yield Table("", ["a value and its gradient", "ebb", "fastest peer", "ratio"], rows).markdown()
+    yield _items([*report.means(results, 1), *report.peers_ahead(results, 1)])
+
+
+PARTS = {"figures": _figures, "headline": _headline}
+
+
+def marks(part: str) -> tuple[str, str]:
+    return f"<!-- {part}: begin -->", f"<!-- {part}: end -->"
+
+
+def update(page: Path, results: Results) -> None:
+    for part, blocks in PARTS.items():
+        before, begin, rest = page.read_text().partition(marks(part)[0])
+        _, end, after = rest.partition(marks(part)[1])
+        if begin and end:
+            page.write_text("\n\n".join([before + begin, *filter(None, blocks(results, page)), end + after]))
+            return
+    raise BenchError(f"{page} needs the lines {', or '.join(' and '.join(marks(part)) for part in PARTS)}")

@@ -7,6 +7,15 @@ from .results import Comparison, Results, Timing
 from .table import Table, amount, duration, times
 from .workloads import CLIFFS, LOOP_OPERATIONS, WORKLOADS
 
+PEERS = {
+    "libtorch": "libtorch",
+    "pytorch eager": "PyTorch",
+    "pytorch compiled": "torch.compile",
+    "jax": "JAX",
+    "numpyro": "NumPyro",
+    "stan": "Stan Math",
+}
+
 
 def on(threads: int) -> str:
     return {1: "one thread", 2: "two threads"}.get(threads, f"{threads} threads")
@@ -48,20 +57,21 @@ def _own_table(results: Results, threads: int) -> Table:
     header = ["workload", "median", "spread", "ratio", "target", "of peak", "allocations", "bytes", "memory", "first"]
     comparisons = results.section("workloads", threads)
     rows = [_own_row(results, comparison, timing) for comparison in comparisons for timing in comparison.of("ebb")]
-    return Table(f"ebb on {on(threads)}", header, rows)
+    return Table(f"ebb's variants on {on(threads)}", header, rows)
 
 
-def _sides_table(results: Results, threads: int) -> Table:
-    peers = ["libtorch", "pytorch eager", "pytorch compiled", "jax", "numpyro", "stan"]
+def sides_table(results: Results, threads: int) -> Table:
     limits = ["limit products", "limit by_hand"]
+    ratios = targets.ratios(results, threads)
     rows = []
     for comparison in results.section("workloads", threads):
         slowest_first = sorted(comparison.timings, key=lambda timing: -timing.median)
         best = {timing.label: timing for timing in slowest_first}
-        others = [_median(best.get(label)) for label in peers + limits]
+        others = [_median(best.get(label)) for label in [*PEERS, *limits]]
         if any(others):
-            rows.append([comparison.workload, _median(targets.headline(comparison)), *others])
-    return Table(f"Every side on {on(threads)}", ["workload", "ebb", *peers, "products", "by hand"], rows)
+            ratio = times(ratios[comparison.workload][0]) if comparison.workload in ratios else ""
+            rows.append([comparison.workload, ratio, _median(targets.headline(comparison)), *others])
+    return Table(f"On {on(threads)}", ["workload", "ratio", "ebb", *PEERS.values(), "products", "by hand"], rows)
 
 
 def _memory_table(results: Results) -> Table:
@@ -134,26 +144,34 @@ def _loop_sweep_table(results: Results) -> Table:
     return Table("Loop length: time for each turn", ["length", *columns], rows)
 
 
-def tables(results: Results) -> list[Table]:
+def _tables(results: Results) -> list[Table]:
     counts = results.thread_counts
-    found = [make(results, threads) for threads in counts for make in (_sides_table, _own_table)]
+    found = [make(results, threads) for threads in counts for make in (sides_table, _own_table)]
     found += [_memory_table(results), _distribution_table(results), _cliff_table(results), _tape_table(results)]
     found += [*(_network_sweep_table(results, threads) for threads in counts), _loop_sweep_table(results)]
     return [table for table in found if table.rows]
 
 
-def summary(results: Results) -> Iterator[str]:
-    """Sentences, each fit to be an item of a list."""
+def setup(results: Results) -> Iterator[str]:
     yield from (f"{key}: {value}." for key, value in results.setup.items())
     for threads, peak in results.peak_flops.items():
         yield f"FMA peak on {on(threads)}: {peak / 1e9:.0f} GFLOP/s in f32."
-    for threads in results.thread_counts:
-        ratios = targets.ratios(results, threads)
-        if mean := targets.geometric_mean(results, threads):
-            yield f"Geometric mean over {len(ratios)} workloads on {on(threads)}: {times(mean)} the fastest peer."
-        for name, (ratio, peer) in ratios.items():
-            if ratio < 1:
-                yield f"A peer is ahead: {peer.label} on {name}, {on(threads)}, by {times(1 / ratio)}."
+
+
+def means(results: Results, threads: int) -> Iterator[str]:
+    for whole_models, what in [(False, "layers, loops and densities"), (True, "whole models")]:
+        if mean := targets.geometric_mean(results, threads, whole_models):
+            count = len(targets.group(results, threads, whole_models))
+            yield f"Geometric mean over {count} {what}, on {on(threads)}: {times(mean)}."
+
+
+def peers_ahead(results: Results, threads: int) -> Iterator[str]:
+    for name, (ratio, peer) in targets.ratios(results, threads).items():
+        if round(ratio, 2) < 1:
+            yield f"{PEERS[peer.label]} is {1 / ratio - 1:.0%} faster than ebb on `{name}`, on {on(threads)}."
+
+
+def _verdicts(results: Results) -> Iterator[str]:
     verdicts = list(targets.verdicts(results))
     if verdicts:
         yield f"Targets met: {sum(verdict.met for verdict in verdicts)} of {len(verdicts)}."
@@ -162,9 +180,8 @@ def summary(results: Results) -> Iterator[str]:
 
 
 def text(results: Results) -> str:
-    return "\n\n".join([*(table.text() for table in tables(results)), "\n".join(summary(results))])
-
-
-def markdown(results: Results) -> str:
-    items = "\n".join(f"- {sentence}" for sentence in summary(results))
-    return "\n\n".join([items, *(table.markdown() for table in tables(results))])
+    sentences = list(setup(results))
+    for threads in results.thread_counts:
+        sentences += [*means(results, threads), *peers_ahead(results, threads)]
+    sentences += _verdicts(results)
+    return "\n\n".join([*(table.text() for table in _tables(results)), "\n".join(sentences)])

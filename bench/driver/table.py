@@ -23,7 +23,7 @@ class Table:
     def markdown(self) -> str:
         header, *rows = self._filled()
         lines = [header, ["---"] + ["---:"] * (len(header) - 1), *rows]
-        return "\n".join([f"### {self.title}", "", *(f"| {' | '.join(line)} |" for line in lines)])
+        return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _figure(number: float) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .results import Comparison, Results, Timing
 from .table import amount
-from .workloads import CLIFFS, WORKLOADS
+from .workloads import CLIFFS, MEAN_TARGET, WORKLOADS
 
 NOISE = 1.05  # Two times within this factor count as equal.
 
@@ -31,8 +31,14 @@ def ratios(results: Results, threads: int) -> dict[str, tuple[float, Timing]]:
     return {name: (peer.median / ours.median, peer) for name, ours, peer in pairs if ours and peer}
 
 
-def geometric_mean(results: Results, threads: int) -> float | None:
-    found = [ratio for ratio, _ in ratios(results, threads).values()]
+def group(results: Results, threads: int, whole_models: bool) -> list[float]:
+    """The ratios of the whole models, or of all the other workloads."""
+    found = ratios(results, threads)
+    return [ratio for name, (ratio, _) in found.items() if WORKLOADS[name].whole_model == whole_models]
+
+
+def geometric_mean(results: Results, threads: int, whole_models: bool = False) -> float | None:
+    found = group(results, threads, whole_models)
     return statistics.geometric_mean(found) if found else None
 
 
@@ -53,14 +59,19 @@ def ratio_verdict(comparison: Comparison, timing: Timing) -> Verdict | None:
         return None
     ratio = peer.median / timing.median
     claim = f"{workload.name}/{timing.variant} on {comparison.threads} thread(s) is {target:g}x {peer.label}"
-    return Verdict(claim, f"{ratio:.2f}x", ratio >= target)
+    products = comparison.fastest("limit")
+    if workload.over_products is None or products is None or comparison.threads > 1:
+        return Verdict(claim, f"{ratio:.2f}x", ratio >= target)
+    factor = timing.median / products.median
+    claim += f", or within {workload.over_products - 1:.0%} of its products"
+    return Verdict(claim, f"{ratio:.2f}x, {factor - 1:+.1%}", ratio >= target or factor <= workload.over_products)
 
 
 def memory(comparison: Comparison) -> tuple[float, float] | None:
     """How far a first call raises ebb's resident set, at most, and eager PyTorch's, whose import is not counted."""
     ours = [timing.peak_bytes for timing in comparison.of("ebb") if timing.peak_bytes is not None]
     theirs = next((timing.peak_bytes for timing in comparison.of("pytorch") if timing.variant == "eager"), None)
-    return (max(ours), theirs) if WORKLOADS[comparison.workload].memory_against_pytorch and ours and theirs else None
+    return (max(ours), theirs) if WORKLOADS[comparison.workload].whole_model and ours and theirs else None
 
 
 def cliff_pair(comparison: Comparison) -> tuple[Timing | None, Timing | None]:
@@ -100,13 +111,11 @@ def _workload_verdicts(comparison: Comparison) -> Iterator[Verdict]:
         limit = max(plain.median * 1.03, plain.median + 0.3e-6)
         yield Verdict(claim, f"{compiled.median / plain.median - 1:+.1%}", compiled.median <= limit)
 
-    ours, products = headline(comparison), comparison.fastest("limit")
-    if comparison.workload == "mlp_large" and ours and products:
-        factor = ours.median / products.median
-        yield Verdict(f"mlp_large {threads} is within 5% of its products", f"{factor - 1:+.1%}", factor <= NOISE)
-
 
 def verdicts(results: Results) -> Iterator[Verdict]:
+    ran = {comparison.workload for comparison in results.section("workloads", 1)}
+    if ran == WORKLOADS.keys() and (mean := geometric_mean(results, 1)):
+        yield Verdict(f"the geometric mean on one thread is {MEAN_TARGET:g}x", f"{mean:.2f}x", mean >= MEAN_TARGET)
     for comparison in results.section("workloads"):
         yield from _workload_verdicts(comparison)
     for comparison in results.section("distributions"):

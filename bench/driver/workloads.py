@@ -9,65 +9,65 @@ F32 = 1e-4
 F32_WITH_KINKS = 2e-3
 F32_RESNET = 3e-2  # With millions of kinks, PyTorch's own gradients in f32 and f64 are 1% apart.
 
+MEAN_TARGET = 2.2  # The geometric mean on one thread, without the whole models.
+
 
 @dataclass(frozen=True)
 class Workload:
+    """On several threads no peer may be ahead, and a whole model keeps its target."""
+
     name: str
     tolerance: float
     target: float
     against: str | None = None  # The side that the target names. By default, the fastest peer.
-    variant_targets: dict[str, float] = field(default_factory=dict)
-    target_on_two_threads: bool = False
-    memory_against_pytorch: bool = False
+    over_products: float | None = None  # Taking at most this many times its bare products also meets the target.
+    extras: dict[str, float] = field(default_factory=dict)  # Variants that do more than the peers', and their targets.
+    whole_model: bool = False
 
     def target_of(self, variant: str, threads: int) -> float | None:
-        if threads > 1 and not self.target_on_two_threads:
-            return None
-        return self.variant_targets.get(variant, None if variant == "compiled" else self.target)
+        if not self.is_headline(variant):
+            return self.extras.get(variant) if threads == 1 else None
+        return self.target if threads == 1 or self.whole_model else min(self.target, 1)
 
     def is_headline(self, variant: str) -> bool:
         """Whether a variant is the workload as the peers have it. The slowest of those stands for the workload."""
-        return variant != "compiled" and variant not in self.variant_targets
-
-
-def _whole_model(name: str, target: float, tolerance: float = F32) -> Workload:
-    return Workload(name, tolerance, target, target_on_two_threads=True, memory_against_pytorch=True)
+        return variant != "compiled" and variant not in self.extras
 
 
 WORKLOADS = {
     workload.name: workload
     for workload in [
-        Workload("mlp_small", F32, 2),
-        Workload("mlp_large", F32, 1, target_on_two_threads=True),
-        Workload("dense_10", F64, 1),
+        Workload("mlp_small", F32, 2, over_products=1.03),
+        Workload("mlp_large", F32, 1.05, over_products=1.03),
+        Workload("dense_10", F64, 1.1),
         Workload("dense_128", F32, 8),
         Workload("pullback_10", F64, 0.5, against="limit"),
-        Workload("vae_f32", F32, 1.25, target_on_two_threads=True),
-        Workload("vae_f64", F64, 1.15),
-        Workload("step_vae", F32_WITH_KINKS, 1.2, target_on_two_threads=True),
-        Workload("step_mnist", F32_WITH_KINKS, 1.15, target_on_two_threads=True),
-        Workload("step_tiny", F32_WITH_KINKS, 8),
-        _whole_model("step_gpt", 1.3),
-        _whole_model("attention", 1.35),
-        _whole_model("step_lstm", 1.45),
-        _whole_model("step_gru", 1.7),
-        _whole_model("step_resnet", 1.25, F32_RESNET),
-        _whole_model("step_embedding", 5),
+        Workload("vae_f32", F32, 1.2, over_products=1.05),
+        Workload("vae_f64", F64, 1.2),
+        Workload("step_vae", F32_WITH_KINKS, 1.27),
+        Workload("step_mnist", F32_WITH_KINKS, 1.2, over_products=1.05),
+        Workload("step_tiny", F32_WITH_KINKS, 9),
         Workload("predict_1", F32, 1.5, against="libtorch"),
-        Workload("index_sum", F64, 1.4),
+        Workload("index_sum", F64, 2),
         Workload("loop_add", F64, 1.5),
-        Workload("rosenbrock", F64, 5, against="stan"),
+        Workload("rosenbrock", F64, 1.05),
         Workload("tiny_add", F64, 1),
         Workload("tiny_rnn", F64, 1),
         Workload("tiny_hmm", F64, 1),
         Workload("normal_loop", F64, 3),
         Workload("mvnormal", F64, 4),
         Workload("mvnormal_cov", F64, 3),
-        Workload("bnn_unlinked", F64, 1, variant_targets={"model": 0.5}),
-        Workload("bnn_linked", F64, 1, variant_targets={"model": 0.5}),
+        Workload("bnn_unlinked", F64, 1.1, extras={"model": 0.5}),
+        Workload("bnn_linked", F64, 1.1, extras={"model": 0.5}),
         Workload("hmc_mvnormal", F64, 2),
         Workload("hmc_normals", F64, 2),
-        Workload("elementwise", F32, 1, variant_targets={"compiled": 4}),
+        Workload("elementwise", F32, 1.4),
+        Workload("step_gpt", F32, 1.3, whole_model=True),
+        Workload("attention", F32, 1.35, whole_model=True),
+        Workload("step_lstm", F32, 1.45, whole_model=True),
+        Workload("step_gru", F32, 1.7, whole_model=True),
+        Workload("step_resnet", F32_RESNET, 1.25, whole_model=True),
+        Workload("step_embedding", F32, 5, whole_model=True),
     ]
 }
 
