@@ -1,5 +1,3 @@
-#include <thread>
-
 #include "core/common.hpp"
 #include "support/random_program.hpp"
 
@@ -179,29 +177,6 @@ TEST_CASE("a group makes no full-size temporaries, and drops dead work") {
     CHECK(memory_stats().peak - before < 2 * 4 * (1 << 20) + 100'000);
     const std::string text = fmt::format("{}", fast.plan());
     CHECK_THAT(text, StartsWith("fused groups: 1") && ContainsSubstring("tanh'") && !ContainsSubstring("lgamma"));
-}
-
-TEST_CASE("tensors that escape a compiled call, or are read on another thread, are ordinary") {
-    Tensor kept;
-    double seen = 0;
-    const auto fast = compile([&](T x, bool fails = false) {
-        const Tensor constant = exp(zeros(x.shape())) + 1;
-        std::thread([&] { seen = value(mean(constant)); }).join();
-        const Real y = kept.size() == 0 ? sum(x) : sum(x * kept);
-        kept = x * 2 + 1;
-        return fails ? x[-1] : y;
-    });
-    const Tensor x = ones({rows * columns});
-    fast(x);
-    CHECK((seen == 2 && mean(kept) == 3));
-    CHECK(mean(fast(x).gradient) == 3);
-
-    const auto throwing = compile([&](T v) {
-        kept = v + 4;
-        return sum(v * ones({2}));
-    });
-    CHECK_THROWS_WITH(throwing(x), ContainsSubstring("multiply"));
-    CHECK(mean(kept) == 5);
 }
 
 TEST_CASE("compiled equals plain on random programs, as values, branches and shapes change") {

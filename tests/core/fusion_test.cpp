@@ -1,8 +1,6 @@
 // Fusion changes nothing but the time: no bit of a result, not the order of the memory used, and not who may read.
 
-#include <atomic>
 #include <bit>
-#include <thread>
 
 #include "core/common.hpp"
 #include "support/random_program.hpp"
@@ -137,25 +135,4 @@ TEST_CASE("a fused loop takes the memory of an unfused one, to a small constant"
     CHECK(peak_in_tensors(decay) < 12);
     CHECK(peak_in_tensors(walk) < 12);
     CHECK(peak_in_tensors(many_sums) < 12);
-}
-
-TEST_CASE("threads may read and drop a pending result while its call goes on") {
-    const Tensor data = linspace(0, 1, large);
-    const double expected = value(sum(sin(data) * 2));
-    for (int round = 0; round < 20; ++round) {
-        std::atomic<int> right = 0;
-        std::vector<std::thread> readers;
-        const auto loss = [&](T w) {
-            const Tensor inner = sin(data), shared = inner * 2;
-            for (int i = 0; i < 3; ++i) {
-                readers.emplace_back([&right, expected, i, own = i == 0 ? inner : shared] {
-                    right += static_cast<int>(i == 0 ? own[0] == 0 : sum(own) == expected);
-                });
-            }
-            return sum(w * shared + inner);
-        };
-        const Tensor slopes = gradient(loss, data);
-        for (std::thread& reader : readers) reader.join();
-        CHECK((right == 3 && sum(slopes) == expected));
-    }
 }

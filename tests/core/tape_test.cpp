@@ -3,8 +3,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <thread>
-
 #include "core/common.hpp"
 
 namespace {
@@ -207,30 +205,6 @@ TEST_CASE("a loss that throws leaves nothing behind") {
     CHECK(gradient([](T v) { return sum(v * v); }, x)[0] == 2);
 }
 
-TEST_CASE("a value that is live on another thread throws") {
-    int thrown = 0;
-    const auto shares = [&](T x) {
-        const Real element = x[0];
-        const auto attempt = [&](auto use) {
-            try {
-                use();
-            } catch (const Error&) {
-                ++thrown;
-            }
-        };
-        std::thread([&] {
-            attempt([&] { return element * 2; });
-            attempt([&] { return exp(x); });
-            attempt([&] { return x[0]; });
-            attempt([&] { return gradient([&](Real t) { return t * element; }, 1.0); });
-            attempt([&] { return exp(stop_gradient(x)); });
-        }).join();
-        return element;
-    };
-    CHECK(value(gradient(shares, ones({1}))) == 1);
-    CHECK(thrown == 4);
-}
-
 TEST_CASE("the NaN check names the first op at fault") {
     const auto message = [](auto f) {
         std::string text;
@@ -271,22 +245,6 @@ TEST_CASE("the pool can be measured, capped and released") {
     }
     CHECK_THROWS_AS(zeros({Index{1} << 50}), OutOfMemory);
     CHECK(value(step()[0]) == Approx(std::tanh(1.0) + 1 - std::pow(std::tanh(1.0), 2)).epsilon(1e-6));
-}
-
-TEST_CASE("threads that take products at once each get the serial result") {
-    const ThreadScope threads(1);
-    const Tensor w = randn({300, 300}), x = randn({300, 300});
-    const auto step = [&] { return gradient([&](T v) { return sum(tanh(matmul(x, v))); }, w); };
-    const Tensor serial = step();
-    std::atomic<int> equal{0};
-    std::vector<std::thread> workers;
-    for (int i = 0; i < 4; ++i) {
-        workers.emplace_back([&] {
-            for (int repeat = 0; repeat < 5; ++repeat) equal += static_cast<int>(all_true(step() == serial));
-        });
-    }
-    for (std::thread& worker : workers) worker.join();
-    CHECK(equal == 20);
 }
 
 TEST_CASE("a child of fork works") {

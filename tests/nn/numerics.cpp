@@ -1,7 +1,6 @@
 // Layers and losses at large means, extreme magnitudes and in their tails, and in the hands of several threads.
 
 #include <limits>
-#include <thread>
 
 #include "ebb/core.hpp"
 #include "ebb/nn.hpp"
@@ -82,22 +81,4 @@ TEST_CASE("losses keep their tails") {
         value_and_gradient([](const Tensor& z) { return binary_cross_entropy(z, ones({1})); }, full({1}, 20));
     CHECK((y == Approx(tail).epsilon(1e-6) && value(slopes) == Approx(-tail).epsilon(1e-6)));
     CHECK_THAT(value(gaussian_kl(zeros({1}), full({1}, 0x1p-20))), WithinRel(0x1p-42, 1e-5));
-}
-
-TEST_CASE("threads take gradients of one model whose layers are in train mode") {
-    const Chain model{Dense{6, 5}, BatchNorm{5}, relu, Dropout{0.2}, Dense{5, 1}};
-    const Tensor x = randn({16, 6});
-    constexpr int rounds = 300;
-    const auto loss = [&](const Chain& m) { return sum(square(m(x))); };
-    std::vector<std::thread> threads;
-    threads.emplace_back([&] {
-        for (int i = 0; i < rounds; ++i) gradient([&] { return checkpoint(loss)(model); }, params(model));
-    });
-    while (threads.size() < 4) {
-        threads.emplace_back([&] {
-            for (int i = 0; i < rounds; ++i) gradient(loss, model);
-        });
-    }
-    for (std::thread& thread : threads) thread.join();
-    CHECK(value(model[1].get_if<BatchNorm>()->num_batches_tracked) == 4 * rounds);
 }

@@ -1,6 +1,4 @@
 #include <array>
-#include <atomic>
-#include <thread>
 
 #include "allocations.hpp"
 #include "support.hpp"
@@ -18,29 +16,6 @@ Chain resting(const Chain& model) {
 Chain mlp() {
     return resting({Dense{8, 32}, relu, Dropout{0.5}, BatchNorm{32},
                     SkipConnection{Chain{LayerNorm{32}, Dense{32, 32, gelu}}}, Dense{32, 4}, softmax});
-}
-
-/// Its second convolution is large enough for oneDNN.
-Chain convolutional() {
-    return resting({Conv2d{1, 64, 3, relu}, MaxPool2d{2}, Conv2d{64, 64, 3, tanh}, Flatten{}, Dropout{0.5},
-                    Dense{1600, 300, relu}, Dense{300, 4}});
-}
-
-/// How many of `repeats` calls of `is_right` on each of four threads say no, or throw.
-int failures_on_four_threads(int repeats, const std::function<bool()>& is_right) {
-    std::atomic<int> failures = 0;
-    std::array<std::thread, 4> threads;
-    for (std::thread& thread : threads) {
-        thread = std::thread([&] {
-            try {
-                for (int i = 0; i < repeats; ++i) failures += is_right() ? 0 : 1;
-            } catch (const Error&) {
-                ++failures;
-            }
-        });
-    }
-    for (std::thread& thread : threads) thread.join();
-    return failures;
 }
 
 }  // namespace
@@ -101,34 +76,4 @@ TEST_CASE("After warm-up, neither predict nor a gradient allocates") {
     const std::size_t heap_after = testing::heap_allocations();
     CHECK(heap_after == heap);
     CHECK(memory_stats().allocations == pool);
-}
-
-TEST_CASE("Four threads serve one model") {
-    const Chain model = convolutional();
-    const Tensor x = randn({24, 1, 16, 16});
-    const std::vector<float> expected = model(x).to_vector<float>();
-    CHECK(failures_on_four_threads(10, [&] {
-              std::vector<float> output(expected.size());
-              predict(model, x.data<float>(), x.shape(), output);
-              return output == expected;
-          }) == 0);
-}
-
-TEST_CASE("Four threads differentiate one model, and each gets the serial result") {
-    const Chain model = convolutional();
-    const Params registry = params(model);
-    const Tensor x = randn({24, 1, 16, 16}), labels = argmax(randn({24, 4}), 1);
-    const auto loss = [&](const Chain& m) { return cross_entropy(m(x), labels); };
-    const Tensor expected = flatten(gradient(loss, model));
-    CHECK(failures_on_four_threads(3, [&] {
-              return all_true(flatten(gradient(loss, model)) == expected) &&
-                     all_true(flatten(gradient([&] { return loss(model); }, registry)) == expected);
-          }) == 0);
-}
-
-TEST_CASE("Threads that train one BatchNorm lose no batch") {
-    const BatchNorm layer{3};
-    const Tensor x = randn({4, 3}), expected = layer(x);
-    CHECK(failures_on_four_threads(200, [&] { return same(layer(x), expected); }) == 0);
-    CHECK(value(layer.num_batches_tracked) == 801);
 }

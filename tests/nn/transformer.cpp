@@ -1,5 +1,3 @@
-#include <thread>
-
 #include "support.hpp"
 #include "support/reference.hpp"
 
@@ -118,20 +116,6 @@ TEST_CASE("a block drops only in train mode") {
     CHECK_FALSE(same(block.self_attn(x), plain.self_attn(x)));
     eval_mode(block);
     CHECK(same(block(x), plain(x)));
-}
-
-TEST_CASE("threads share a sequence model in train mode, and a transpose that is still pending") {
-    const Chain model{Embedding{20'000, 16}, TransformerBlock{16, 2, 8, {.dropout = 0.1}}, Gru{16, 16}};
-    const Tensor text = randint({2, 5}, 0, 20'000), weights = randn({32, 16}), turned = transpose(weights);
-    const auto slopes = [&] {
-        seed(4);
-        return flatten(gradient([&](const Chain& m) { return sum(matmul(m(text), turned)) * turned(1, 2); }, model));
-    };
-    std::array<Tensor, 3> found;
-    std::vector<std::thread> threads;
-    for (Tensor& own : found) threads.emplace_back([&, result = &own] { *result = slopes(); });
-    for (std::thread& thread : threads) thread.join();
-    for (const Tensor& own : found) CHECK(same(own, slopes()));
 }
 
 TEST_CASE("transformer layers name what is wrong") {

@@ -9,7 +9,6 @@
 #include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/nn/embedding.hpp"
 #include "ebb/optim.hpp"
-#include "reference.hpp"
 #include "support/catch.hpp"
 
 using namespace ebb;
@@ -89,7 +88,9 @@ void require_everywhere(const std::vector<Outcome>& outcomes, const std::vector<
         REQUIRE(outcome.error.empty());
         REQUIRE(outcome.numbers == outcomes[0].numbers);
     }
-    require_close(outcomes[0].numbers, expected, tolerance);
+    REQUIRE(outcomes[0].numbers.size() == expected.size());
+    for (std::size_t i = 0; i < expected.size(); ++i)
+        REQUIRE_THAT(outcomes[0].numbers[i], WithinAbs(expected[i], tolerance));
 }
 
 struct Net {
