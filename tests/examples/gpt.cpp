@@ -8,6 +8,11 @@ std::string repeated(const std::string& line) {
     return text;
 }
 
+/// A run that the kernel kills as soon as one of its files passes a megabyte, which only a save does.
+Outcome killed_while_saving(const TemporaryFolder& folder, const Arguments& arguments) {
+    return Program(folder, "gpt", arguments, {"prlimit", "--fsize=1000000", "--core=0"}).finish();
+}
+
 }  // namespace
 
 TEST_CASE("gpt learns a text, and goes on with it past its context") {
@@ -27,14 +32,16 @@ TEST_CASE("gpt learns a text, and goes on with it past its context") {
     CHECK(again.last_line() == outcome.last_line());
 }
 
-TEST_CASE("gpt goes on after Ctrl-C as if it had not stopped") {
+TEST_CASE("gpt goes on after Ctrl-C, and after a kill in the middle of a save, as if it had not stopped") {
     const TemporaryFolder folder;
     folder.write("text", repeated("one two three "));
     const Arguments settings{"--data", "text", "--steps", "60", "--batch", "1", "--lr", "0.002", "--length", "0"};
     Program program(folder, "gpt", settings + Arguments{"--out", "broken"});
     REQUIRE(program.wait_for("TransformerBlock"));
     CHECK(program.stop(SIGINT).status == 128 + SIGINT);
-    succeed(folder, "gpt", {"--resume", "--length", "0", "--out", "broken"});
+    const Arguments resume{"--resume", "--length", "0", "--out", "broken"};
+    CHECK(killed_while_saving(folder, resume).status == 128 + SIGXFSZ);
+    CHECK_THAT(succeed(folder, "gpt", resume).out, ContainsSubstring("resuming from"));
     succeed(folder, "gpt", settings + Arguments{"--out", "unbroken"});
     CHECK(same_file(folder, "broken", "unbroken", "model.safetensors"));
     CHECK(timeless_metrics(folder / "broken") == timeless_metrics(folder / "unbroken"));

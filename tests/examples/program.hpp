@@ -28,13 +28,13 @@ struct Outcome {
     std::string last_line() const { return out.substr(out.rfind('\n', out.size() - 2) + 1); }
 };
 
-/// A running example. Its working folder, and its cache, is `folder`.
+/// A running example. Its working folder, and its cache, is `folder`. A `launcher` is a command that starts it.
 class Program {
 public:
-    Program(const TemporaryFolder& folder, const std::string& name, const Arguments& arguments) {
-        Arguments words =
-            Arguments{"env", "XDG_CACHE_HOME=" + folder.path().string(), "OMP_NUM_THREADS=1", EBB_EXAMPLES "/" + name} +
-            arguments;
+    Program(const TemporaryFolder& folder, const std::string& name, const Arguments& arguments,
+            const Arguments& launcher = {}) {
+        Arguments words = Arguments{"env", "XDG_CACHE_HOME=" + folder.path().string(), "OMP_NUM_THREADS=1"} + launcher +
+                          Arguments{EBB_EXAMPLES "/" + name} + arguments;
         std::vector<char*> argv;
         for (std::string& word : words) argv.push_back(word.data());
         argv.push_back(nullptr);

@@ -1,4 +1,4 @@
-// What check.sh runs on each rank: test_mpi SCENARIO FILE [FILE]. It exits with 0 if all is well.
+// What check.sh runs on each rank: test_mpi SCENARIO FILE [FILE TOLERANCE]. It exits with 0 if all is well.
 
 #include <csignal>
 #include <cstdlib>
@@ -47,12 +47,13 @@ void train(World& world, const std::string& scenario, const std::filesystem::pat
     if (world.any(total != world.sum(world.is_root() ? total : 0))) throw Error("the ranks have drifted apart");
 }
 
-void compare(const std::filesystem::path& first, const std::filesystem::path& second) {
-    const Chain a = make_model(), b = make_model();
-    load(first, a);
-    load(second, b);
-    const double gap = value(max(abs(flatten(a) - flatten(b))));
-    if (!(gap < 1e-10)) throw Error(fmt::format("the weights differ by {}", gap));
+/// Two files of tensors hold the same, to `tolerance`.
+void compare(const std::filesystem::path& first, const std::filesystem::path& second, double tolerance) {
+    const std::map<std::string, Tensor> others = load_tensors(second);
+    for (const auto& [name, tensor] : load_tensors(first)) {
+        const double gap = value(max(abs(cast(tensor, f64) - cast(others.at(name), f64))));
+        if (!(gap < tolerance)) throw Error(fmt::format("{} differs by {}", name, gap));
+    }
 }
 
 }  // namespace
@@ -62,7 +63,7 @@ int main(int argc, char** argv) {
     World world = mpi_world();
     try {
         if (arguments.at(0) == "compare") {
-            compare(arguments.at(1), arguments.at(2));
+            compare(arguments.at(1), arguments.at(2), std::stod(arguments.at(3)));
         } else if (arguments.at(0) == "threads") {
             if (world.is_root()) fmt::print("{}\n", thread_count());
         } else {
