@@ -29,19 +29,19 @@ elseif(EBB_SANITIZE)
     ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1)
 endif()
 
-add_library(ebb_test_seeding OBJECT seed_each_case.cpp)
-target_link_libraries(ebb_test_seeding PRIVATE ebb_test_support)
-ebb_optimise(ebb_test_seeding 0)
+add_library(ebb_test_reset OBJECT reset_each_case.cpp)
+target_link_libraries(ebb_test_reset PRIVATE ebb_test_support)
+ebb_optimise(ebb_test_reset 0)
 
 # Makes the Catch2 program test_<name> and registers it with CTest. Tests spend their time in the
 # library, so optimising them would cost more to compile than it saves.
 function(ebb_add_test name)
   add_executable(test_${name} ${ARGN})
-  target_link_libraries(test_${name} PRIVATE ebb_test_support ebb_test_seeding Catch2::Catch2WithMain)
+  target_link_libraries(test_${name} PRIVATE ebb_test_support ebb_test_reset Catch2::Catch2WithMain)
   set_target_properties(test_${name} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   ebb_optimise(test_${name} $<IF:$<STREQUAL:${name},core>,1,0>)
-  add_test(NAME ${name} COMMAND test_${name})
+  add_test(NAME ${name} COMMAND test_${name} --order decl)
   set_tests_properties(${name} PROPERTIES TIMEOUT 3600 ENVIRONMENT "${EBB_TEST_ENVIRONMENT}")
 endfunction()
 
@@ -49,7 +49,7 @@ set(shared_headers <ebb/core.hpp> <support/catch.hpp>)
 ebb_add_precompiled(ebb_test_headers ebb_test_support ${shared_headers})
 
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
-list(REMOVE_ITEM folders CMakeLists.txt seed_each_case.cpp fixtures fuzz packaging support)
+list(REMOVE_ITEM folders CMakeLists.txt reset_each_case.cpp fixtures fuzz packaging support)
 foreach(component mpi onnx)
   if(NOT TARGET ebb::${component})
     list(REMOVE_ITEM folders ${component})
@@ -82,7 +82,7 @@ endif()
 list(POP_BACK EBB_SETS)
 foreach(set IN LISTS EBB_SETS)
   foreach(name core diff distributions everyday images nn optim prob recurrent)
-    add_test(NAME ${name}_${set} COMMAND test_${name})
+    add_test(NAME ${name}_${set} COMMAND test_${name} --order decl)
     set_tests_properties(${name}_${set} PROPERTIES
       TIMEOUT 3600 ENVIRONMENT "EBB_MAX_ISA=${set};${EBB_TEST_ENVIRONMENT}")
   endforeach()

@@ -1,6 +1,7 @@
-// Catch2 may run cases in any order, so each starts from one seed, and draws the same numbers in every run.
+// Cases may run in any order, so each starts from one seed and an empty pool, whatever those before it left.
 
 #define CATCH_CONFIG_EXTERNAL_INTERFACES
+#include "ebb/core/memory.hpp"
 #include "ebb/core/random.hpp"
 #include "support/catch.hpp"
 
@@ -12,9 +13,12 @@ using Listener = Catch::EventListenerBase;
 using Listener = Catch::TestEventListenerBase;
 #endif
 
-struct SeedEachCase : Listener {
+struct ResetEachCase : Listener {
     using Listener::Listener;
-    void testCaseStarting(const Catch::TestCaseInfo& /*info*/) override { ebb::seed(0); }
+    void testCaseStarting(const Catch::TestCaseInfo& /*info*/) override {
+        ebb::seed(0);
+        ebb::release_memory();
+    }
 };
 
-CATCH_REGISTER_LISTENER(SeedEachCase)
+CATCH_REGISTER_LISTENER(ResetEachCase)
