@@ -55,7 +55,7 @@ Grads detail::make_grads(const Params& parameters, FillParam fill) {
     Grads grads;
     for (const Param& param : parameters) {
         if (grads.contains(param)) continue;
-        Grads::Entry& entry = grads.entries_.insert(&cell_of(param), {Grads::Key(param), Param{}});
+        Grads::Entry& entry = grads.entries_.insert(&cell_of(param), param);
         fill(cell_of(param), cell_of(entry.gradient));
     }
     return grads;

@@ -18,12 +18,9 @@ struct Cell : Pooled {
 
     explicit Cell(Tensor initial) : tensor(std::move(initial)) {}
 
-    void retain(std::uint64_t count) { users.fetch_add(count, std::memory_order_relaxed); }
+    void retain(std::uint64_t count) { add_holders(users, count); }
     void release(std::uint64_t count) {
-        if (users.load(std::memory_order_acquire) == count ||
-            users.fetch_sub(count, std::memory_order_acq_rel) == count) {
-            destroy();
-        }
+        if (drop_holders(users, count)) destroy();
     }
     void destroy() noexcept;
 

@@ -85,6 +85,8 @@ private:
         explicit Key(const Param& param) : CellHandle(param) {}
     };
     struct Entry {
+        explicit Entry(const Param& param) : key(param) {}
+
         Key key;
         Param gradient;
     };

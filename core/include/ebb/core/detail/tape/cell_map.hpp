@@ -11,6 +11,9 @@ template <class Value>
 class CellMap {
 public:
     struct Entry {
+        template <class Source>
+        Entry(Cell* key, Source&& source) : cell(key), value(std::forward<Source>(source)) {}
+
         Cell* cell;
         Value value;
     };
@@ -27,12 +30,13 @@ public:
     }
     const Value* find(const Cell* cell) const { return const_cast<CellMap&>(*this).find(cell); }
 
-    /// `cell` must not be in the map yet.
-    Value& insert(Cell* cell, Value value) {
+    /// Makes a value of `source`, in place. `cell` must not be in the map yet.
+    template <class Source = Value>
+    Value& insert(Cell* cell, Source&& source) {
         if (entries_.empty()) entries_.reserve(scan_limit);
         // The table grows first, so that running out of memory changes nothing.
         if (entries_.size() >= scan_limit && 2 * entries_.size() >= table_.size()) rehash();
-        entries_.push_back({cell, std::move(value)});
+        entries_.emplace_back(cell, std::forward<Source>(source));
         if (!table_.empty()) table_[probe(cell)] = static_cast<std::uint32_t>(entries_.size());
         return entries_.back().value;
     }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 
+#include "ebb/core/detail/base/holders.hpp"
 #include "ebb/core/detail/tensor/pool.hpp"
 #include "ebb/core/dtype.hpp"
 #include "ebb/core/shape.hpp"
@@ -39,17 +40,12 @@ extern constinit Storage empty_storage;
 void destroy(Storage* storage) noexcept;
 
 inline Storage* retain(Storage* storage) noexcept {
-    if (storage != &empty_storage) storage->references.fetch_add(1, std::memory_order_relaxed);
+    if (storage != &empty_storage) add_holders(storage->references, 1);
     return storage;
 }
 
 inline void release(Storage* storage) noexcept {
-    if (storage == &empty_storage) return;
-    // The only holder cannot race with anyone, and skips the locked instruction.
-    if (storage->references.load(std::memory_order_acquire) == 1 ||
-        storage->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
-        destroy(storage);
-    }
+    if (storage != &empty_storage && drop_holders(storage->references, 1)) destroy(storage);
 }
 
 [[gnu::cold]] void* compute_pending(Storage& storage);
