@@ -39,16 +39,12 @@ check_shell() {
 }
 
 check_tidy() {
-    local compiler=clang++-14 tidy=clang-tidy-14 includes=""
+    local compiler=clang++-14 tidy=clang-tidy-14
     if [[ $route == conda ]]; then
         compiler=$environments/lint/bin/clang++
         tidy=$environments/lint/bin/clang-tidy
-        # This Clang is older than the place where conda-forge now keeps the standard library.
-        local standard=("$environments"/lint/lib/gcc/*/*/include/c++)
-        local for_target=("${standard[0]}"/*-conda-*)
-        includes="-isystem $root/scripts/clang-14 -isystem ${standard[0]} -isystem ${for_target[0]}"
     fi
-    EBB_MPI=1 EBB_ONNX=1 configure lint "-DCMAKE_CXX_COMPILER=$compiler" "-DCMAKE_CXX_FLAGS=$includes"
+    EBB_MPI=1 EBB_ONNX=1 configure lint "-DCMAKE_CXX_COMPILER=$compiler"
     # Brings the compile commands up to date with files that have come or gone.
     cmake --build "$build_dir" --target build.ninja >/dev/null
     python3 "$root/scripts/tidy.py" --clang-tidy "$tidy" --jobs "$CMAKE_BUILD_PARALLEL_LEVEL" "$build_dir" "$@"
