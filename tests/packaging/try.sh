@@ -14,7 +14,7 @@ Usage: tests/packaging/try.sh [WAY...]      all of them, unless some are named
   pkg-config    ./run install, then one compiler command
   mpi, onnx     find_package(ebb COMPONENTS mpi), and likewise
   shared        the first two, from a shared library
-  fetch         FetchContent of the last commit by its git URL, with Clang, as a shared library
+  fetch         FetchContent of the last commit by its git URL, with Clang and ONNX, as a shared library
   archive, deb  ./run package, unpacked; nothing is installed in the system
 
 The first five follow EBB_DEPS. The others always use the system's libraries.
@@ -97,8 +97,9 @@ try_shared() {
 
 try_fetch() {
     require_packages clang
+    require_packages onnx
     build_outside "-DGIT_URL=file://$root" "-DGIT_TAG=$(git -C "$root" rev-parse HEAD)" \
-        -DCMAKE_CXX_COMPILER=clang++ -DBUILD_SHARED_LIBS=ON
+        -DCMAKE_CXX_COMPILER=clang++ -DBUILD_SHARED_LIBS=ON -DEBB_ONNX=ON -DCOMPONENT=onnx
     ! grep -E '"file".*ebb-src/(tests|examples|bench)/' outside-build/compile_commands.json ||
         die "ebb added more than its library to its user's build"
     grep -qx 'CMAKE_BUILD_TYPE:STRING=' outside-build/CMakeCache.txt || die "ebb set its user's build type"

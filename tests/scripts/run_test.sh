@@ -20,6 +20,7 @@ fails_with "neither a command nor an example" ./run mpl
 fails_with "install takes one argument" ./run install
 fails_with "cannot create" ./run install run/prefix
 fails_with "takes asan or tsan" ./run sanitize msan
+fails_with "no folder 'nm' in tests" ./run test nm
 fails_with "positive whole number" ./run fuzz soon
 fails_with "only gpt, mlp and vae" ./run ode --ranks 2
 for ranks in 0 -1 two 1.5 ""; do
