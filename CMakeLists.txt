@@ -12,6 +12,7 @@ option(EBB_BUILD_BENCH "Offer the target ebb_bench" ${PROJECT_IS_TOP_LEVEL})
 option(EBB_INSTALL "Generate the install and package rules" ${PROJECT_IS_TOP_LEVEL})
 option(EBB_PRECOMPILE "Precompile the headers that the tests share" OFF)
 option(EBB_UNITY "Compile several sources of the library at a time, which halves a full build" ON)
+option(EBB_BASELINE_ONLY "Leave out the kernels for AVX2 and AVX-512, which halves a build for a sanitizer" OFF)
 option(EBB_FUZZ "Build the libFuzzer targets (Clang only)" OFF)
 set(EBB_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=: address,undefined or thread")
 

@@ -17,7 +17,7 @@ constexpr std::array set_names{"baseline", "avx2", "avx512"};
 
 /// The features here are those that cmake/kernels.cmake compiles each set with.
 InstructionSet best_set() {
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(EBB_BASELINE_ONLY)
     __builtin_cpu_init();  // a static initialiser may be the first to ask
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2")) {
         const bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&

@@ -22,7 +22,7 @@ const Table& compiled();
 template <class Table>
 [[gnu::cold, gnu::noinline]] const Table& choose_table() {
     [[maybe_unused]] const InstructionSet set = chosen_set();
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(EBB_BASELINE_ONLY)
     if (set == InstructionSet::avx512) return compiled<Table, InstructionSet::avx512>();
     if (set == InstructionSet::avx2) return compiled<Table, InstructionSet::avx2>();
 #endif
