@@ -124,7 +124,7 @@ TEST_CASE("broadcast operands get gradients of their own shape") {
     const auto [dm, ds] = gradient(density, tensor({0, 1}, {2, 1}, f64), tensor({1.0}, {}, f64));
     CHECK(dm.shape() == Shape{2, 1});
     CHECK(dm.to_vector() == Values{3, 6});
-    CHECK(ds.shape() == Shape{});
+    CHECK(ds.rank() == 0);
     CHECK(value(ds) == 21);
 }
 
@@ -171,7 +171,7 @@ TEST_CASE("a tensor is a value") {
 }
 
 TEST_CASE("dtypes") {
-    CHECK(tensor({3.0}, {}).shape() == Shape{});
+    CHECK(tensor({3.0}, {}).rank() == 0);
     CHECK(tensor(std::vector<int>{1, 2}).dtype() == f32);
     CHECK(tensor({std::int64_t{1} << 60 | 1}, i64).data<std::int64_t>()[0] == (std::int64_t{1} << 60 | 1));
     CHECK((arange(3) * 2 + 1).to_vector() == Values{1, 3, 5});

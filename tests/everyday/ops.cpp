@@ -199,7 +199,7 @@ TEST_CASE("randint and sample_classes draw with the right frequencies") {
     check(randint({30'000}, -1, 2, rng), {-1, 0, 1}, full({3}, 1.0 / 3));
     const Tensor logits = 1000 + log(tensor({0, 0.1, 0, 0.6, 0.3, 0}, f64));
     check(sample_classes(tile(logits, {30'000, 1}), rng), {1, 3, 4}, tensor({0.1, 0.6, 0.3}));
-    CHECK(sample_classes(logits).shape() == Shape{});
+    CHECK(sample_classes(logits).rank() == 0);
     constexpr Index most = std::numeric_limits<Index>::max();
     CHECK(unique(randint({50}, -most, most, rng) > 0).size() == 2);
     CHECK_ERROR(randint({1}, 3, 3), "randint", "3 and 3");

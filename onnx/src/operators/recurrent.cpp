@@ -121,7 +121,7 @@ Wire write_recurrence(const Applied& x, const char* op, CellKind cell) {
         // Runtimes give zeros for a sequence of no steps, where ebb keeps its state.
         steps.push_back(x[lengths] && x[k] ? chosen(with_shape(x[lengths], {-1, 1}) < 1, state(k), last) : last);
     }
-    return permuted(steps.size() == 1 ? steps[0] : joined(std::move(steps), 0), {1, 0, 2});
+    return permuted(steps.size() == 1 ? steps[0] : joined(steps, 0), {1, 0, 2});
 }
 
 }  // namespace
