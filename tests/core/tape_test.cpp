@@ -205,6 +205,22 @@ TEST_CASE("a loss that throws leaves nothing behind") {
     CHECK(gradient([](T v) { return sum(v * v); }, x)[0] == 2);
 }
 
+TEST_CASE("a scalar step hands on an adjoint of any magnitude, and an exact zero beats an infinity") {
+    using Limits = std::numeric_limits<double>;
+    for (const double adjoint :
+         {0.0, Limits::min() / 4, Limits::min(), -1.5, Limits::max(), inf, Limits::quiet_NaN()}) {
+        for (const double slope : {0.0, -0.5, inf}) {
+            const auto f = [&](Real a, Real b, Real c) { return (b + c * slope + a * slope) * adjoint; };
+            const auto [da, db, dc] = gradient(f, 1.0, 1.0, 1.0);
+            const double expected = adjoint == 0 || slope == 0 ? 0 : adjoint * slope;
+            CAPTURE(adjoint, slope);
+            for (const auto& [got, wanted] : {std::pair{da, expected}, {db, adjoint}, {dc, expected}}) {
+                CHECK((got == wanted || (std::isnan(got) && std::isnan(wanted))));
+            }
+        }
+    }
+}
+
 TEST_CASE("the NaN check names the first op at fault") {
     const auto message = [](auto f) {
         std::string text;

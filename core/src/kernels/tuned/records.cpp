@@ -5,24 +5,46 @@
 namespace ebb::detail::EBB_SET {
 namespace {
 
+/// `std::isnormal`, asked of the bits, which leaves the floating-point unit to the chain of multiply-adds.
+EBB_INLINE bool is_ordinary(double x) {
+    constexpr std::uint64_t least = std::uint64_t{1} << 53, infinite = 0x7FF * least;
+    return (std::bit_cast<std::uint64_t>(x) << 1) - least < infinite - least;
+}
+
+/// `chained`, for an adjoint that is ordinary.
+EBB_INLINE double chained_plainly(double total, double derivative, double adjoint) {
+#ifdef FP_FAST_FMA
+    return std::fma(derivative, adjoint, total + 0.0);
+#else
+    return (total + 0.0) + derivative * adjoint;
+#endif
+}
+
+/// Hands `adjoint` on to the record's operands, and returns that of `previous`, the slot before its own. Most steps use
+/// the one before, and this way its adjoint stays in a register instead of waiting on a store.
+template <auto chain>
+EBB_INLINE double hand_back(const ScalarRecord& record, double adjoint, std::size_t previous, double* adjoints) {
+    const auto [a, b, da, db] = record;
+    if (a == previous) {
+        adjoints[b] = chain(adjoints[b], db, adjoint);
+        return chain(adjoints[previous], da, adjoint);
+    }
+    adjoints[a] = chain(adjoints[a], da, adjoint);
+    if (b == previous) return chain(adjoints[previous], db, adjoint);
+    adjoints[b] = chain(adjoints[b], db, adjoint);
+    return adjoints[previous];
+}
+
 Slot sweep_records(const ScalarRecord* records, Slot count, Slot first_slot, double* adjoints) {
-    Slot slot = first_slot + count - 1;
+    std::size_t slot = first_slot + count - 1;
     double adjoint = adjoints[slot];
     const ScalarRecord* end = records + count;
     for (; end != records && (end[-1].a & ScalarRecord::mark) == 0; --end) {
         --slot;
-        // Most steps use the one before, and that adjoint stays in a register instead of waiting on a store.
-        const auto [a, b, da, db] = end[-1];
-        if (a == slot) {
-            adjoints[b] = chained(adjoints[b], db, adjoint);
-            adjoint = chained(adjoints[slot], da, adjoint);
-        } else if (b == slot) {
-            adjoints[a] = chained(adjoints[a], da, adjoint);
-            adjoint = chained(adjoints[slot], db, adjoint);
+        if (is_ordinary(adjoint)) [[likely]] {
+            adjoint = hand_back<chained_plainly>(end[-1], adjoint, slot, adjoints);
         } else {
-            adjoints[a] = chained(adjoints[a], da, adjoint);
-            adjoints[b] = chained(adjoints[b], db, adjoint);
-            adjoint = adjoints[slot];
+            adjoint = hand_back<chained>(end[-1], adjoint, slot, adjoints);
         }
     }
     adjoints[slot] = adjoint;

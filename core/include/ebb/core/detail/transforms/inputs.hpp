@@ -133,7 +133,13 @@ void locate(LayerError& error, TreeRef tree);
 /// Not inlined, so that the result of a user's loop stays in registers although the call later takes its address.
 template <class F, class Tuple>
 [[gnu::noinline]] decltype(auto) call_apart(F& f, Tuple& arguments) {
-    return std::apply(f, arguments);
+    if constexpr (std::is_same_v<decltype(std::apply(f, arguments)), Real>) {
+        // Rebuilt, since a total that is returned as it is would be kept in the caller's memory all along.
+        const Real result = std::apply(f, arguments);
+        return linked(value(result), link_of(result));
+    } else {
+        return std::apply(f, arguments);
+    }
 }
 
 template <class F, class Tuple>
