@@ -31,10 +31,15 @@ add_custom_target(ebb_installed)
 file(RELATIVE_PATH libraries_from_programs
   ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 
+# CMake drops the folders of linked libraries that lie inside the checkout, as those of .deps do.
+set(dependency_folders ${dependency_prefixes} ${MPI_HOME} ${EBB_ONNX_PREFIX})
+list(TRANSFORM dependency_folders APPEND /lib)
+
 function(ebb_install_target target)
   install(TARGETS ${target} ${ARGN})
   add_dependencies(ebb_installed ${target})
   set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH ${dependency_folders})
   if(BUILD_SHARED_LIBS)
     set_property(TARGET ${target} APPEND PROPERTY
       INSTALL_RPATH "$ORIGIN" "$ORIGIN/${libraries_from_programs}")
