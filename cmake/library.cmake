@@ -16,7 +16,7 @@ set(EBB_LATE_SOURCES factorise solve symmetric triangular
   dormand_prince ode root weighted_sum
   attention positions transformer gates recurrence recurrent unroll
   determinant expm qr svd
-  augment event_file image image_folder jpeg metrics metrics_table npy npz)
+  augment event_file image image_folder jpeg metrics/metrics metrics_table npy npz)
 list(JOIN EBB_LATE_SOURCES "|" EBB_LATE_SOURCES)
 
 # Objects of ebb::ebb, as `name` and, for the late sources, `name`_late. Sets `targets` to those made.
