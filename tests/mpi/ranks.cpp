@@ -49,8 +49,11 @@ void train(World& world, const std::string& scenario, const std::filesystem::pat
 
 /// Two files of tensors hold the same, to `tolerance`.
 void compare(const std::filesystem::path& first, const std::filesystem::path& second, double tolerance) {
-    const std::map<std::string, Tensor> others = load_tensors(second);
-    for (const auto& [name, tensor] : load_tensors(first)) {
+    const std::map<std::string, Tensor> tensors = load_tensors(first), others = load_tensors(second);
+    if (tensors.empty() || tensors.size() != others.size()) {
+        throw Error(fmt::format("the files hold {} and {} tensors", tensors.size(), others.size()));
+    }
+    for (const auto& [name, tensor] : tensors) {
         const double gap = value(max(abs(cast(tensor, f64) - cast(others.at(name), f64))));
         if (!(gap < tolerance)) throw Error(fmt::format("{} differs by {}", name, gap));
     }

@@ -13,11 +13,6 @@ std::vector<double> pytorch(const std::string& name) {
     return fixture.at(name);
 }
 
-void require_close(const std::vector<double>& got, const std::vector<double>& expected, double tolerance) {
-    REQUIRE(got.size() == expected.size());
-    for (std::size_t i = 0; i < got.size(); ++i) REQUIRE_THAT(got[i], WithinAbs(expected[i], tolerance));
-}
-
 namespace {
 
 std::vector<std::pair<std::string, Optimiser>> all_optimisers() {

@@ -10,6 +10,7 @@
 #include "ebb/nn/embedding.hpp"
 #include "ebb/optim.hpp"
 #include "support/catch.hpp"
+#include "support/close.hpp"
 
 using namespace ebb;
 
@@ -88,9 +89,7 @@ void require_everywhere(const std::vector<Outcome>& outcomes, const std::vector<
         REQUIRE(outcome.error.empty());
         REQUIRE(outcome.numbers == outcomes[0].numbers);
     }
-    REQUIRE(outcomes[0].numbers.size() == expected.size());
-    for (std::size_t i = 0; i < expected.size(); ++i)
-        REQUIRE_THAT(outcomes[0].numbers[i], WithinAbs(expected[i], tolerance));
+    require_close(outcomes[0].numbers, expected, tolerance);
 }
 
 struct Net {
