@@ -242,7 +242,12 @@ TEST_CASE("the NaN check names the first op at fault") {
 
 TEST_CASE("the pool can be measured, capped and released") {
     const Tensor x = ones({100'000});
-    const auto step = [&] { return gradient([](T v) { return sum(tanh(v) * v) + v[3] * v[4]; }, x); };
+    const auto loss = [](T v) {
+        // Compilers differ in which operand comes first. With the sum first, the pool settles only in the second call.
+        const Real pair = v[3] * v[4];
+        return sum(tanh(v) * v) + pair;
+    };
+    const auto step = [&] { return gradient(loss, x); };
     step();
     const MemoryStats warm = memory_stats();
     for (int i = 0; i < 5; ++i) step();
