@@ -92,10 +92,10 @@ function(ebb_join_sources group)
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
 endfunction()
 ebb_join_sources(engine core/src/tensor/*.cpp core/src/tape/*.cpp core/src/ops/*.cpp)
-# GCC stops inlining once a unit has grown by so much, so ops that are made of others stay out of that one.
+# GCC stops inlining once a unit has grown by so much, so printing and ops that are made of others stay out of that one.
 ebb_join_sources(composed core/src/ops/cumprod.cpp core/src/ops/einsum.cpp core/src/ops/equation.cpp
   core/src/ops/log_space.cpp core/src/ops/random.cpp core/src/ops/rearrange.cpp core/src/ops/sorting.cpp
-  core/src/ops/statistics.cpp)
+  core/src/ops/statistics.cpp core/src/tape/print.cpp)
 ebb_join_sources(transforms core/src/fusion/*.cpp core/src/transforms/*.cpp core/src/trees/*.cpp)
 ebb_join_sources(solvers core/src/solvers/*.cpp)
 

@@ -1,6 +1,6 @@
 // Values at the edge, odd shapes and bad input.
 
-#include <fmt/format.h>
+#include <fmt/compile.h>
 
 #include "core/common.hpp"
 
@@ -215,6 +215,7 @@ TEST_CASE("printing") {
     CHECK(fmt::format("{}", tensor({1, 2.5, 3, 4}, {2, 2})) == "[[1, 2.5],\n [3, 4]] f32[2, 2]");
     CHECK(fmt::format("{}", arange(2000)) == "[0, 1, 2, ..., 1997, 1998, 1999] i64[2000]");
     CHECK(fmt::format("{:.2f} {}", Real(1) / 3, Param{ones({})}) == "0.33 1 f32[]");
+    CHECK(fmt::format(FMT_COMPILE("{:>6.2f}"), Real(1) / 3) == "  0.33");
 }
 
 TEST_CASE("generators repeat, and draw what they say") {

@@ -50,3 +50,7 @@ std::ostream& operator<<(std::ostream& stream, const Tensor& x) { return stream 
 std::ostream& operator<<(std::ostream& stream, const Real& x) { return stream << value(x); }
 
 }  // namespace ebb
+
+fmt::format_context::iterator fmt::formatter<ebb::Real>::format(const ebb::Real& x, format_context& context) const {
+    return formatter<double>::format(value(x), context);
+}

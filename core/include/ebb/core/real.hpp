@@ -222,6 +222,9 @@ struct std::numeric_limits<ebb::Real> : std::numeric_limits<double> {};
 /// Takes a double's format, as in "{:.3f}".
 template <>
 struct fmt::formatter<ebb::Real> : fmt::formatter<double> {
+    // The usual case is compiled in the library, since a file that instantiates it takes seconds longer to build.
+    fmt::format_context::iterator format(const ebb::Real& x, fmt::format_context& context) const;
+
     template <class Context>
     auto format(const ebb::Real& x, Context& context) const {
         return fmt::formatter<double>::format(value(x), context);
