@@ -122,7 +122,9 @@ template <class D, class... Slopes>
     if constexpr (std::tuple_size_v<decltype(D::partials)> <= 4) {
         return sum_of_terms<false>(y, terms...);
     } else {
-        return sum_of_terms_apart(y, terms...);
+        // The call sees only copies, or Clang would keep every dual in memory for the sake of this rare path.
+        const D result = sum_of_terms_apart(y, ChainTerm{D(terms.operand), terms.slope}...);
+        return D(result);
     }
 }
 
