@@ -42,8 +42,9 @@ struct RecordKernels {
     /// Jacobian skips most records.
     Slot (*sweep_together)(const ScalarRecord* records, Slot count, Slot first_slot, double* adjoints);
 
-    /// Copies adjoints that lie `stride` apart to f32 or f64 elements, the unreached as 0.
-    void (*collect)(const double* adjoints, Index stride, Index count, DType dtype, void* to);
+    /// Copies adjoints that lie `stride` apart to f32 or f64 elements, the unreached as 0. Returns whether any was
+    /// reached.
+    bool (*collect)(const double* adjoints, Index stride, Index count, DType dtype, void* to);
 };
 
 }  // namespace ebb::detail

@@ -115,7 +115,7 @@ void Sweep::add_elements(const Operand* targets, const Tensor& contributions) {
 
 /// It takes over a contribution that is the first, or adds into whichever of the two nobody else holds.
 template <class Given>
-[[gnu::always_inline]] inline void Sweep::add_tensor(const Operand& target, Given&& contribution) {
+inline void Sweep::add_tensor(const Operand& target, Given&& contribution) {
     if (!needs(target)) return;
     const Variable& variable = tape_.variable(target.scalar ? 0 : target.slot);
     if (target.scalar || contribution.size() != variable.size || contribution.dtype() != variable.dtype) {
@@ -273,7 +273,7 @@ void Sweep::run_element(const ElementRecord& record, const Real& read_adjoint) {
 }
 
 template <class Adjoint>
-[[gnu::always_inline]] inline void Sweep::run_rule(const Node& node, Adjoint& adjoint) {
+inline void Sweep::run_rule(const Node& node, Adjoint& adjoint) {
     const Health given = checks_health_ && node.kind != Node::Kind::update ? health(adjoint) : Health::finite;
     Backward back(*this, node, begin_.scalar, begin_.variable);
     node.run(node.kept(), back, &adjoint);
@@ -310,13 +310,11 @@ template <class Adjoint>
         record("index", collected, operands, ToElements{});
         return add(target, std::move(collected));
     }
-    Index unused = 0;
-    while (unused < variable.size && !is_reached(adjoints_.plain(node.output + unused))) ++unused;
-    if (unused == variable.size) return;
-    Tensor collected = uninitialised(variable.shape, variable.dtype);
-    tuned<RecordKernels>().collect(&adjoints_.plain(node.output), static_cast<Index>(adjoints_.stride_), variable.size,
-                                   variable.dtype, out<void>(collected));
-    add(target, std::move(collected));
+    Tensor collected = adopt(new_storage(variable.shape, variable.size, variable.dtype));
+    if (tuned<RecordKernels>().collect(&adjoints_.plain(node.output), static_cast<Index>(adjoints_.stride_),
+                                       variable.size, variable.dtype, out<void>(collected))) {
+        add(target, std::move(collected));
+    }
 }
 
 bool Adjoints::reached(const Operand& input) const {

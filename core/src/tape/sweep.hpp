@@ -12,7 +12,7 @@ public:
 
     bool needs(const Operand& target) const { return target.slot >= (target.scalar ? begin_.scalar : begin_.variable); }
     template <class Given>
-    void add_tensor(const Operand& target, Given&& contribution);
+    [[gnu::always_inline]] inline void add_tensor(const Operand& target, Given&& contribution);
     void add(const Operand& target, Tensor contribution);
     void add(const Operand& target, const Real& contribution);
     void add_elements(const Operand* targets, const Tensor& contributions);
@@ -37,7 +37,7 @@ private:
     void run_element(const ElementRecord& record, const Real& read_adjoint);
     void run_node(const Node& node);
     template <class Adjoint>
-    void run_rule(const Node& node, Adjoint& adjoint);
+    [[gnu::always_inline]] inline void run_rule(const Node& node, Adjoint& adjoint);
     void check_adjoints(const Node& node, Health given);
     void collect_elements(const Node& node);
 

@@ -79,15 +79,20 @@ Slot sweep_records_together(const ScalarRecord* records, Slot count, Slot first_
     return static_cast<Slot>(end - records);
 }
 
-void collect_adjoints(const double* adjoints, Index stride, Index count, DType dtype, void* to) {
-    with_float_type(dtype, [=]<class T>(T) {
-        T* elements = static_cast<T*>(to);
-        if (stride != 1) {
-            for (Index i = 0; i < count; ++i) elements[i] = static_cast<T>(adjoints[i * stride] + 0.0);
-            return;
+bool collect_adjoints(const double* adjoints, Index stride, Index count, DType dtype, void* to) {
+    const auto collect = [=]<class T>(T* elements, auto step) {
+        std::uint64_t reached = 0;
+#pragma omp simd reduction(| : reached)
+        for (Index i = 0; i < count; ++i) {
+            const double adjoint = adjoints[i * step];
+            reached |= std::bit_cast<std::uint64_t>(adjoint) ^ std::bit_cast<std::uint64_t>(unreached);
+            elements[i] = static_cast<T>(adjoint + 0.0);
         }
-#pragma omp simd
-        for (Index i = 0; i < count; ++i) elements[i] = static_cast<T>(adjoints[i] + 0.0);
+        return reached != 0;
+    };
+    return with_float_type(dtype, [=]<class T>(T) {
+        T* elements = static_cast<T*>(to);
+        return stride == 1 ? collect(elements, std::integral_constant<Index, 1>{}) : collect(elements, stride);
     });
 }
 
