@@ -76,7 +76,7 @@ void FlatProduct::list(Attributes& attributes) const {
 }
 
 template <class Send>
-[[gnu::always_inline]] inline void FlatProduct::for_each_adjoint(Backward& back, const Tensor& dy, Send send) const {
+inline void FlatProduct::for_each_adjoint(Backward& back, const Tensor& dy, Send send) const {
     const Transposed t = transposed;
     if (back.needs(1)) {
         send(1, t.b ? FlatProduct{batch, n, k, m, {true, t.a}} : FlatProduct{batch, k, n, m, {!t.a, false}},

@@ -34,7 +34,7 @@ struct FlatProduct {
 
     /// Calls `send(k, product, left, right)` for the product that is the adjoint of each needed input k.
     template <class Send>
-    void for_each_adjoint(Backward& back, const Tensor& dy, Send send) const;
+    [[gnu::always_inline]] inline void for_each_adjoint(Backward& back, const Tensor& dy, Send send) const;
 };
 
 }  // namespace ebb::detail

@@ -43,7 +43,7 @@ void add_to(const Selection& selection, Tensor& x, const Tensor& values) {
     with_type(x.dtype(), [&]<class T>(T) {
         const T* from = in<T>(values);
         T* to = out<T>(x);
-        selection.for_each_run([&](Index whole, Index part, Index length) {
+        selection.for_each_run([=](Index whole, Index part, Index length) {
             if (std::is_floating_point_v<T> && length > 2) {
                 return kernels_of(Function::add_2, dtype_of<T>).value(length, to + whole, to + whole, from + part);
             }
@@ -79,7 +79,7 @@ struct Put : Selection {
         with_type(x.dtype(), [&]<class T>(T) {
             const T* from = in<T>(values);
             T* to = out<T>(x);
-            for_each_run([&](Index whole, Index part, Index length) { copy_run(from + part, length, to + whole); });
+            for_each_run([=](Index whole, Index part, Index length) { copy_run(from + part, length, to + whole); });
         });
     }
     /// The writes are undone from the last, so one that was overwritten finds its adjoint zero already.
@@ -88,7 +88,7 @@ struct Put : Selection {
         Tensor dvalues = skips ? zeros({size()}, dx.dtype()) : uninitialised({size()}, dx.dtype());
         with_float_type(dx.dtype(), [&]<class T>(T) {
             T *from = out<T>(dx), *to = out<T>(dvalues);
-            for_each_run<true>([&](Index whole, Index part, Index length) {
+            for_each_run<true>([=](Index whole, Index part, Index length) {
                 copy_run(from + whole, length, to + part);
                 std::fill_n(from + whole, length, T{0});
             });
@@ -113,7 +113,7 @@ struct Take : Selection {
             if (positions.dtype() == i64 && split.outer == 1 && !skips) {
                 return copy_rows(from, in<std::int64_t>(positions), count, split.inner, to);
             }
-            for_each_run([&](Index whole, Index part, Index length) { copy_run(from + whole, length, to + part); });
+            for_each_run([=](Index whole, Index part, Index length) { copy_run(from + whole, length, to + part); });
         });
     }
     void backward(Backward& back, const Tensor& dy) const {

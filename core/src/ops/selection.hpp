@@ -32,25 +32,31 @@ struct Selection {
 
     /// Calls `visit(offset in the whole, offset in the part, count)` for each contiguous run.
     template <bool backwards = false, class Visit>
-    void for_each_run(Visit visit) const {
-        const Index outer = split.outer, length = split.length, inner = split.inner;
+    [[gnu::always_inline]] void for_each_run(Visit visit) const {
+        if (positions.dtype() == i64 || step != 1) return for_each_position<backwards>(visit);
+        const Index run = count * split.inner;
+        for (Index block = 0; block < split.outer && run != 0; ++block) {
+            visit((block * split.length + begin) * split.inner, block * run, run);
+        }
+    }
+
+    /// The same where each position is a run of its own. Inlined, its set-up would double the cost of a small slice.
+    template <bool backwards, class Visit>
+    [[gnu::noinline]] void for_each_position(Visit visit) const {
+        const Index outer = split.outer, length = split.length, inner = split.inner, end = count;
         const std::int64_t* listed = positions.dtype() == i64 ? in<std::int64_t>(positions) : nullptr;
-        for (Index block = 0; block < outer && count * inner != 0; ++block) {
-            if (listed == nullptr && step == 1) {
-                visit((block * length + begin) * inner, block * count * inner, count * inner);
-                continue;
-            }
-            const auto visit_each = [&, end = count](auto width) {
+        const auto visit_each = [&](auto width) {
+            for (Index block = 0; block < outer && end * inner != 0; ++block) {
                 for (Index done = 0; done < end; ++done) {
                     const Index i = backwards ? end - 1 - done : done;
                     const Index position = listed != nullptr ? listed[i] : begin + i * step;
                     if (position != skipped)
                         visit((block * length + position) * width, (block * end + i) * width, width);
                 }
-            };
-            // Single elements get a loop of their own, with no call in it.
-            inner == 1 ? visit_each(std::integral_constant<Index, 1>{}) : visit_each(inner);
-        }
+            }
+        };
+        // Single elements get a loop of their own, with no call in it.
+        inner == 1 ? visit_each(std::integral_constant<Index, 1>{}) : visit_each(inner);
     }
 };
 

@@ -52,7 +52,7 @@ inline void release(Storage* storage) noexcept {
 
 inline bool is_pending(const Storage& storage) { return storage.data.load(std::memory_order_acquire) == nullptr; }
 
-inline void* data_of(Storage& storage) {
+[[gnu::always_inline]] inline void* data_of(Storage& storage) {
     void* data = storage.data.load(std::memory_order_acquire);
     if (data == nullptr) [[unlikely]] {
         return compute_pending(storage);
