@@ -240,6 +240,11 @@ TEST_CASE("written text stays text") {
     CHECK(written(Table().add("town", Texts{"Zürich", ""})) == "\uFEFFtown\nZürich\nNA\n");
 }
 
+TEST_CASE("a table reads back though its first name starts as an archive does") {
+    const std::string name = "PK\3\4";
+    CHECK(read(written(Table().add(name, Texts{"a", "b"}))).names() == Texts{name});
+}
+
 TEST_CASE("text that looks like a number is written as it came") {
     const Texts text{"1,234", "1.10", "-1,234.50", "007", "1e3", "1,5", "12,5%", "$1,000", "(1,200)", "1.234,5"};
     CHECK(read(written(Table().add("code", text))).text("code") == text);

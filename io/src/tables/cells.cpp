@@ -146,12 +146,14 @@ bool is_ascii(std::string_view text) {
     return std::all_of(text.begin(), text.end(), [](char c) { return (c & 0x80) == 0; });
 }
 
-// Quotes guard against every common separator, since a spreadsheet may split at another than ours.
+// Quotes guard against every common separator, since a spreadsheet may split at another than ours; and against control
+// characters, with which a file could start like one of another format.
 std::string as_text(std::string_view cell) {
     const bool is_negative = cell.starts_with('-') && is_number(cell);
     std::string text = resembles_formula(cell) && !is_negative ? "'" : "";
     for (const char c : cell) text.append(c == '"' ? 2 : 1, c);
-    const bool is_bare = cell.find_first_of(",;\t|\"\r\n") == std::string_view::npos && trim(cell) == cell;
+    const bool is_bare =
+        cell.find_first_of(",;|\"") == std::string_view::npos && is_printable(cell) && trim(cell) == cell;
     return is_bare ? text : '"' + text + '"';
 }
 
