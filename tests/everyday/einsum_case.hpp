@@ -23,7 +23,9 @@ public:
         std::map<char, Index> usual;
         for (std::size_t begin = 0, end = 0; begin <= std::min(arrow, packed.size()); begin = end + 1) {
             end = std::min({packed.find(',', begin), arrow, packed.size()});
-            const std::string labels = spelled_out(packed.substr(begin, end - begin), choices.below(3));
+            const std::string term = packed.substr(begin, end - begin);
+            const Index room = std::max<Index>(0, Shape::max_rank - std::ssize(spelled_out(term, 0)));
+            const std::string labels = spelled_out(term, std::min<Index>(choices.below(3), room));
             Shape shape;
             for (const char label : labels.substr(0, Shape::max_rank)) {
                 const Index length =

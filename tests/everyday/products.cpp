@@ -47,6 +47,11 @@ TEST_CASE("einsum gives what plain loops do, for random equations") {
     CHECK(accepted > 450);
 }
 
+TEST_CASE("einsum takes an ellipsis beside as many labels as a tensor has axes") {
+    const EinsumCase given("AAAAbki...j,Aii", Rng('A'));
+    CHECK(same(einsum(given.equation, given.operands), given.by_loops()));
+}
+
 TEST_CASE("einsum's derivatives") {
     check_op([](T a, T b) { return einsum("bji,bkj->kbi", a, b); }, {{2, 3, 2}, {2, 4, 3}});
     check_op([](T a, T b, T c) { return einsum("iij,k,jk", a, b, c); }, {{2, 2, 3}, {2}, {3, 2}});
