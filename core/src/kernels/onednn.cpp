@@ -1,6 +1,7 @@
 #include "kernels/onednn.hpp"
 
 #include <omp.h>
+#include <pthread.h>
 
 #include "ebb/core/detail/base/headroom.hpp"
 #include "ebb/core/detail/tensor/pool.hpp"
@@ -8,9 +9,35 @@
 #include "ebb/core/threads.hpp"
 
 namespace ebb::detail::onednn {
+namespace {
 
 /// More than the code and the tables of its largest primitive here.
 constexpr std::size_t generated_code_bytes = 48 << 20;
+
+/// Before 3.12 the GEMM moves the stack pointer into a block from malloc, so a signal's handler writes over the heap.
+bool survives_signals() {
+    static const bool survives = std::pair(dnnl_version()->major, dnnl_version()->minor) >= std::pair(3, 12);
+    return survives;
+}
+
+/// Faults stay open: one that is blocked ends the process without its handler.
+void hold_signals(sigset_t& before) {
+    sigset_t held{};
+    sigfillset(&held);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) sigdelset(&held, fault);
+    pthread_sigmask(SIG_BLOCK, &held, &before);
+}
+
+void release_signals(sigset_t& before) { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+
+/// A mask is a thread's own, and OpenMP gives oneDNN the same threads that it gives here.
+void on_each_thread(std::vector<sigset_t>& masks, void (*change)(sigset_t&)) {
+    if (masks.empty()) return;
+#pragma omp parallel num_threads(masks.size())
+    change(masks[omp_get_thread_num()]);
+}
+
+}  // namespace
 
 const dnnl::engine& engine() {
     // Never destroyed: threads' primitives may outlive the statics.
@@ -25,13 +52,18 @@ dnnl::primitive_attr attributes() {
     return attr;
 }
 
-Threads::Threads() : count_before_(omp_get_max_threads()), dynamic_before_(omp_get_dynamic()) {
+Threads::Threads()
+    : count_before_(omp_get_max_threads()),
+      dynamic_before_(omp_get_dynamic()),
+      masks_before_(survives_signals() ? 0 : thread_count()) {
     require_headroom("oneDNN", generated_code_bytes + thread_count() * thread_headroom);
     omp_set_num_threads(thread_count());
     omp_set_dynamic(0);  // or OpenMP may start fewer, and their shares would be left out
+    on_each_thread(masks_before_, hold_signals);
 }
 
 Threads::~Threads() {
+    on_each_thread(masks_before_, release_signals);
     omp_set_num_threads(count_before_);
     omp_set_dynamic(dynamic_before_);
 }

@@ -2,9 +2,11 @@
 
 // What every use of oneDNN shares, including the difference between its versions 2 and 3.
 
+#include <csignal>
 #include <dnnl.hpp>
 #include <initializer_list>
 #include <utility>
+#include <vector>
 
 #include "base/recently_used.hpp"
 
@@ -17,6 +19,7 @@ dnnl::primitive_attr attributes();
 
 /// Makes oneDNN, on this thread, plan for and use `thread_count()` threads while it lives. A primitive is made and run
 /// under the same count, so that count belongs in a cache's key. Throws `OutOfMemory` near a limit on address space.
+/// Under a version that a signal could harm, those threads also hold back their signals for as long.
 class Threads {
 public:
     Threads();
@@ -26,6 +29,7 @@ public:
 
 private:
     int count_before_, dynamic_before_;
+    std::vector<sigset_t> masks_before_;  ///< One for each thread that holds back its signals.
 };
 
 /// The `primitive_desc` of `Operation` for its arguments.
