@@ -8,6 +8,8 @@ if(EBB_SANITIZE)
   add_compile_options(
     -fsanitize=${EBB_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${EBB_SANITIZE})
+  # Instrumentation hides from GCC that an optional was tested. The plain builds keep the warning.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endif()
 
 if(EBB_FUZZ)

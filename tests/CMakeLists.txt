@@ -92,6 +92,10 @@ set_tests_properties(unknown_instruction_set PROPERTIES ENVIRONMENT EBB_MAX_ISA=
   PASS_REGULAR_EXPRESSION "EBB_MAX_ISA: expected baseline, avx2 or avx512, got 'sse9'")
 
 target_link_libraries(test_nn PRIVATE DNNL::dnnl) # to read its log
+# Clang's ThreadSanitizer has its own operator new, which wins. Only the other builds count allocations.
+if(EBB_SANITIZE MATCHES "thread")
+  target_link_options(test_nn PRIVATE LINKER:--allow-multiple-definition)
+endif()
 
 # packaging/try.sh builds this from outside. It is named here so that clang-tidy sees it.
 add_executable(train_mlp EXCLUDE_FROM_ALL packaging/outside/train_mlp.cpp)
