@@ -20,10 +20,11 @@ if(scope STREQUAL "PUBLIC")
 endif()
 
 # Tests of running out of memory need a failed allocation to return. ThreadSanitizer cannot see
-# OpenMP's synchronisation, and would report every parallel loop as a race.
+# OpenMP's synchronisation, and would report every parallel loop as a race. LLVM's tool for that
+# would then only print advice into the programs' output.
 if(EBB_SANITIZE MATCHES "thread")
   set(EBB_TEST_ENVIRONMENT
-    TSAN_OPTIONS=allocator_may_return_null=1:die_after_fork=0 OMP_NUM_THREADS=1 OMP_THREAD_LIMIT=1)
+    TSAN_OPTIONS=allocator_may_return_null=1:die_after_fork=0 OMP_NUM_THREADS=1 OMP_THREAD_LIMIT=1 OMP_TOOL=disabled)
 elseif(EBB_SANITIZE)
   set(EBB_TEST_ENVIRONMENT
     ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1)
