@@ -80,9 +80,9 @@ template <class Law, Varying varying, Batch::Wanted wanted>
             sum += whole ? x : where(Doubles::first(count), x, 0);
             if (array != nullptr) whole ? x.store(array + i) : x.store(array + i, count);
         };
-        const auto evaluate = [&](auto... at) {
+        // GCC 12 does not flatten through `spread`, and nothing is hoisted out of a law that is called.
+        const auto evaluate = [&](auto... at) __attribute__((flatten)) {
             const Doubles density = log_density_at<Law>(at...);
-            keep(density, total, batch.pointwise);
             if constexpr (partial_count > 0) {
                 const auto partials = Law::partials(at...);
 #pragma GCC unroll 4
@@ -90,8 +90,9 @@ template <class Law, Varying varying, Batch::Wanted wanted>
                     keep(where(density == -infinity, 0, partials[k]), partial_totals[k], batch.partials[k]);
                 }
             }
+            keep(density, total, batch.pointwise);  // last, since nothing is hoisted from behind a store
         };
-        const auto bend = [&](auto... at) {
+        const auto bend = [&](auto... at) __attribute__((flatten)) {
             const auto curvatures = Law::curvatures(at...);
             const Doubles weights = batch.weights_vary ? part_of(batch.weights) : Doubles(*batch.weights);
 #pragma GCC unroll 4
