@@ -1,8 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
-project(ebb VERSION 0.1.0 LANGUAGES CXX
+
+file(STRINGS core/include/ebb/version.hpp version REGEX "^#define EBB_VERSION_")
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . version)
+project(ebb VERSION ${version} LANGUAGES CXX
   DESCRIPTION "Neural networks and automatic differentiation for C++20")
 
-option(EBB_PORTABLE "Run on any processor of this architecture. OFF builds the code around the kernels for this one" ON)
 option(EBB_MPI "Build ebb::mpi, for data-parallel training" OFF)
 option(EBB_ONNX "Build ebb::onnx, which reads and writes ONNX files" OFF)
 option(EBB_WERROR "Treat warnings as errors" OFF)

@@ -1,6 +1,22 @@
 # ebb_bench is ebb's side of the benchmark. ebb_bench_limits holds what it is held against, without ebb.
 # The peers are built by bench/run, each with the compiler of its own environment.
 
+include(CheckCXXCompilerFlag)
+
+# x86 compilers spell "this processor" -march, Arm and POWER ones -mcpu.
+set(EBB_HOST_FLAGS "")
+if(NOT CMAKE_CROSSCOMPILING)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm|ppc|powerpc)")
+    set(host_flag -mcpu=native)
+  else()
+    set(host_flag -march=native)
+  endif()
+  check_cxx_compiler_flag(${host_flag} EBB_HAS_HOST_FLAG)
+  if(EBB_HAS_HOST_FLAG)
+    set(EBB_HOST_FLAGS ${host_flag})
+  endif()
+endif()
+
 # The workloads are a user's code, built for this processor as the peers' are.
 function(ebb_tune target level)
   ebb_optimise(${target} ${level})

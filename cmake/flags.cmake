@@ -1,7 +1,5 @@
 # Compiler flags. All are private to ebb's own targets.
 
-include(CheckCXXCompilerFlag)
-
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${EBB_WERROR}>:-Werror>)
 
 if(EBB_SANITIZE)
@@ -18,20 +16,6 @@ if(EBB_FUZZ)
   endif()
   add_compile_options(-fsanitize=fuzzer-no-link)
   add_link_options(-fsanitize=fuzzer-no-link)
-endif()
-
-# x86 compilers spell "this processor" -march, Arm and POWER ones -mcpu.
-set(EBB_HOST_FLAGS "")
-if(NOT CMAKE_CROSSCOMPILING)
-  if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm|ppc|powerpc)")
-    set(host_flag -mcpu=native)
-  else()
-    set(host_flag -march=native)
-  endif()
-  check_cxx_compiler_flag(${host_flag} EBB_HAS_HOST_FLAG)
-  if(EBB_HAS_HOST_FLAG)
-    set(EBB_HOST_FLAGS ${host_flag})
-  endif()
 endif()
 
 # Anything but a Debug build is optimised, even inside a project that names no build type.

@@ -81,7 +81,7 @@ install(DIRECTORY docs TYPE DOC)
 string(REGEX MATCH "^[0-9]+" fmt_major "${fmt_VERSION}")
 configure_package_config_file(cmake/ebb-config.cmake.in ebb-config.cmake
   INSTALL_DESTINATION ${package_dir} NO_SET_AND_CHECK_MACRO NO_CHECK_REQUIRED_COMPONENTS_MACRO)
-write_basic_package_version_file(ebb-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(ebb-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/ebb-config.cmake ${PROJECT_BINARY_DIR}/ebb-config-version.cmake
   cmake/ebb-import.cmake DESTINATION ${package_dir})
 
@@ -101,7 +101,6 @@ endif()
 configure_file(cmake/ebb.pc.in ebb.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/ebb.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
-# A package travels to other processors, so only a portable build offers one.
-if(EBB_PORTABLE AND PROJECT_IS_TOP_LEVEL)
+if(PROJECT_IS_TOP_LEVEL)
   include(cmake/package.cmake)
 endif()

@@ -28,3 +28,4 @@
 #include "ebb/core/sorting.hpp"
 #include "ebb/core/threads.hpp"
 #include "ebb/core/tree.hpp"
+#include "ebb/version.hpp"

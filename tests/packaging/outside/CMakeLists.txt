@@ -7,7 +7,7 @@ if(GIT_URL)
   FetchContent_Declare(ebb GIT_REPOSITORY ${GIT_URL} GIT_TAG ${GIT_TAG})
   FetchContent_MakeAvailable(ebb)
 else()
-  find_package(ebb 0.1 REQUIRED COMPONENTS ${COMPONENT})
+  find_package(ebb 0.2 REQUIRED COMPONENTS ${COMPONENT})
 endif()
 
 add_executable(train_mlp train_mlp.cpp)
