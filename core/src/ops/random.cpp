@@ -16,6 +16,9 @@ using namespace detail;
 
 namespace {
 
+/// What the generator of the next thread to draw starts from.
+constinit std::atomic<std::uint64_t> last_seed{0}, next_stream{0};
+
 /// SplitMix64, which spreads a small seed over a whole state.
 std::uint64_t split_mix(std::uint64_t& counter) {
     std::uint64_t bits = counter += 0x9E3779B97F4A7C15;
@@ -68,12 +71,15 @@ void Rng::set_state(const Words& words) {
 }
 
 Rng& default_rng() {
-    static constinit std::atomic<std::uint64_t> streams{0};
-    thread_local Rng rng(0, streams++);
+    thread_local Rng rng(last_seed, next_stream++);
     return rng;
 }
 
-void seed(std::uint64_t value) { default_rng() = Rng(value); }
+void seed(std::uint64_t value) {
+    default_rng() = Rng(value);
+    last_seed = value;
+    next_stream = 1;
+}
 
 Tensor randn(const Shape& shape, DType dtype, Rng& rng) {
     Tensor x = floating_tensor("randn", shape, dtype);

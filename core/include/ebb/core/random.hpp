@@ -50,10 +50,10 @@ private:
     Words words_{};
 };
 
-/// This thread's generator. Until seeded, each thread has its own stream of seed 0.
+/// This thread's generator. Each thread starts with a stream of its own, of the last seed that any thread set, or 0.
 Rng& default_rng();
 
-/// Seeds this thread's generator.
+/// Seeds this thread's generator, and those of the threads that have yet to draw.
 void seed(std::uint64_t value);
 
 /// Standard normal draws, in f32 or f64.
