@@ -8,24 +8,24 @@
 namespace ebb {
 
 /// Positions begin, begin + step, ... below `end` along `axis`. Throws unless 0 <= begin <= end <= length, step > 0.
-Tensor slice(const Tensor& x, Index axis, Index begin, Index end, Index step = 1);
+[[nodiscard]] Tensor slice(const Tensor& x, Index axis, Index begin, Index end, Index step = 1);
 
 /// Position `i` of the first axis, without that axis.
-Tensor row(const Tensor& x, Index i);
+[[nodiscard]] Tensor row(const Tensor& x, Index i);
 
 /// The positions `indices` (i64 or u8) along `axis`, which is replaced by the axes of `indices`.
-Tensor gather(const Tensor& x, const Tensor& indices, Index axis = 0);
-Tensor gather(const Tensor& x, const std::vector<Index>& indices, Index axis = 0);
+[[nodiscard]] Tensor gather(const Tensor& x, const Tensor& indices, Index axis = 0);
+[[nodiscard]] Tensor gather(const Tensor& x, const std::vector<Index>& indices, Index axis = 0);
 
 /// PyTorch's `gather`: for each of `indices`, the element of `x` at its own place, but at that index along `axis`.
 /// The result has the shape of `indices`. Throws unless they have the rank of `x`, and are no longer off `axis`.
-Tensor take_along(const Tensor& x, const Tensor& indices, Index axis);
+[[nodiscard]] Tensor take_along(const Tensor& x, const Tensor& indices, Index axis);
 
 /// The elements of `x` where the `boolean` mask holds, as a vector in row-major order. The two broadcast.
-Tensor masked_select(const Tensor& x, const Tensor& mask);
+[[nodiscard]] Tensor masked_select(const Tensor& x, const Tensor& mask);
 
 /// The positions along `axis` where the mask holds. Throws unless it is a `boolean` vector as long as that axis.
-Tensor masked_select(const Tensor& x, const Tensor& mask, Index axis);
+[[nodiscard]] Tensor masked_select(const Tensor& x, const Tensor& mask, Index axis);
 
 /// Overwrite what `slice` and `row` would read with `values`, which broadcast to that shape.
 void set_slice(Tensor& x, Index axis, Index begin, Index end, const Tensor& values);
@@ -34,12 +34,12 @@ void set_row(Tensor& x, Index i, const Tensor& values);
 
 /// `x` with `values` written, or added, where `gather` would read. Of two writes to one position the last wins.
 /// `x = scatter(std::move(x), ...)` works in place.
-Tensor scatter(Tensor x, const Tensor& indices, const Tensor& values, Index axis = 0);
-Tensor scatter_add(Tensor x, const Tensor& indices, const Tensor& values, Index axis = 0);
+[[nodiscard]] Tensor scatter(Tensor x, const Tensor& indices, const Tensor& values, Index axis = 0);
+[[nodiscard]] Tensor scatter_add(Tensor x, const Tensor& indices, const Tensor& values, Index axis = 0);
 
 /// Likewise where `take_along` would read: PyTorch's `scatter`. `values` broadcast to the shape of `indices`.
-Tensor put_along(Tensor x, const Tensor& indices, const Tensor& values, Index axis);
-Tensor put_along(Tensor x, const Tensor& indices, const Real& fill, Index axis);
+[[nodiscard]] Tensor put_along(Tensor x, const Tensor& indices, const Tensor& values, Index axis);
+[[nodiscard]] Tensor put_along(Tensor x, const Tensor& indices, const Real& fill, Index axis);
 
 namespace detail {
 

@@ -79,6 +79,6 @@ Tensor where(const Tensor& condition, const Real& a, const Tensor& b);
 Tensor where(const Tensor& condition, const Real& a, const Real& b);
 
 /// `x` held within [low, high]; a NaN stays. On a bound the gradient goes to `x`. Throws unless low <= high.
-Tensor clamp(const Tensor& x, const Real& low, const Real& high);
+[[nodiscard]] Tensor clamp(const Tensor& x, const Real& low, const Real& high);
 
 }  // namespace ebb

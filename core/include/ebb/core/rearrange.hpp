@@ -23,16 +23,16 @@ struct PadOptions {
 /// Lengthens the last axes of `x`: `amounts` has {before, after} for each, in the order of the axes.
 /// Throws for a negative amount, and for one that the axis cannot supply: `reflect` has its length less 1, `circular`
 /// its length, and `replicate` needs an element.
-Tensor pad(const Tensor& x, const std::vector<std::pair<Index, Index>>& amounts, PadOptions options = {});
+[[nodiscard]] Tensor pad(const Tensor& x, const std::vector<std::pair<Index, Index>>& amounts, PadOptions options = {});
 
 /// Reverses the order along `axes`. Throws for one that is named twice.
-Tensor flip(const Tensor& x, const Axes& axes);
+[[nodiscard]] Tensor flip(const Tensor& x, const Axes& axes);
 
 /// Moves each element `shift` positions up along `axis`, or down if that is negative, and round from end to end.
-Tensor roll(const Tensor& x, Index shift, Index axis);
+[[nodiscard]] Tensor roll(const Tensor& x, Index shift, Index axis);
 
 /// Lays `repeats[i]` copies of `x` end to end along axis i. Whichever has fewer axes counts as having ones in front.
 /// Throws for a negative count.
-Tensor tile(const Tensor& x, const Shape& repeats);
+[[nodiscard]] Tensor tile(const Tensor& x, const Shape& repeats);
 
 }  // namespace ebb

@@ -69,7 +69,7 @@ Real norm(const Tensor& x);
 Tensor norm(const Tensor& x, const Axes& axes, ReduceOptions options = {});
 
 /// `x` over its Euclidean norm along the axis. The shape stays. Throws for a negative `eps`.
-Tensor normalize(const Tensor& x, NormalizeOptions options = {});
+[[nodiscard]] Tensor normalize(const Tensor& x, NormalizeOptions options = {});
 
 /// The cosine of the angle between `a` and `b`, which broadcast, along the axis. That axis is dropped.
 Tensor cosine_similarity(const Tensor& a, const Tensor& b, CosineSimilarityOptions options = {});

@@ -23,11 +23,11 @@ struct Sorted {
 };
 
 /// Each line along the axis in order, or only the positions that put it in order. The shape stays.
-Sorted sort(const Tensor& x, SortOptions options = {});
-Tensor argsort(const Tensor& x, SortOptions options = {});
+[[nodiscard]] Sorted sort(const Tensor& x, SortOptions options = {});
+[[nodiscard]] Tensor argsort(const Tensor& x, SortOptions options = {});
 
 /// The `k` largest or smallest of each line along the axis, the best first. Throws unless 0 <= k <= its length.
-Sorted topk(const Tensor& x, Index k, TopkOptions options = {});
+[[nodiscard]] Sorted topk(const Tensor& x, Index k, TopkOptions options = {});
 
 struct Unique {
     Tensor values;   ///< [distinct], ascending.
@@ -37,7 +37,7 @@ struct Unique {
 
 /// The distinct elements of `x`, as an ascending vector. No NaN equals another. A value's gradient goes to the first
 /// element that has it.
-Tensor unique(const Tensor& x);
-Unique unique_all(const Tensor& x);
+[[nodiscard]] Tensor unique(const Tensor& x);
+[[nodiscard]] Unique unique_all(const Tensor& x);
 
 }  // namespace ebb
