@@ -52,23 +52,25 @@ bool trains(const Mode& mode, const char* layer);
 /// A parameter's value for the length of one forward pass, or null if the layer lacks it.
 class Reading {
 public:
-    explicit Reading(const Param& param) : tensor_(&cell_of(param).tensor) {
-        if (tensor_->size() == 0) {
-            tensor_ = nullptr;
-        } else if (!reads_in_place()) {
-            tensor_ = &(tracked_ = param.tensor());
-        }
-        // Outside a gradient call no reference is taken, so that threads serving one model write to no shared line.
-    }
+    explicit Reading(const Param& param) : borrowed_(is_outside_calls()), tensor_(read(cell_of(param))) {}
     Reading(const Reading&) = delete;
     Reading& operator=(const Reading&) = delete;
+    ~Reading() {
+        if (borrowed_) std::construct_at(&tensor_);
+    }
 
-    const Tensor* get() const { return tensor_; }
-    const Tensor& operator*() const { return *tensor_; }
+    const Tensor* get() const { return tensor_.size() != 0 ? &tensor_ : nullptr; }
+    const Tensor& operator*() const { return tensor_; }
 
 private:
-    Tensor tracked_;
-    const Tensor* tensor_;
+    /// Outside a gradient call no reference is taken, so that threads serving one model write to no shared line.
+    Tensor read(const Cell& cell) const {
+        if (cell.tensor.size() == 0) return {};
+        return borrowed_ ? adopt(&storage_of(cell.tensor), cell.id_outside_calls()) : read_cell(cell);
+    }
+
+    bool borrowed_;
+    Tensor tensor_;
 };
 
 }  // namespace ebb::detail

@@ -245,3 +245,17 @@ TEST_CASE("polygamma has its closed forms") {
     CHECK_THAT(polygamma(3, 0.5), WithinRel(std::pow(pi, 4), 1e-14));
     CHECK(digamma(inf) == inf);
 }
+
+TEST_CASE("a tensor of a range keeps the range's type") {
+    CHECK(tensor(std::vector<double>{1000.1}).data<double>()[0] == 1000.1);
+    CHECK(tensor(std::array{1.5F, 2.5F}, {2, 1}).dtype() == f32);
+    CHECK(tensor(std::vector<int>{16777217}).data<std::int64_t>()[0] == 16777217);
+    CHECK(tensor(std::vector<std::uint8_t>{255}).dtype() == u8);
+    CHECK(tensor({1000.1}).dtype() == f32);
+    CHECK_THROWS_WITH(tensor(std::vector{~std::uint64_t{0}}), ContainsSubstring("i64 can hold"));
+
+    const Tensor large = tensor(std::vector<std::int64_t>{1700000000123456789, std::int64_t{1} << 60});
+    CHECK(large.data<std::int64_t>()[0] == 1700000000123456789);
+    CHECK(large[1] == 0x1p60);
+    CHECK_THROWS_WITH(large[0], ContainsSubstring("data<std::int64_t>"));
+}

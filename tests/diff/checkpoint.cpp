@@ -108,6 +108,34 @@ TEST_CASE("a checkpoint refuses what it could not replay") {
     CHECK_CLOSE(fault(checkpoint([](const Tensor& w) { return sum(w * w); })), 2 * x);
 }
 
+TEST_CASE("what a checkpoint hands out on the side cannot be differentiated unseen") {
+    const Param w{full({1}, 3, f64)};
+    Real side;
+    State slot{zeros({1}, f64)};
+    const auto slope = [&](const std::function<void(const Tensor&)>& hand_out, const std::function<Real()>& take) {
+        const auto block = checkpoint([&](const Tensor& h) {
+            hand_out(h);
+            return 2 * h;
+        });
+        const auto loss = [&] {
+            const Real total = sum(block(w));
+            return total + take();
+        };
+        return gradient(loss, params(w))[w][0];
+    };
+    const auto advice = ContainsSubstring("Only the result is differentiated");
+    const auto take_side = [&] { return side; };
+    CHECK_THROWS_WITH(slope([&](const Tensor& h) { side = sum(h * h); }, take_side), advice);
+    CHECK_THROWS_WITH(slope([&](const Tensor& h) { side = h[0] * h[0]; }, take_side), advice);
+    CHECK_THROWS_WITH(slope([&](const Tensor&) { side = sum(square(w)); }, take_side), advice);
+    CHECK_THROWS_WITH(slope([&](const Tensor& h) { slot = h * h; }, [&] { return sum(slot); }), advice);
+    CHECK_THROWS_WITH(slope([&](const Tensor& h) { side = sum(h); }, checkpoint([&] { return 2 * side; })), advice);
+
+    CHECK(slope([&](const Tensor& h) { side = stop_gradient(sum(h * h)); }, take_side) == 2);
+    CHECK(slope([&](const Tensor& h) { side = sum(h * h); }, [&] { return Real(value(side)); }) == 2);
+    CHECK(slope([](const Tensor&) {}, take_side) == 2);  // it is from an earlier call
+}
+
 TEST_CASE("checkpoints lower the peak of memory") {
     seed(1);
     Tensor x = randn({1 << 15});

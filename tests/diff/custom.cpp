@@ -171,3 +171,31 @@ TEST_CASE("check_gradient names the entry whose gradient is wrong") {
     const auto forgets_bias = [](const Dense& m) { return sum(m.weight) + value(sum(m.bias)); };
     CHECK_THAT(check_gradient(forgets_bias, layer).fault, StartsWith("argument 0, bias at [0]:"));
 }
+
+TEST_CASE("a rule that reads raw numbers has first derivatives, and refuses second ones") {
+    const auto cube = [](double x) { return x * x * x; };
+    const auto check = [](const auto& f) {
+        CHECK(gradient(f, 2.0) == 12);
+        CHECK(jvp(f, 2.0, 1.0).second == 12);
+        CHECK_THROWS_WITH(hessian(f, 2.0), StartsWith("cube") && ContainsSubstring("raw number"));
+    };
+    check(custom_rule("cube", cube, [](Real dy, Real, Real x) { return dy * 3 * value(x) * value(x); }));
+    check(custom_rule("cube", cube, [](Real dy, Real, Real x) { return dy * 3 * x * value(x); }));
+    check(custom_rule("cube", cube, [](Real dy, Real y, Real x) { return dy * 3 * value(2 * y) / (2 * x); }));
+
+    const auto on_tensors = [](auto square_of) {
+        const auto f = custom_rule(
+            "cube", [](const Tensor& x) { return x * x * x; },
+            [=](const Tensor& dy, const Tensor&, const Tensor& x) { return dy * 3 * square_of(x); });
+        return [f](Real x) { return sum(f(stack({x}))); };
+    };
+    check(on_tensors([](const Tensor& x) { return x * tensor(x.to_vector()); }));
+    check(on_tensors([](const Tensor& x) { return x * value(x); }));
+    check(on_tensors([](const Tensor& x) { return x * value(x[0]); }));
+
+    const auto in_ops = on_tensors([](Tensor x) {
+        x[0] = clamp(x[0], 0, 5);
+        return where(x > x[0] - 1, x * x[0], full({}, sum(x), f64));
+    });
+    CHECK(hessian(in_ops, 2.0) == 12);
+}

@@ -57,23 +57,20 @@ struct Opaque;
 
 }  // namespace
 
-TEST_CASE("a Params that a replaced layer has made stale warns once") {
-    const auto warnings_of = [](const auto& loss) {
-        const Warnings warnings;
+TEST_CASE("a Params that a replaced layer has made stale is refused") {
+    const auto check = [](const auto& loss) {
         Chain model = two_layers();
         const Params ps = params(model);
         gradient([&] { return loss(model); }, ps);
-        CHECK(warnings.all.empty());
         model[-1] = Dense{2, 1};
-        for (int step = 0; step < 3; ++step) gradient([&] { return loss(model); }, Params(ps));
+        const auto advice = Catch::Matchers::Matches(".*\"1.weight\".*call params again.*");
+        CHECK_THROWS_WITH(gradient([&] { return loss(model); }, ps), advice);
+        CHECK_THROWS_WITH(pullback([&] { return loss(model); }, ps), advice);
         gradient([&] { return loss(model); }, params(model));
-        REQUIRE(warnings.all.size() == 1);
-        return warnings.all[0];
     };
-    CHECK_THAT(warnings_of([](const Chain& m) { return output(m); }),
-               ContainsSubstring("\"1.weight\"") && ContainsSubstring("call params again"));
-    warnings_of([](const Chain& m) { return sum(checkpoint([&](const Tensor& x) { return m(x); })(ones({4, 3}))); });
-    warnings_of([](const Chain& m) { return sum(gradient([&](const Tensor& x) { return sum(m(x)); }, ones({4, 3}))); });
+    check([](const Chain& m) { return output(m); });
+    check([](const Chain& m) { return sum(checkpoint([&](const Tensor& x) { return m(x); })(ones({4, 3}))); });
+    check([](const Chain& m) { return sum(gradient([&](const Tensor& x) { return sum(m(x)); }, ones({4, 3}))); });
 }
 
 TEST_CASE("parameters that are left out on purpose stay quiet") {
@@ -138,35 +135,38 @@ TEST_CASE("pointers nest in chains, containers and themselves, and keep their ti
 }
 
 TEST_CASE("what a pointer hides is reported") {
-    const auto count_warnings = [](const auto& model) {
-        const Warnings warnings;
-        params(model);
-        parameter_count(model);
-        for (const std::string& text : warnings.all) CHECK_THAT(text, ContainsSubstring("neither trained nor saved"));
-        return warnings.all.size();
+    const auto is_refused = [](const auto& model) {
+        try {
+            params(model);
+        } catch (const Error& error) {
+            CHECK_THAT(error.what(), ContainsSubstring("neither trained nor saved"));
+            return true;
+        }
+        return false;
     };
-    CHECK(count_warnings(Unlisted<std::shared_ptr<Dense>>{}) == 1);
-    CHECK(count_warnings(Unlisted<std::unique_ptr<Chain>>{}) == 1);
-    CHECK(count_warnings(Unlisted<std::vector<std::shared_ptr<Param>>>{}) == 1);
-    CHECK(count_warnings(Unlisted<const Dense*>{}) == 1);
-    CHECK(count_warnings(Unlisted<Shared*>{}) == 1);
-    CHECK(count_warnings(Unlisted<std::shared_ptr<Tensor>>{}) == 0);
-    CHECK(count_warnings(Unlisted<std::shared_ptr<Opaque>>{}) == 0);
-    CHECK(count_warnings(Unlisted<Rng*>{}) == 0);
+    CHECK(is_refused(Unlisted<std::shared_ptr<Dense>>{}));
+    CHECK(is_refused(Unlisted<std::shared_ptr<Dropout>>{}));
+    CHECK(is_refused(Unlisted<std::unique_ptr<Chain>>{}));
+    CHECK(is_refused(Unlisted<std::vector<std::shared_ptr<Param>>>{}));
+    CHECK(is_refused(Unlisted<const Dense*>{}));
+    CHECK(is_refused(Unlisted<Shared*>{}));
+    CHECK(!is_refused(Unlisted<std::shared_ptr<Tensor>>{}));
+    CHECK(!is_refused(Unlisted<std::shared_ptr<Opaque>>{}));
+    CHECK(!is_refused(Unlisted<Rng*>{}));
 
     struct ThroughBase {
         Dense listed{3, 1};
         std::shared_ptr<Module> module;
         EBB_FIELDS(listed, module)
     };
-    CHECK(count_warnings(ThroughBase{}) == 1);
+    CHECK(is_refused(ThroughBase{}));
     struct NoFields {
         std::shared_ptr<Dense> inner;
         Tensor operator()(const Tensor& x) const { return (*inner)(x); }
     };
-    CHECK(count_warnings(Chain{NoFields{}}) == 1);
+    CHECK(is_refused(Chain{NoFields{}}));
     const Dense outside{3, 1};
-    CHECK(count_warnings(Chain{std::cref(outside)}) == 1);
+    CHECK(is_refused(Chain{std::cref(outside)}));
 
     const auto forgetful = std::make_shared<Unlisted<std::vector<Dense>>>();
     forgetful->forgotten.push_back(outside);
@@ -198,19 +198,36 @@ TEST_CASE("a summary marks ties") {
     CHECK_THAT(summary(language), EndsWith("15 (10 tied to 0.0)"));
 }
 
-TEST_CASE("blending or copying a cell onto itself warns once") {
-    const Warnings warnings;
+TEST_CASE("a mode or a state that is left out is refused, unless it is frozen") {
+    const Unlisted<Dropout> noisy{.forgotten = Dropout{0.5}};
+    const auto of_mode = Catch::Matchers::Matches(".*Dropout.*EBB_FIELDS.*");
+    CHECK_THROWS_WITH(eval_mode(noisy), of_mode);
+    CHECK_THROWS_WITH(train_mode(noisy), of_mode);
+    CHECK_THROWS_WITH(params(noisy), of_mode);
+    CHECK_THROWS_WITH(clone(noisy), of_mode);
+    CHECK_THROWS_WITH(gradient([](const auto& m) { return output(m.listed); }, noisy), of_mode);
+    CHECK_THROWS_WITH(eval_mode(Chain{[layer = Dropout{0.5}](const Tensor& x) { return layer(x); }}), of_mode);
+    freeze(noisy.forgotten);
+    eval_mode(clone(noisy));
+    CHECK(noisy.forgotten.mode.training());
+
+    const Unlisted<State> counting{.forgotten = State{zeros({2})}};
+    CHECK_THROWS_WITH(cast(counting, f64), ContainsSubstring("State of shape [2]"));
+    CHECK_THROWS_WITH(copy_params(counting, Unlisted<State>{}), ContainsSubstring("State of shape [2]"));
+}
+
+TEST_CASE("blending or copying a cell onto itself is refused, unless it is frozen") {
     const Chain model = two_layers(), backbone = two_layers();
     blend_params(clone(model), model, 0.1);
     freeze(backbone);
     blend_params(Chain{backbone, clone(model)}, Chain{backbone, model}, 0.1);
-    CHECK(warnings.all.empty());
-    for (int step = 0; step < 3; ++step) blend_params(Chain(model), model, 0.1);
+    CHECK_THROWS_WITH(blend_params(Chain(model), model, 0.1), StartsWith("blend_params") && ContainsSubstring("clone"));
     unfreeze(backbone);
-    copy_params(Chain{clone(model), backbone}, Chain{model, backbone});
-    REQUIRE(warnings.all.size() == 2);
-    CHECK_THAT(warnings.all[0], StartsWith("blend_params") && ContainsSubstring("clone"));
-    CHECK_THAT(warnings.all[1], StartsWith("copy_params") && ContainsSubstring("\"1.0.weight\""));
+    const Chain target = two_layers();
+    const std::vector<double> before = flatten(target).to_vector();
+    CHECK_THROWS_WITH(copy_params(Chain{target, backbone}, Chain{model, backbone}),
+                      StartsWith("copy_params") && ContainsSubstring("\"1.0.weight\""));
+    CHECK(flatten(target).to_vector() == before);
 }
 
 TEST_CASE("names and cells are walked together") {

@@ -25,7 +25,7 @@ struct Fill {
 
     const Shape& shape(const Real&) const { return *lengths; }
     void compute(Tensor& y, const Real& number) const {
-        const double given = value(number);
+        const double given = primal(number);
         if (is_floating(dtype)) {
             return with_float_type(dtype, [&]<class T>(T) { fill(out<T>(y), y.size(), static_cast<T>(given)); });
         }
@@ -44,7 +44,7 @@ struct StackReals {
     Shape shape(Many<Real> elements) const { return {elements.all.size()}; }
     void compute(Tensor& y, Many<Real> elements) const {
         std::transform(elements.all.begin(), elements.all.end(), out<double>(y),
-                       [](const Real& x) { return value(x); });
+                       [](const Real& x) { return primal(x); });
     }
     void backward(Backward& back, const Tensor& dy) const { back.add_elements(dy); }
 };

@@ -63,7 +63,7 @@ Tensor compared(const char* op, Comparison comparison, const Tensor& a, const Te
 
 /// Integers are compared with a number in f64, since it need not be whole.
 Tensor threshold_for(const Tensor& x, const Real& number) {
-    return full({}, value(number), is_floating(x.dtype()) ? x.dtype() : f64);
+    return full({}, primal(number), is_floating(x.dtype()) ? x.dtype() : f64);
 }
 
 const Tensor& as_mask(const char* op, const Tensor& x) {

@@ -121,7 +121,7 @@ Real SumAll::result(const Tensor& x) const {
 void SumAll::backward(Backward& back, const Real& dy) const {
     if (!back.needs(0)) return;
     Tensor dx = back.blank(0);
-    with_float_type(dtype, [&]<class T>(T) { fill(out<T>(dx), size, static_cast<T>(value(dy) / divisor)); });
+    with_float_type(dtype, [&]<class T>(T) { fill(out<T>(dx), size, static_cast<T>(primal(dy) / divisor)); });
     back.add(0, std::move(dx));
 }
 

@@ -75,7 +75,7 @@ Laid as_laid(const Tensor& x) {
     Tensor source = form->source();
     if (!is_tracked(x) || id_of(x) != form->id || id_of(source) == 0) {
         // The source's own id does not lead where the adjoint of `x` must go.
-        set_id(source, 0);
+        set_id(source, is_tracked(x) ? 0 : id_of(x));
         record(SwapLastAxes::name, source, std::array{operand(x)}, SwapLastAxes{});
     }
     return {std::move(source), true};

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "ebb/core/detail/base/thresholds.hpp"
-#include "ebb/core/log.hpp"
 #include "kernels/records.hpp"
 #include "tape/sweep.hpp"
 
@@ -27,13 +26,13 @@ namespace ebb::detail {
 
 Call::~Call() {
     end_recording();
-    for (const auto& [cell, slot] : cells_) cell->release(Cell::holder);
+    for (const auto& entry : cells_) entry.cell->release(Cell::holder);
 }
 
 void Call::end_recording() noexcept {
     if (!std::exchange(recording_, false)) return;
-    for (const auto& [cell, slot] : cells_) {
-        if (slot != 0) cell->release(Cell::call);
+    for (const auto& [cell, watched] : cells_) {
+        if (watched.slot != 0) cell->release(Cell::call);
     }
     if (outer_ == nullptr) {
         tape_->stop_recording();
@@ -49,13 +48,13 @@ void Call::end_recording() noexcept {
 Real Call::watch(const Real& x) {
     check_health("input", x, std::array{Value(x)});
     if (const Operand outside = operand(x); outside.slot != 0) {
-        return linked(value(x), {1, push_record(ScalarRecord::of_one(outside.slot, outside.scale)) | recorder.curved});
+        return linked(primal(x), {1, push_record(ScalarRecord::of_one(outside.slot, outside.scale)) | recorder.curved});
     }
     if (outer_ != nullptr) {
         has_constant_input_ = true;
         tape_->mark();
     }
-    return linked(value(x), {1, (recorder.base + tape_->add_slots(1)) | recorder.curved});
+    return linked(primal(x), {1, (recorder.base + tape_->add_slots(1)) | recorder.curved});
 }
 
 Tensor Call::watch(const Tensor& x) {
@@ -69,29 +68,6 @@ Tensor Call::watch(const Tensor& x) {
         set_id(input, recorder.base + tape_->add_variable(x));
     }
     return input;
-}
-
-void Call::watch(Cell& cell) {
-    if (cells_.find(&cell) != nullptr) return;
-    Slot slot = 0;
-    if (!cell.frozen) {
-        const bool constant = outer_ == nullptr && detail::id_of(cell.tensor) == 0;
-        slot = constant ? tape_->add_variable(cell.tensor) : operand(watch(read_cell(cell))).slot;
-    }
-    cells_.insert(&cell, slot);
-    cell.retain(slot != 0 ? Cell::holder + Cell::call : Cell::holder);
-}
-
-Id Call::id_of(const Cell& cell) const {
-    for (const Call* call = this; call != nullptr; call = call->outer_) {
-        if (const Slot* slot = call->cells_.find(&cell); slot != nullptr && *slot != 0) return recorder.base + *slot;
-    }
-    if (cell.trainable && !cell.frozen && detail::id_of(cell.tensor) == 0) {
-        const Call* owner = this;  // the innermost call that is taken in a tree
-        while (owner->cells_.size() == 0 && owner->outer_ != nullptr) owner = owner->outer_;
-        owner->missed_a_param_ = true;
-    }
-    return 0;
 }
 
 template <class Value>
@@ -113,7 +89,7 @@ Tensor Call::finish(const Tensor& output) {
 
 template <class Value>
 Adjoints Call::sweep(const Value& seed, bool last) const {
-    require_not_foreign(tape_->base());
+    detail::note_untracked(tape_->base());
     // The sweep is recorded only where a running call can see its result change.
     std::optional<Pause> pause;
     if (!is_tracked(seed) && !(entangled_ && recorder.tape == tape_.get())) pause.emplace();
@@ -126,11 +102,11 @@ Adjoints Call::gradient() {
     // A pullback taken inside this call may still need its rules.
     Adjoints adjoints = sweep(Real(1), outer_ == nullptr && tape_.use_count() == 1);
     const auto reached = [&](const auto& entry) {
-        return entry.value != 0 && adjoints.tensors_[entry.value - begin_.variable];
+        return entry.value.slot != 0 && adjoints.tensors_[entry.value.slot - begin_.variable];
     };
-    if (cells_.size() != 0 && std::none_of(cells_.begin(), cells_.end(), reached)) {
-        write_log(LogLevel::warning,
-                  fmt::format("{}: the loss reaches no parameter, so every gradient is zero", name_));
+    if (differentiated_ != 0 && std::none_of(cells_.begin(), cells_.end(), reached)) reaches_no_parameter();
+    if (cells_.size() != 0 && output_.slot == 0) {
+        fail("{}: the loss reaches no parameter, since all are frozen; unfreeze those that are to be trained", name_);
     }
     return adjoints;
 }
@@ -164,7 +140,7 @@ void Call::pull_back_basis(FunctionRef<void(const Adjoints&)> take) const {
         for (Index i = 0; i < count; ++i) take(sweep(unit(i), false));
         return;
     }
-    require_not_foreign(tape_->base());
+    detail::note_untracked(tape_->base());
     const Scratch<double> scalars(Index{end_.scalar} * sweep_lanes);
     for (Index first = 0; first < count; first += sweep_lanes) {
         PoolVector<Tensor> seeds;
@@ -181,7 +157,7 @@ double Call::plain(const Real& x) const {
             "value, and a Real argument for the gradient",
             name_);
     }
-    return value(x);
+    return primal(x);
 }
 
 bool Call::depends_on_outer(const Operand& result) const {

@@ -33,7 +33,15 @@ Tensor Cell::locked_snapshot() const {
     return tensor;
 }
 
+Id Cell::new_origin() const {
+    static constinit std::atomic<Id> count{0};
+    const Id fresh = 1 + count.fetch_add(1, std::memory_order_relaxed) % (first_tape_id - 1);
+    Id known = 0;
+    return given_origin.compare_exchange_strong(known, fresh, std::memory_order_relaxed) ? fresh : known;
+}
+
 void Cell::replace(Tensor next) {
+    if (is_origin(id_of(next))) set_id(next, 0);  // a write copies values, and ties nothing to their source
     const CellLock lock(*this);
     std::swap(tensor, next);
     unused = false;
@@ -49,8 +57,12 @@ Tensor read_cell(const Cell& cell) {
     Tensor x = interceptor != nullptr ? interceptor->read(cell) : cell.snapshot();
     if (recorder.call != nullptr) {
         if (const Id id = recorder.call->id_of(cell); id != 0) set_id(x, id);
+    } else if (cell.trainable && !recorder.paused) {
+        set_id(x, cell.id_outside_calls());
     }
     return x;
 }
+
+bool is_differentiated(Id origin) { return recorder.call != nullptr && recorder.call->differentiates(origin); }
 
 }  // namespace ebb::detail

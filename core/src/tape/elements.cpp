@@ -54,7 +54,7 @@ void record_write(Slot variable, Index offset, const Operand& source) {
 
 Id link_element(Id tensor, Index offset) {
     const Slot slot = slot_of(tensor);
-    if (slot == 0) return 0;
+    if (slot == 0) return is_origin(tensor) && is_outside_calls() ? tensor : 0;
     Variable& variable = recorder.variables[slot];
     if (variable.written || variable.size > thresholds.block_elements) {
         return push_record(element_record(slot, offset)) | recorder.curved;
@@ -79,14 +79,14 @@ void write_element(Tensor& x, Index offset, const Real& element) {
     const Operand source = operand(element);
     if (!is_floating(x.dtype())) {
         if (source.slot != 0) fail("index: a Real that is being differentiated needs f32 or f64, got {}", x.dtype());
-        const double number = value(element);
+        const double number = primal(element);
         prepare_update(x, false);
         convert(f64, &number, 1, x.dtype(), advanced(out<void>(x), x.dtype(), offset));
         return;
     }
     if (const Slot variable = prepare_update(x, source.slot != 0); variable != 0)
         record_write(variable, offset, source);
-    with_float_type(x.dtype(), [&]<class T>(T) { out<T>(x)[offset] = static_cast<T>(value(element)); });
+    with_float_type(x.dtype(), [&]<class T>(T) { out<T>(x)[offset] = static_cast<T>(primal(element)); });
 }
 
 Node* append_update(const char* name, Tensor& x, const Tensor& source, std::size_t kept_bytes) {

@@ -24,9 +24,9 @@ public:
     /// Returns whether it took the write, which then leaves the cell alone.
     virtual bool write(Cell& cell, const Tensor& tensor) { return outer_ != nullptr && outer_->write(cell, tensor); }
 
-    /// Hears that a value of a paused call is being used as a constant.
-    virtual void use_paused(Id id) {
-        if (outer_ != nullptr) outer_->use_paused(id);
+    /// Hears that a value with an id, perhaps that of a paused call, is being used as a constant.
+    virtual void note_untracked(Id id) {
+        if (outer_ != nullptr) outer_->note_untracked(id);
     }
 
 protected:

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <utility>
 
-#include "tape/intercept.hpp"
+#include "ebb/core/error.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -61,17 +61,14 @@ void close_lane(Lane& lane, Id ids) noexcept {
     if (!exhausted) push(own_spares, lane);
 }
 
-[[gnu::noinline]] void require_not_foreign(Id id) {
-    id &= ~curved_bit;
+void require_not_foreign(Id id) {
     const Lane& lane = all_lanes[id >> counter_bits];
     const Id live_from = lane.live_from.load(std::memory_order_acquire);
-    if (live_from == 0 || id < live_from) return;
-    if (lane.thread.load(std::memory_order_relaxed) != &recorder) {
+    if (live_from != 0 && id >= live_from && lane.thread.load(std::memory_order_relaxed) != &recorder) {
         fail(
             "a value that a gradient call is tracking on one thread was used on another; compute with it on the "
             "calling thread, or pass stop_gradient of it");
     }
-    if (interceptor != nullptr) interceptor->use_paused(id);
 }
 
 }  // namespace ebb::detail

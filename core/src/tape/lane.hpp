@@ -21,4 +21,7 @@ Lane& open_lane();
 /// Ends the lane's call, which used `ids` ids.
 void close_lane(Lane& lane, Id ids) noexcept;
 
+/// Throws if `id` is live on another thread.
+void require_not_foreign(Id id);
+
 }  // namespace ebb::detail

@@ -20,7 +20,7 @@ Health health(Value x) {
     const auto of = [](double number) {
         return std::isnan(number) ? Health::nan : std::isinf(number) ? Health::infinite : Health::finite;
     };
-    if (x.real != nullptr) return of(value(*x.real));
+    if (x.real != nullptr) return of(primal(*x.real));
     Health worst = Health::finite;
     if (!is_floating(x.tensor->dtype())) return worst;
     with_float_type(x.tensor->dtype(), [&]<class T>(T) {

@@ -47,10 +47,10 @@ std::string to_string(const Tensor& x) {
 }
 
 std::ostream& operator<<(std::ostream& stream, const Tensor& x) { return stream << to_string(x); }
-std::ostream& operator<<(std::ostream& stream, const Real& x) { return stream << value(x); }
+std::ostream& operator<<(std::ostream& stream, const Real& x) { return stream << detail::primal(x); }
 
 }  // namespace ebb
 
 fmt::format_context::iterator fmt::formatter<ebb::Real>::format(const ebb::Real& x, format_context& context) const {
-    return formatter<double>::format(value(x), context);
+    return formatter<double>::format(ebb::detail::primal(x), context);
 }

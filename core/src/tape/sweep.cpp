@@ -11,7 +11,7 @@ namespace ebb::detail {
 namespace {
 
 using detail::is_reached;
-bool is_reached(const Real& adjoint) { return link_of(adjoint).id != 0 || is_reached(value(adjoint)); }
+bool is_reached(const Real& adjoint) { return link_of(adjoint).id != 0 || is_reached(primal(adjoint)); }
 
 /// The rule of a tensor that is made of its scalar operands.
 struct ToElements {
@@ -85,7 +85,7 @@ Real Sweep::scalar(Slot slot) const {
 
 [[gnu::always_inline]] inline void Sweep::accumulate(Slot target, const Real& term) {
     Real& total = adjoints_.tracked_[target - begin_.scalar];
-    total = is_reached(total) ? total + term : linked(value(term) + 0.0, link_of(term));
+    total = is_reached(total) ? total + term : linked(primal(term) + 0.0, link_of(term));
 }
 
 void Sweep::add(const Operand& target, const Real& contribution) {
@@ -93,7 +93,7 @@ void Sweep::add(const Operand& target, const Real& contribution) {
     if (!target.scalar) fail("gradient: a rule gave a number as the adjoint of a tensor");
     if (plain()) {
         double& total = adjoints_.plain(target.slot);
-        total = chained(total, target.scale, value(contribution) + 0.0);
+        total = chained(total, target.scale, primal(contribution) + 0.0);
         return;
     }
     accumulate(target.slot, target.scale == 1 ? contribution : strong_product(contribution, Real(target.scale)));
@@ -303,7 +303,7 @@ inline void Sweep::run_rule(const Node& node, Adjoint& adjoint) {
         operands.reserve(block.size());
         with_float_type(variable.dtype, [&]<class T>(T) {
             for (const Real& adjoint : block) {
-                out<T>(collected)[operands.size()] = static_cast<T>(value(adjoint) + 0.0);
+                out<T>(collected)[operands.size()] = static_cast<T>(primal(adjoint) + 0.0);
                 operands.push_back(operand(adjoint));
             }
         });
@@ -335,11 +335,12 @@ Tensor Adjoints::of_tensor(Slot input) const {
 }
 
 void Adjoints::fill(const Cell& watched, Cell& fresh) const {
-    const Slot* slot = call_->cells_.find(&watched);
-    if (slot == nullptr) fail("{}: the tree was given another Param while it was being differentiated", call_->name_);
-    fresh.unused = *slot == 0 || !tensors_[*slot - call_->begin_.variable];
-    fresh.tensor = *slot == 0 ? untouched_zeros(watched.tensor.shape(), watched.tensor.size(), watched.tensor.dtype())
-                              : of_tensor(*slot);
+    const Call::Watched* known = call_->cells_.find(&watched);
+    if (known == nullptr) fail("{}: the tree was given another Param while it was being differentiated", call_->name_);
+    const Slot slot = known->slot;
+    fresh.unused = slot == 0 || !tensors_[slot - call_->begin_.variable];
+    fresh.tensor = slot == 0 ? untouched_zeros(watched.tensor.shape(), watched.tensor.size(), watched.tensor.dtype())
+                             : of_tensor(slot);
 }
 
 }  // namespace ebb::detail

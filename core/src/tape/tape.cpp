@@ -43,7 +43,9 @@ Tape::Tape() {
     ::new (variables_.push()) Variable{};  // slot 0, the constants'
     lane_ = &open_lane();
     base_ = lane_->next;
-    recorder = {.base = base_, .next_id = base_ + 1, .variables = variables_.begin(), .tape = this};
+    const Id outermost = recorder.outermost != 0 ? recorder.outermost : base_;
+    recorder = {
+        .base = base_, .next_id = base_ + 1, .variables = variables_.begin(), .tape = this, .outermost = outermost};
 }
 
 Tape::~Tape() {
@@ -142,7 +144,7 @@ void rethrow_stashed_error() { std::rethrow_exception(std::exchange(stashed_erro
                                                 std::size_t kept_bytes) {
     Node& node = recorder.tape->add_node(name, Node::Kind::scalar, operand_count, kept_bytes);
     node.output = recorder.tape->add_slots(1);
-    output = linked(value(output), {1, (recorder.base + node.output) | recorder.curved});
+    output = linked(primal(output), {1, (recorder.base + node.output) | recorder.curved});
     return node;
 }
 

@@ -8,7 +8,10 @@ namespace ebb {
 
 using namespace detail;
 
-double value(const Tensor& x) { return value(only_element("value", stop_gradient(x))); }
+double value(const Tensor& x) {
+    recorder.ids_read |= id_of(x);
+    return value(only_element("value", stop_gradient(x)));
+}
 
 Tensor stop_gradient(const Tensor& x) { return adopt(retain(&storage_of(x))); }
 
@@ -20,7 +23,16 @@ Real only_element(const char* op, const Tensor& x) {
 }
 
 Attempt<double> read_value_slowly(Storage& storage, Index offset) noexcept {
-    const auto read = [&]<class T>(T) { return static_cast<double>(static_cast<const T*>(data_of(storage))[offset]); };
+    const auto read = [&]<class T>(T) {
+        const T element = static_cast<const T*>(data_of(storage))[offset];
+        const auto number = static_cast<double>(element);
+        if constexpr (std::is_same_v<T, std::int64_t>) {
+            if (number == 0x1p63 || static_cast<T>(number) != element) {
+                fail("index: a Real cannot hold the element {} exactly; read it with data<std::int64_t>()", element);
+            }
+        }
+        return number;
+    };
     return attempt([&] { return with_type(storage.dtype, read); });
 }
 

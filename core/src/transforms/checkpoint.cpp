@@ -4,6 +4,7 @@
 
 #include "ebb/core/detail/fusion/fusion.hpp"
 #include "ebb/core/detail/ops/apply.hpp"
+#include "tape/tape.hpp"
 #include "transforms/sandbox.hpp"
 
 namespace ebb::detail {
@@ -13,16 +14,35 @@ TensorOrReal as_constant(const TensorOrReal& x) {
     return std::visit([](const auto& held) { return TensorOrReal(stop_gradient(held)); }, x);
 }
 
-/// Watches the first run, while the gradient call is paused. It notes what each cell held when it was first touched.
+/// The first run, while the gradient call is paused. It notes what each cell held when it was first touched.
+/// It records on a tape of its own, which is thrown away: so the function does just what it will do in the second run,
+/// and whatever it hands out on the side has an id that gives it away.
 class FirstRun final : public Interceptor {
 public:
-    FirstRun(CellValues& touched, Id paused_base) : touched_(touched), paused_base_(paused_base) {}
+    FirstRun(CellValues& touched, Call& paused, Id paused_base)
+        : touched_(touched), paused_(paused), paused_base_(paused_base) {}
+
+    /// What the function gets for `x`.
+    template <class X>
+    X given(const X& x) {
+        return is_paused(id_of(x)) ? call_.watch(stop_gradient(x)) : x;
+    }
+
+    /// The function's result as a constant.
+    TensorOrReal finish(const TensorOrReal& y) {
+        // A captured value that is returned as it is has met no op.
+        std::visit([](const auto& held) { operand(held); }, y);
+        paused_.forbid(recorder.base, std::max(recorder.next_id, recorder.base + tape_->next_variable()));
+        return as_constant(y);
+    }
 
     Tensor read(const Cell& cell) override {
-        Tensor x = Interceptor::read(cell);
+        const Tensor x = Interceptor::read(cell);
         if (touched_.find(cell) == nullptr) touched_.set(cell, x);
-        if (is_paused(id_of(x))) set_id(x, 0);
-        return x;
+        if (!is_paused(id_of(x)) && !paused_.differentiates(cell)) return x;
+        if (recorder.tape != tape_) return stop_gradient(x);
+        if (watched_.find(cell) == nullptr) watched_.set(cell, call_.watch(stop_gradient(x)));
+        return *watched_.find(cell);
     }
 
     bool write(Cell& cell, const Tensor& tensor) override {
@@ -30,20 +50,25 @@ public:
         return Interceptor::write(cell, tensor);
     }
 
-    void use_paused(Id id) override {
+    void note_untracked(Id id) override {
         if (is_paused(id)) {
             fail(
                 "checkpoint: the function uses a tracked value that it was not given; pass it as a Tensor or Real "
                 "argument");
         }
-        Interceptor::use_paused(id);
+        paused_.note_untracked(id);
+        Interceptor::note_untracked(id);
     }
 
 private:
     bool is_paused(Id id) const { return (id & ~curved_bit) - paused_base_ < slot_limit; }
 
     CellValues& touched_;
+    Call& paused_;
     Id paused_base_;
+    Call call_{"checkpoint"};
+    const Tape* tape_ = recorder.tape;
+    CellValues watched_;
 };
 
 /// Tells a result from a different one without keeping it, and tolerates sums that were taken in another order.
@@ -143,12 +168,13 @@ TensorOrReal run_checkpointed(std::unique_ptr<const Recomputable> work) {
         return std::visit([](const auto& held) { return Value(held); }, x);
     };
 
-    TensorOrReal result = [&, base = recorder.base] {
+    TensorOrReal result = [&, paused = recorder.call, base = recorder.base] {
         const Pause pause;
-        FirstRun first_run(touched, base);
-        TensorOrReal y = work->run([&](const TensorOrReal& x) { return as_constant(arguments.emplace_back(x)); });
-        operand(value_of(y));  // a captured value that is returned as it is has met no op
-        return y;
+        FirstRun first_run(touched, *paused, base);
+        return first_run.finish(work->run([&](const TensorOrReal& argument) {
+            arguments.push_back(argument);
+            return std::visit([&](const auto& x) { return TensorOrReal(first_run.given(x)); }, argument);
+        }));
     }();
     if (const Tensor* y = std::get_if<Tensor>(&result); y != nullptr && !is_floating(y->dtype())) return result;
 

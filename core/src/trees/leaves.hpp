@@ -22,11 +22,11 @@ void for_each_cell(TreeRef tree, Body body, CopyWatcher* watcher = nullptr) {
 
 /// Calls `body(param, visitor)` at each place that holds a `Param`.
 template <class Body>
-void for_each_param(TreeRef tree, Body body, CopyWatcher* watcher = nullptr) {
+void for_each_param(TreeRef tree, Body body) {
     const auto if_param = [&](CellHandle& handle, LeafKind kind, const Visitor& where) {
         if (kind == LeafKind::param) body(static_cast<Param&>(handle), where);
     };
-    for_each_cell(tree, if_param, watcher);
+    for_each_cell(tree, if_param);
 }
 
 struct CellPair {

@@ -10,23 +10,25 @@ namespace ebb {
 
 using namespace detail;
 
-void CellHandle::assign(const char* kind, Tensor tensor) {
-    if (const Tensor old = cell_->snapshot(); tensor.shape() != old.shape() || tensor.dtype() != old.dtype()) {
-        fail("{0}: expected a tensor of {1}{2}, got {3}{4}; assign a new {0} to replace the cell", kind, old.dtype(),
-             old.shape(), tensor.dtype(), tensor.shape());
-    }
-    if (interceptor != nullptr && interceptor->write(*cell_, tensor)) return;
-    cell_->require_writable(kind);
-    cell_->replace(std::move(tensor));
-}
-
 namespace {
+
+/// A loss runs many times, so a write to a parameter that outlasts it would change the model at each call.
+void require_assignable(const char* op, const Cell& cell) {
+    if (!cell.is_state && recorder.outermost != 0 && cell.made_in != recorder.outermost) {
+        fail(
+            "{}: cannot write into a parameter of shape {} while a loss is being differentiated: all copies of its "
+            "layer share it, so the model would change at each call. To give one copy another value, assign it a new "
+            "cell: layer.weight = Param{{...}}",
+            op, cell.tensor.shape());
+    }
+    cell.require_writable(op);
+}
 
 /// The tensor of `cell`, for a scatter that will replace it. It is moved out only if the scatter is sure to accept it.
 Tensor lend(const char* op, Cell& cell, const Tensor& indices, const Tensor& values, Index axis) {
     if (interceptor != nullptr) return read_cell(cell);
-    cell.require_writable(op);
-    if (!reads_in_place() || values.dtype() != cell.tensor.dtype()) return read_cell(cell);
+    require_assignable(op, cell);
+    if (!is_outside_calls() || values.dtype() != cell.tensor.dtype()) return read_cell(cell);
     try {
         const Shape part = gather(cell.tensor, indices, axis).shape();
         if (broadcast_shapes(op, part, values.shape()) != part) return cell.tensor;
@@ -42,12 +44,22 @@ template <class Scatter>
 void scatter_into(const char* op, Scatter write, Cell& cell, const Tensor& indices, const Tensor& values, Index axis) {
     Tensor result = write(lend(op, cell, indices, values, axis), indices, values, axis);
     if (interceptor != nullptr && interceptor->write(cell, result)) return;
-    cell.require_writable(op);
+    require_assignable(op, cell);
     cell.tensor = std::move(result);
     cell.unused = false;
 }
 
 }  // namespace
+
+void CellHandle::assign(const char* kind, Tensor tensor) {
+    if (const Tensor old = cell_->snapshot(); tensor.shape() != old.shape() || tensor.dtype() != old.dtype()) {
+        fail("{0}: expected a tensor of {1}{2}, got {3}{4}; assign a new {0} to replace the cell", kind, old.dtype(),
+             old.shape(), tensor.dtype(), tensor.shape());
+    }
+    if (interceptor != nullptr && interceptor->write(*cell_, tensor)) return;
+    require_assignable(kind, *cell_);
+    cell_->replace(std::move(tensor));
+}
 
 void CellHandle::scatter(const Tensor& indices, const Tensor& values, Index axis) {
     scatter_into("scatter", ebb::scatter, *cell_, indices, values, axis);

@@ -13,13 +13,13 @@ Params detail::collect_params(std::initializer_list<TreeRef> trees, CopyWatcher&
     std::size_t position = 0;
     for (const TreeRef tree : trees) {
         const std::string prefix = trees.size() > 1 ? std::to_string(position++) : "";
-        const auto add = [&](Param& param, const Visitor& where) {
-            if (!watcher.note_listed(cell_of(param))) return;
+        const auto add = [&](CellHandle& handle, LeafKind kind, const Visitor& where) {
+            if (!watcher.note_listed(cell_of(handle)) || kind != LeafKind::param) return;
             const std::string path = where.path();
             result.names_.push_back(prefix.empty() || path.empty() ? prefix + path : prefix + "." + path);
-            result.params_.push_back(param);
+            result.params_.push_back(static_cast<Param&>(handle));
         };
-        for_each_param(tree, add, &watcher);
+        for_each_cell(tree, add, &watcher);
     }
     watcher.require_all_listed();
     return result;

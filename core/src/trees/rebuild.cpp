@@ -21,11 +21,14 @@ public:
             fresh.sparse.store(old.sparse, std::memory_order_relaxed);
             fresh.trainable = old.trainable;
             fill_(old, fresh);
+            if (is_origin(id_of(fresh.tensor))) set_id(fresh.tensor, 0);  // the copy is a model of its own
         });
     }
     void state(State& state) override {
         replace(state, [&](const Cell& old, Cell& fresh) {
             fresh.is_state = true;
+            fresh.is_mode = old.is_mode;
+            fresh.frozen = old.frozen;
             fresh.tensor = mapped(old.snapshot());
         });
     }
@@ -76,6 +79,14 @@ void bad_pointee(const char* problem) {
     fail("a pointer in this tree holds an object {}; hold the layer by value, or in an AnyLayer", problem);
 }
 
+void refuse_pointer(const char* fields) {
+    fail(
+        "{} points to parameters or state that are not in its tree, and so would be neither trained nor saved. Hold "
+        "them by value, in an AnyLayer, or by a shared_ptr or unique_ptr to their own type, and list that member in "
+        "EBB_FIELDS; freeze what is not to be trained",
+        fields != nullptr ? fmt::format("a struct with EBB_FIELDS({})", fields) : "a layer");
+}
+
 bool CopyWatcher::note_listed(Cell& cell) {
     note_copy(*this, cell);
     return std::exchange(*cells.find(&cell), &cell) == nullptr;
@@ -83,13 +94,21 @@ bool CopyWatcher::note_listed(Cell& cell) {
 
 void CopyWatcher::require_all_listed() const {
     for (const auto& [cell, replacement] : cells) {
-        if (replacement == nullptr && !cell->frozen) {
-            fail(
-                "a Param of shape {} is in the model but not in its tree: list its member in EBB_FIELDS, or freeze it. "
-                "Of the containers, only vector, array, tuple, pair, optional and map by string are trees",
-                cell->tensor.shape());
-        }
+        if (replacement != nullptr || cell->frozen) continue;
+        const std::string held =
+            cell->is_mode ? "a Mode, such as a Dropout's,"
+                          : fmt::format("a {} of shape {}", cell->is_state ? "State" : "Param", cell->tensor.shape());
+        fail(
+            "{} is in the model but not in its tree: list its member in EBB_FIELDS, or freeze it. Of the containers, "
+            "only vector, array, tuple, pair, optional and map by string are trees",
+            held);
     }
+}
+
+void require_all_listed(TreeRef tree, CopyWatcher& watcher) {
+    const auto note = [&](CellHandle& handle, LeafKind, const Visitor&) { watcher.note_listed(cell_of(handle)); };
+    for_each_cell(tree, note, &watcher);
+    watcher.require_all_listed();
 }
 
 void replace_cells(TreeRef copy, CopyWatcher& watcher, FillParam fill, Untrained untrained) {

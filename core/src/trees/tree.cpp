@@ -2,7 +2,7 @@
 
 #include "ebb/core/layout.hpp"
 #include "ebb/core/math.hpp"
-#include "trees/warnings.hpp"
+#include "trees/leaves.hpp"
 
 namespace ebb::detail {
 
@@ -41,8 +41,14 @@ void blend_trees(const char* op, TreeRef to, TreeRef from, double tau) {
     if (!(tau >= 0 && tau <= 1)) fail("{}: expected tau from 0 to 1, got {}", op, tau);
     PoolVector<CellPair> pairs = paired_cells(op, to, from, LeafKind::param);
     const PoolVector<CellPair> states = paired_cells(op, to, from, LeafKind::state);
-    warn_if_shared(op, to, pairs);
     pairs.insert(pairs.end(), states.begin(), states.end());
+    for (const auto& [ours, theirs] : pairs) {
+        if (ours != theirs || ours->frozen) continue;
+        fail(
+            "{}: both trees hold the same cell at \"{}\", so it would never change. Copying a model shares its cells: "
+            "make the second one with clone. Freeze a part that is meant to be shared, or leave it out",
+            op, path_of(ours, to).value_or(""));
+    }
 
     // Everything is computed before anything is written: the trees may share cells, and an op may throw.
     PoolVector<Tensor> results;
@@ -52,13 +58,16 @@ void blend_trees(const char* op, TreeRef to, TreeRef from, double tau) {
         results.push_back(tau == 0 ? old : tau == 1 || !is_floating(old.dtype()) ? target : old + tau * (target - old));
     }
     for (std::size_t i = 0; i < pairs.size(); ++i) {
-        pairs[i].ours->tensor = std::move(results[i]);
-        pairs[i].ours->unused = pairs[i].theirs->unused && (tau == 1 || pairs[i].ours->unused);
+        const auto [ours, theirs] = pairs[i];
+        const bool unused = theirs->unused && (tau == 1 || ours->unused);
+        ours->replace(std::move(results[i]));
+        ours->unused = unused;
     }
 }
 
 void set_frozen(TreeRef tree, bool frozen) {
-    const PoolVector<Cell*> cells = param_cells(tree);
+    PoolVector<Cell*> cells;
+    for_each_cell(tree, [&](CellHandle& handle, LeafKind, const Visitor&) { cells.push_back(&cell_of(handle)); });
     for (const Cell* cell : cells) cell->require_writable(frozen ? "freeze" : "unfreeze");
     for (Cell* cell : cells) cell->frozen = frozen;
 }

@@ -58,8 +58,9 @@ using Kept = std::conditional_t<std::derived_from<T, Real>, Real, std::decay_t<c
 /// the backward pass runs `f` again. That run sees the same `Param`s, `State`s and draws of `default_rng()`, and leaves
 /// them all as it found them. `f` and the arguments are copied; what `f` refers to must last until the backward pass.
 ///
-/// Throws if `f` uses a tracked value that is neither a tensor or `Real` argument nor in a `Param`, or if the second
-/// run gives another result. Under a nested gradient or the NaN check, it simply calls `f`.
+/// Throws if `f` uses a tracked value that is neither a tensor or `Real` argument nor in a `Param`, if the loss
+/// computes with a tracked value that `f` handed out other than as its result, or if the second run gives another
+/// result. Under a nested gradient or the NaN check, it simply calls `f`.
 template <class F>
 auto checkpoint(F f) {
     std::shared_ptr<const F> shared = std::allocate_shared<F>(detail::PoolAllocator<F>{}, std::move(f));

@@ -16,6 +16,11 @@ using RangeValue = std::remove_cvref_t<decltype(*std::data(std::declval<const Ra
 template <class Range>
 concept NumberRange = std::is_arithmetic_v<RangeValue<Range>>;
 
+/// What the numbers of a range are stored as: their own type, or the nearest that a tensor has.
+template <class Range, class Given = RangeValue<Range>>
+using StoredValue =
+    std::conditional_t<Stored<Given>, Given, std::conditional_t<std::is_integral_v<Given>, std::int64_t, double>>;
+
 /// One entry of a braced list of values: any number, or a `Real`. Integers keep all their 64 bits.
 struct ListEntry {
     template <std::integral T>
@@ -54,11 +59,16 @@ Tensor linspace(double first, double last, Index count, DType dtype = f32);
 
 /// A tensor of `values` in row-major order; without a shape, a vector. `values` is a braced list of numbers or
 /// `Real`s, or a contiguous range of numbers. Throws unless they fill the shape and the dtype can hold them.
+/// Unless a dtype is given, a braced list is f32, and a range keeps its own type; other integers than u8 become i64.
 template <detail::NumberRange Range>
-Tensor tensor(const Range& values, const Shape& shape, DType dtype = f32) {
+Tensor tensor(const Range& values, const Shape& shape, DType dtype = detail::dtype_of<detail::StoredValue<Range>>) {
     using Given = detail::RangeValue<Range>;
-    using Widened = std::conditional_t<std::is_integral_v<Given>, std::int64_t, double>;
-    using Stored = std::conditional_t<detail::Stored<Given>, Given, Widened>;
+    using Stored = detail::StoredValue<Range>;
+    if constexpr (std::is_unsigned_v<Given> && sizeof(Given) == sizeof(std::int64_t)) {
+        for (const Given number : std::span(std::data(values), std::size(values))) {
+            if (number >> 63 != 0) detail::fail("tensor: expected integers that i64 can hold, got {}", number);
+        }
+    }
     detail::require_filled(std::size(values), shape);
     Tensor copy = detail::uninitialised(shape, detail::dtype_of<Stored>);
     std::copy_n(std::data(values), std::size(values), detail::out<Stored>(copy));

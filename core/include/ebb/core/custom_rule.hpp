@@ -11,8 +11,8 @@
 namespace ebb {
 
 struct CustomRuleOptions {
-    /// The rule reads numbers out of its arguments, through `data` or `value`, so its own derivative would be wrong.
-    /// A second derivative then throws. A rule that takes `double`s need not say so.
+    /// Makes a second derivative throw. Set it if the rule uses numbers that `f` has put aside for it. That a rule
+    /// takes `double`s, or reads its arguments through `value` or `data`, is seen without it.
     bool first_order_only = false;
 };
 
@@ -30,7 +30,7 @@ inline void require_adjoint_like(const char*, std::size_t, const Real&, const Re
 template <class T>
 using RealOrTensor = std::conditional_t<Scalar<std::remove_cvref_t<T>>, Real, Tensor>;
 
-inline double unlinked(const Real& x) { return value(x); }
+inline double unlinked(const Real& x) { return primal(x); }
 inline Tensor unlinked(const Tensor& x) { return stop_gradient(x); }
 
 /// 1, as a function of `operands` that throws when it is differentiated.
@@ -63,8 +63,12 @@ struct NamedRule {
         const Y seed = detail::apply(Tie{{}, name}, dy, xs...);
 
         if constexpr (std::is_invocable_v<const Rule&, const Y&, const Y&, const Xs&...>) {
-            const Real guard = options.first_order_only ? tripwire(name, xs...) : 1;
-            hand_on(back, rule(std::as_const(seed), y, xs...), guard, seed, xs...);
+            const Id read_before = std::exchange(recorder.ids_read, 0);
+            auto adjoints = rule(std::as_const(seed), y, xs...);
+            // What is computed from raw numbers is a constant to the tape, so the rule's own derivative would be wrong.
+            const bool read_numbers = std::exchange(recorder.ids_read, read_before) >= first_tape_id;
+            const Real guard = read_numbers || options.first_order_only ? tripwire(name, xs...) : 1;
+            hand_on(back, std::move(adjoints), guard, seed, xs...);
         } else if constexpr (std::is_same_v<Y, Tensor>) {
             hand_on(back, rule(std::as_const(seed), unlinked(y), unlinked(xs)...), tripwire(name, xs...), seed, xs...);
         } else if (is_tracked(seed)) {
@@ -130,8 +134,8 @@ struct CustomOp {
 /// It takes `Real`s and tensors, and returns one. `f` gets them as doubles and constant tensors; it throws if its
 /// result depends on any other tracked value. `rule(dy, y, arguments...)` returns the adjoint of the argument, or a
 /// tuple with one for each, in which `std::nullopt` stands for zero. An adjoint unlike its argument in shape or dtype
-/// throws. A rule written with `Real`s and ops nests to any order; with `double`s, a second derivative throws and says
-/// `name`.
+/// throws. A rule written with `Real`s and ops nests to any order. If it takes `double`s or reads raw numbers, a
+/// second derivative throws and says `name`.
 template <class F, class Rule>
 auto custom_rule(std::string_view name, F f, Rule rule, CustomRuleOptions options = {}) {
     using Named = detail::NamedRule<Rule>;

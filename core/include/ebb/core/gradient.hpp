@@ -11,6 +11,9 @@
 //
 // With several arguments the gradients come as a tuple. These calls nest to any order. Inside another gradient call, a
 // `double` result that depends on it throws, since the dependence would be lost.
+//
+// A call in a tree throws if `f` reaches none of its parameters, or has one only by way of a value that was computed
+// before the call. A call in a `Params` also throws if `f` reads another trainable `Param` in place of one of those.
 
 #include <memory>
 

@@ -58,6 +58,16 @@ std::vector<Real> with_reals(const std::vector<T>& x) {
     return {x.begin(), x.end()};
 }
 
+/// A direction that is not differentiated along with the argument, even if it shares that one's cells.
+template <class T>
+decltype(auto) in_own_cells(const T& direction) {
+    if constexpr (Tree<T>) {
+        return clone(direction);
+    } else {
+        return direction;
+    }
+}
+
 inline Real zero_adjoint(const Real&) { return 0; }
 inline Tensor zero_adjoint(const Tensor& y) { return zeros_like(y); }
 
@@ -210,7 +220,10 @@ requires(sizeof...(More) > 0 && detail::WithoutOptions<F, More...>) auto jacobia
 /// gradient of `x`.
 template <class F, class X, class V>
 auto hvp(F&& f, const X& x, const V& v) {
-    const auto slope = [&](const auto&... at) { return detail::along("hvp", detail::gradient_at(f, x, at...), v); };
+    const auto& direction = detail::in_own_cells(v);
+    const auto slope = [&](const auto&... at) {
+        return detail::along("hvp", detail::gradient_at(f, x, at...), direction);
+    };
     return pullback(slope, x).second(1);
 }
 

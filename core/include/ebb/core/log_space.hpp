@@ -36,14 +36,15 @@ template <class T>
 template <class T>
 [[gnu::always_inline]] inline T log_mix_scalars(const T& weight, const T& a, const T& b) {
     using std::exp, std::log;
-    if (!(value(weight) > 0 && value(weight) < 1 && std::isfinite(value(a) - value(b)))) [[unlikely]] {
+    const double share = value(stop_gradient(weight)), left = value(stop_gradient(a)), right = value(stop_gradient(b));
+    if (!(share > 0 && share < 1 && std::isfinite(left - right))) [[unlikely]] {
         if constexpr (std::is_same_v<T, double>) {
             return value(log_mix_at_limits<Real>(weight, a, b));
         } else {
             return log_mix_at_limits(weight, a, b);
         }
     }
-    const double largest = value(a) > value(b) ? value(a) : value(b);
+    const double largest = left > right ? left : right;
     return largest + log(weight * exp(a - largest) + (1 - weight) * exp(b - largest));
 }
 
@@ -55,7 +56,7 @@ Tensor log_mix_tensors(const MixOperand& weight, const MixOperand& a, const MixO
 /// log(exp(a) + exp(b) + ...) of a list of `Real`s, as in `logsumexp({a, b, c})`. Of none it is -inf.
 inline Real logsumexp(std::span<const Real> terms) {
     double largest = -HUGE_VAL;
-    for (const Real& term : terms) largest = maximum(largest, value(term));
+    for (const Real& term : terms) largest = maximum(largest, detail::primal(term));
     if (std::isinf(largest)) [[unlikely]] {
         return detail::sum_of_infinite_logs(terms, largest);
     }

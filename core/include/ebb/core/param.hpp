@@ -27,6 +27,18 @@ struct Cell : Pooled {
     /// Throws, naming `op`, while any thread differentiates the cell.
     void require_writable(const char* op) const;
 
+    /// The origin of what is computed from it outside gradient calls. It is given out on first use.
+    Id origin() const {
+        const Id known = given_origin.load(std::memory_order_relaxed);
+        return known != 0 ? known : new_origin();
+    }
+    Id new_origin() const;
+
+    /// The id that `tensor` is read with outside gradient calls.
+    Id id_outside_calls() const {
+        return trainable && !frozen && id_of(tensor) < first_tape_id ? origin() : id_of(tensor);
+    }
+
     /// Layers write a `State` while other threads read it, so there the tensor is copied and replaced under a lock.
     Tensor snapshot() const { return is_state ? locked_snapshot() : tensor; }
     Tensor locked_snapshot() const;
@@ -40,8 +52,9 @@ struct Cell : Pooled {
     bool unused = false;              ///< In a gradient tree: the loss did not use this parameter.
     std::atomic<bool> sparse{false};  ///< Optimisers step only the rows that its gradient has.
 
-    bool trainable = false;                  ///< It is a `Param`'s, other than a gradient or from `stop_gradient`.
-    std::atomic<unsigned char> warnings{0};  ///< A bit for each kind that has been logged about it.
+    bool trainable = false;           ///< It is a `Param`'s, other than a gradient or from `stop_gradient`.
+    Id made_in = recorder.outermost;  ///< The gradient call that was running then, if any.
+    mutable std::atomic<Id> given_origin{0};
 };
 
 class CellHandle;
@@ -50,8 +63,8 @@ inline Cell& cell_of(const CellHandle& handle);
 /// The tensor in `cell`, tracked if a call on this thread differentiates it.
 Tensor read_cell(const Cell& cell);
 
-/// Whether a cell's tensor may be read in place: no call on this thread, running or paused, has a say in it.
-inline bool reads_in_place() { return recorder.call == nullptr && !recorder.paused; }
+/// Whether a running call on this thread differentiates the cell that has this origin.
+bool is_differentiated(Id origin);
 
 /// What `Param` and `State` have in common: a counted reference to a cell, which reads as a tensor.
 class CellHandle {
@@ -110,7 +123,7 @@ inline void point_at(CellHandle& handle, Cell* cell) { std::exchange(handle.cell
 /// Equal for handles that share a cell.
 inline const void* identity(const CellHandle& handle) { return &cell_of(handle); }
 
-/// While a tree is being copied, hears of each `Param` in it: that is how one left out of `EBB_FIELDS` is found.
+/// While a tree is being copied, hears of each cell in it: that is how one left out of `EBB_FIELDS` is found.
 class CopyWatcher;
 extern constinit thread_local CopyWatcher* copy_watcher;
 void note_copy(CopyWatcher& watcher, Cell& cell);
@@ -131,7 +144,8 @@ public:
     }
     Param& operator=(const Param&) = default;
 
-    /// Writes into the cell. Throws for another shape or dtype, or while the cell is being differentiated.
+    /// Writes into the cell. Throws for another shape or dtype, while the cell is being differentiated, and inside a
+    /// loss unless the cell was made there: to give one copy of a layer another value, assign it `Param{tensor}`.
     Param& operator=(Tensor tensor) {
         assign("Param", std::move(tensor));
         return *this;
@@ -149,7 +163,9 @@ class State : public detail::CellHandle {
 public:
     State() : State(Tensor{}) {}
     explicit State(Tensor initial) : CellHandle(std::move(initial)) { cell_of(*this).is_state = true; }
-    State(const State&) = default;
+    State(const State& other) : CellHandle(other) {
+        if (detail::copy_watcher != nullptr) note_copy(*detail::copy_watcher, cell_of(*this));
+    }
     State& operator=(const State&) = default;
 
     /// Writes into the cell. Throws for another shape or dtype.
@@ -172,7 +188,7 @@ public:
     Mode();
 
     bool training() const {
-        if (detail::reads_in_place()) return *detail::in<bool>(cell_of(*this).tensor);
+        if (detail::is_outside_calls()) return *detail::in<bool>(cell_of(*this).tensor);
         return *detail::in<bool>(tensor());
     }
     void set_training(bool on);

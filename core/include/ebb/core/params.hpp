@@ -14,8 +14,6 @@ class Params;
 namespace detail {
 Params collect_params(std::initializer_list<TreeRef> trees, CopyWatcher& watcher);
 Grads make_grads(const Params& parameters, FillParam fill);
-/// For a loss that read a trainable cell outside `parameters`: warns if it also left one of those unused.
-void warn_if_stale(const Params& parameters, const Grads& gradients);
 /// The cell that holds the gradient of `parameter`, or null.
 inline Cell* find_gradient(const Grads& grads, const Cell& parameter);
 }  // namespace detail

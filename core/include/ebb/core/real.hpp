@@ -22,6 +22,7 @@ struct Link {
 
 inline Real linked(double value, Link link);
 inline Link link_of(const Real& x);
+constexpr double primal(const Real& x);
 
 }  // namespace detail
 
@@ -39,6 +40,7 @@ public:
 
 private:
     friend constexpr double value(const Real& x);
+    friend constexpr double detail::primal(const Real& x);
     friend Real detail::linked(double value, detail::Link link);
     friend detail::Link detail::link_of(const Real& x);
 
@@ -49,15 +51,21 @@ private:
 };
 
 /// The number alone. Whatever is computed from it is a constant to the gradient.
-constexpr double value(const Real& x) { return x.value_; }
+constexpr double value(const Real& x) {
+    if (!std::is_constant_evaluated()) detail::recorder.ids_read |= x.id_;
+    return x.value_;
+}
 constexpr double value(double x) { return x; }
 
 /// `x` as a constant.
-constexpr Real stop_gradient(const Real& x) { return value(x); }
+constexpr Real stop_gradient(const Real& x) { return detail::primal(x); }
 
 std::ostream& operator<<(std::ostream& stream, const Real& x);
 
 namespace detail {
+
+/// `value`, for code that takes care of the derivative itself.
+constexpr double primal(const Real& x) { return x.value_; }
 
 [[gnu::always_inline]] inline Real linked(double value, Link link) {
     Real x = value;
@@ -98,17 +106,18 @@ inline bool is_tracked(const Real& x) { return slot_of(link_of(x).id) != 0; }
 
 template <Function f>
 [[gnu::always_inline]] inline Real evaluate(const Real& argument) {
-    const double x = value(argument), y = Row<f>::value(x, x);
+    const double x = primal(argument), y = Row<f>::value(x, x);
     const Link link = link_of(argument);
     if (!is_literal(link) && is_flat(link.id)) [[likely]] {
         return linked(y, scaled(link, Row<f>::template slope<0>(x, x, y)));
     }
-    return linked(y, link.id == 0 ? Link{} : link_slowly(f, y, x, link.scale, link.id, 0, 0, 0).get());
+    if (link.id < first_tape_id) return linked(y, {0, link.id});
+    return linked(y, link_slowly(f, y, x, link.scale, link.id, 0, 0, 0).get());
 }
 
 template <Function f>
 [[gnu::always_inline]] inline Real evaluate(const Real& left, const Real& right) {
-    const double a = value(left), b = value(right), y = Row<f>::value(a, b);
+    const double a = primal(left), b = primal(right), y = Row<f>::value(a, b);
     const Link to_a = link_of(left), to_b = link_of(right);
     const bool a_flat = !is_literal(to_a) && is_flat(to_a.id), b_flat = !is_literal(to_b) && is_flat(to_b.id);
     if (a_flat && b_flat) [[likely]] {
@@ -117,14 +126,14 @@ template <Function f>
     }
     if (a_flat && to_b.id == 0) return linked(y, scaled(to_a, Row<f>::template slope<0>(a, b, y)));
     if (b_flat && to_a.id == 0) return linked(y, scaled(to_b, Row<f>::template slope<1>(a, b, y)));
-    if ((to_a.id | to_b.id) == 0) return y;
+    if ((to_a.id | to_b.id) < first_tape_id) return linked(y, {0, to_a.id != 0 ? to_a.id : to_b.id});
     return linked(y, link_slowly(f, y, a, to_a.scale, to_a.id, b, to_b.scale, to_b.id).get());
 }
 
 /// One exponential gives the value and both slopes, where the row would take three.
 template <>
 [[gnu::always_inline]] inline Real evaluate<Function::logaddexp_2>(const Real& left, const Real& right) {
-    const double a = value(left), b = value(right);
+    const double a = primal(left), b = primal(right);
     const Link to_a = link_of(left), to_b = link_of(right);
     const double ratio = std::exp(-std::abs(a - b)), y = (a > b ? a : b) + std::log1p(ratio);
     if (!std::isnan(ratio) && is_flat_or_constant(to_a) && is_flat_or_constant(to_b)) [[likely]] {
@@ -176,7 +185,8 @@ using detail::math::where;
 
 /// `x` held within [low, high]. On a bound the gradient goes to `x`.
 inline Real clamp(const Real& x, const Real& low, const Real& high) {
-    if (!(low <= high)) detail::fail("clamp: expected low <= high, got {} and {}", value(low), value(high));
+    if (!(low <= high))
+        detail::fail("clamp: expected low <= high, got {} and {}", detail::primal(low), detail::primal(high));
     return x < low ? low : x > high ? high : x;
 }
 
@@ -191,7 +201,7 @@ inline Real ldexp(const Real& x, int exponent) {
 }
 inline Real scalbn(const Real& x, int exponent) { return ldexp(x, exponent); }
 inline Real frexp(const Real& x, int* exponent) {
-    std::frexp(value(x), exponent);
+    std::frexp(detail::primal(x), exponent);
     return ldexp(x, -*exponent);
 }
 inline Real modf(const Real& x, Real* whole) {
@@ -199,17 +209,17 @@ inline Real modf(const Real& x, Real* whole) {
     *whole = trunc(x);
     return fraction;
 }
-inline Real rint(const Real& x) { return std::rint(value(x)); }
-inline Real nearbyint(const Real& x) { return std::nearbyint(value(x)); }
+inline Real rint(const Real& x) { return std::rint(detail::primal(x)); }
+inline Real nearbyint(const Real& x) { return std::nearbyint(detail::primal(x)); }
 inline Real remainder(const Real& a, const Real& b) {
-    const double rest = std::remainder(value(a), value(b));
-    const Real sloped = a - std::round((value(a) - rest) / value(b)) * b;
+    const double rest = std::remainder(detail::primal(a), detail::primal(b));
+    const Real sloped = a - std::round((detail::primal(a) - rest) / detail::primal(b)) * b;
     return detail::linked(rest, detail::link_of(sloped));
 }
-inline bool isnan(const Real& x) { return std::isnan(value(x)); }
-inline bool isinf(const Real& x) { return std::isinf(value(x)); }
-inline bool isfinite(const Real& x) { return std::isfinite(value(x)); }
-inline bool signbit(const Real& x) { return std::signbit(value(x)); }
+inline bool isnan(const Real& x) { return std::isnan(detail::primal(x)); }
+inline bool isinf(const Real& x) { return std::isinf(detail::primal(x)); }
+inline bool isfinite(const Real& x) { return std::isfinite(detail::primal(x)); }
+inline bool signbit(const Real& x) { return std::signbit(detail::primal(x)); }
 inline Real fmax(const Real& a, const Real& b) { return isnan(a) ? b : isnan(b) ? a : maximum(a, b); }
 inline Real fmin(const Real& a, const Real& b) { return isnan(a) ? b : isnan(b) ? a : minimum(a, b); }
 inline Real fdim(const Real& a, const Real& b) { return relu(a - b); }
@@ -227,6 +237,6 @@ struct fmt::formatter<ebb::Real> : fmt::formatter<double> {
 
     template <class Context>
     auto format(const ebb::Real& x, Context& context) const {
-        return fmt::formatter<double>::format(value(x), context);
+        return fmt::formatter<double>::format(ebb::detail::primal(x), context);
     }
 };

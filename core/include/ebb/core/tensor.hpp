@@ -36,8 +36,9 @@ concept Subscript = std::integral<T> || std::derived_from<T, Real>;
 
 [[gnu::always_inline]] inline Index index_from(std::integral auto i) { return static_cast<Index>(i); }
 [[gnu::always_inline]] inline Index index_from(const Real& i) {
-    const Index whole = std::abs(value(i)) < 0x1p63 ? static_cast<Index>(value(i)) : 0;
-    if (static_cast<double>(whole) != value(i)) bad_subscript(value(i));
+    const double given = primal(i);
+    const Index whole = std::abs(given) < 0x1p63 ? static_cast<Index>(given) : 0;
+    if (static_cast<double>(whole) != given) bad_subscript(given);
     return whole;
 }
 
@@ -78,7 +79,7 @@ public:
 
     /// One element, by one index per axis, in constant time. It reads as a `Real`, and on a tensor that is not const
     /// it can be assigned to; both are differentiable. An index is an integer or a `Real`, as in `alpha[group[i]]`.
-    /// Throws for one that is out of range, or not whole.
+    /// Throws for one that is out of range, or not whole, and for an i64 element that a double cannot hold.
     template <detail::Subscript... Indices>
     Real operator()(Indices... indices) const& {
         return detail::read_element(*this, offset(indices...));
@@ -107,6 +108,7 @@ public:
     std::span<const T> data() const {
         if (dtype() != detail::dtype_of<T>) detail::require_element_type(*storage_, detail::dtype_of<T>);
         if (detail::is_tracing()) detail::show_read(*storage_);
+        detail::recorder.ids_read |= id_;
         return {static_cast<const T*>(detail::data_of(*storage_)), static_cast<std::size_t>(size())};
     }
 
@@ -136,7 +138,7 @@ private:
 double value(const Tensor& x);
 
 /// `x` as a constant.
-Tensor stop_gradient(const Tensor& x);
+[[nodiscard]] Tensor stop_gradient(const Tensor& x);
 
 /// The elements in nested brackets, with the middle of long axes left out, then the dtype and the shape.
 std::string to_string(const Tensor& x);

@@ -110,6 +110,20 @@ template <class Op, class... Inputs>
 inline bool is_differentiable(const Tensor& y) { return is_floating(y.dtype()); }
 inline bool is_differentiable(const Real&) { return true; }
 
+inline Id id_of(const Real& x) { return link_of(x).id; }
+inline Id id_of(Value x) { return x.tensor != nullptr ? id_of(*x.tensor) : id_of(*x.real); }
+inline void set_id(Real& x, Id id) { x = linked(primal(x), {0, id}); }
+
+/// Hands the origin of one of an op's inputs on to its result.
+template <class Output, class... Inputs>
+[[gnu::always_inline]] inline void inherit_origin(Output& y, const Inputs&... inputs) {
+    Id highest = 0;
+    for (const Id id : each_input([](const auto& input) { return id_of(input); }, inputs...)) {
+        highest = id > highest ? id : highest;
+    }
+    if (is_origin(highest) && is_outside_calls() && is_differentiable(y)) set_id(y, highest);
+}
+
 /// Runs `op`, or leaves it to be fused; shows it to the NaN check and to a tracer; and records it.
 template <class Op, class... Inputs>
 [[gnu::always_inline]] inline auto apply(Op op, const Inputs&... inputs) {
@@ -130,6 +144,8 @@ template <class Op, class... Inputs>
         if (tracked && is_differentiable(y)) {
             [[maybe_unused]] Op& kept = give_rule<Output>(append_node(op.name, y, operands, sizeof(Op)), op);
             if constexpr (requires { kept.save(Needs{}, y, inputs...); }) kept.save(Needs{operands}, y, inputs...);
+        } else {
+            inherit_origin(y, inputs...);
         }
     }
     return y;
@@ -155,7 +171,10 @@ struct Tripwire {
 
     Real result(const auto&...) const { return 1; }
     void backward(Backward&, const Real&) const {
-        fail("{}: this op has no rule for a derivative of its derivative", name);
+        fail(
+            "{}: this op has no rule for a derivative of its derivative; a custom rule has one only if it computes in "
+            "Reals and tensors, and reads no raw number with value, data or to_vector",
+            name);
     }
 };
 

@@ -74,7 +74,7 @@ public:
     Real finish(const Real& output);
     Tensor finish(const Tensor& output);
 
-    /// Sweeps a scalar output once, freeing the tape on the way.
+    /// Sweeps a scalar output once, freeing the tape on the way. Throws if it reaches none of the watched cells.
     Adjoints gradient();
 
     /// Sweeps from an adjoint of the output, any number of times. Throws unless it has the output's shape and dtype.
@@ -87,11 +87,30 @@ public:
     /// The number in `x`, a result of this call. Throws if that would drop its dependence on an enclosing call.
     double plain(const Real& x) const;
 
-    /// The id that a read of `cell` has under this call and those around it, or 0.
-    Id id_of(const Cell& cell) const;
+    /// Notes a read of `cell`, and gives the id that it has under this call and those around it, or 0.
+    Id id_of(const Cell& cell);
 
+    /// Whether this call, or one around it, differentiates the cell, or the cell that has this origin.
+    bool differentiates(const Cell& cell) const;
+    bool differentiates(Id origin) const;
+
+    /// `note_untracked`, for this call and those around it.
+    void note_untracked(Id id);
+
+    /// Makes it an error to use a value with an id in [first, last): those of a checkpoint's first run.
+    void forbid(Id first, Id last);
+
+    /// Whether the function left a watched cell unread, and did something else that may show this to be a mistake.
+    bool has_suspect_cells() const {
+        return unread_ != 0 && (unread_ == differentiated_ || missed_a_param_ || !origins_used_.empty());
+    }
+    bool left_unread(const Cell& cell) const;
+    /// Whether the function used a constant that was computed from `cell` before the call.
+    bool used_value_of(const Cell& cell) const;
     /// Whether the function read a trainable cell that no call tracks.
     bool missed_a_param() const { return missed_a_param_; }
+    /// Throws if the function read none of the cells that are differentiated.
+    void require_a_read() const;
 
     /// Whether `variable` was made before this call began.
     bool predates(Slot variable) const { return variable < begin_.variable; }
@@ -100,6 +119,12 @@ private:
     friend class Adjoints;
     friend class Sweep;
 
+    struct Watched {
+        Slot slot;  ///< 0 for a frozen cell.
+        bool unread;
+    };
+
+    [[noreturn]] void reaches_no_parameter() const;
     void end_recording() noexcept;
     bool depends_on_outer(const Operand& result) const;
     bool is_mostly_scalar() const;
@@ -112,13 +137,16 @@ private:
     Call* outer_;
     Recorder before_;
     bool recording_ = true;
-    mutable bool missed_a_param_ = false;
+    bool missed_a_param_ = false;
     bool entangled_ = false;           ///< The output depends on an enclosing call.
     bool has_constant_input_ = false;  ///< One that no enclosing call tracks.
     std::shared_ptr<Tape> tape_;
     Mark begin_, end_;
     std::size_t first_op_ = 0;  ///< The entry after those that link the inputs to an enclosing call.
-    CellMap<Slot> cells_;       ///< 0 for a frozen cell.
+    CellMap<Watched> cells_;
+    Slot differentiated_ = 0, unread_ = 0;  ///< Counts of cells.
+    PoolVector<Id> origins_used_;
+    PoolVector<std::pair<Id, Id>> forbidden_;
     Operand output_;
     Shape output_shape_;
     DType output_dtype_ = f64;

@@ -15,6 +15,12 @@ using Id = std::uint64_t;
 
 inline constexpr Id slot_limit = Id{1} << 31;
 
+/// Lower ids are constants. One other than 0 is an *origin*: it names a `Param` from which the constant was computed
+/// outside any gradient call, so that a call can tell when it is being handed a stale forward pass.
+inline constexpr Id first_tape_id = Id{1} << 31;
+
+inline bool is_origin(Id id) { return id != 0 && id < first_tape_id; }
+
 /// Marks a `Real` made under a nested gradient, whose arithmetic must be recorded with its curvature.
 inline constexpr Id curved_bit = Id{1} << 63;
 
@@ -46,6 +52,8 @@ struct Recorder {
     Call* call = nullptr;  ///< The innermost call.
     Fuser* fuser = nullptr;
     Index least_deferred = never_deferred;  ///< Elementwise ops on this many elements are left to it.
+    Id outermost = 0;                       ///< The base of the first of the running calls, even if it is paused.
+    Id ids_read = 0;  ///< The bitwise or of the ids whose raw numbers were read. A custom rule is checked by it.
     bool paused = false;
     bool second_order = false;  ///< Exactly two calls are running, so nobody can ask for a step's third derivative.
 };
@@ -55,15 +63,19 @@ extern constinit thread_local Recorder recorder;
 /// Whether `id` belongs to the running call and needs first derivatives only.
 inline bool is_flat(Id id) { return id - recorder.base < slot_limit; }
 
-/// Throws if `id` is live on another thread.
-void require_not_foreign(Id id);
+/// Whether no gradient call is running on this thread, and none is paused.
+inline bool is_outside_calls() { return recorder.call == nullptr && !recorder.paused; }
+
+/// Notes that a value is being used as a constant although it has an id. Throws if that would lose a derivative: if it
+/// is live on another thread, or has come out of a checkpoint by a side door.
+void note_untracked(Id id);
 
 /// The slot of a live id, or 0 for a constant or a dead one.
 [[gnu::always_inline]] inline Slot slot_of(Id id) {
     if (id == 0) return 0;
     const Id slot = (id & ~curved_bit) - recorder.base;
     if (slot < slot_limit) return static_cast<Slot>(slot);
-    require_not_foreign(id);
+    note_untracked(id);
     return 0;
 }
 
@@ -95,7 +107,7 @@ struct Attempt {
 /// Stops recording on this thread while it lives: every value acts as a constant.
 class Pause {
 public:
-    Pause() : saved_(recorder) { recorder = {.paused = true}; }
+    Pause() : saved_(recorder) { recorder = {.outermost = saved_.outermost, .paused = true}; }
     Pause(const Pause&) = delete;
     Pause& operator=(const Pause&) = delete;
     ~Pause() { recorder = saved_; }

@@ -92,6 +92,9 @@ private:
 /// Watches each of the tree's parameters. Throws for a tree without any.
 void watch_tree(Call& call, TreeRef tree);
 
+/// Throws where the call's function left a parameter of `tree` unread by mistake. `is_registry` is for a `Params`.
+void check_unread_params(const Call& call, TreeRef tree, bool is_registry);
+
 template <Tree T>
 class Input<T> {
 public:
@@ -107,15 +110,13 @@ public:
             return std::tie(*tree_);
         }
     }
-    Gradient gradient([[maybe_unused]] const Call& call, const Adjoints& adjoints) const {
+    Gradient gradient(const Call&, const Adjoints& adjoints) const {
         const auto fill = [&](const Cell& watched, Cell& fresh) {
             adjoints.fill(watched, fresh);
             fresh.trainable = false;
         };
         if constexpr (implicit) {
-            Grads grads = make_grads(*tree_, fill);
-            if (call.missed_a_param()) warn_if_stale(*tree_, grads);
-            return grads;
+            return make_grads(*tree_, fill);
         } else {
             return rebuild(*tree_, fill);
         }
@@ -136,7 +137,7 @@ template <class F, class Tuple>
     if constexpr (std::is_same_v<decltype(std::apply(f, arguments)), Real>) {
         // Rebuilt, since a total that is returned as it is would be kept in the caller's memory all along.
         const Real result = std::apply(f, arguments);
-        return linked(value(result), link_of(result));
+        return linked(primal(result), link_of(result));
     } else {
         return std::apply(f, arguments);
     }
@@ -163,7 +164,11 @@ public:
         using Result = std::remove_cvref_t<decltype(std::apply(f, arguments))>;
         try {
             using Single = std::conditional_t<Scalar<Result>, Real, Tensor>;
-            return static_cast<std::conditional_t<HasTerms<Result>, Result, Single>>(call_apart(f, arguments));
+            auto result = static_cast<std::conditional_t<HasTerms<Result>, Result, Single>>(call_apart(f, arguments));
+            if constexpr ((Tree<Arguments> || ...)) {
+                if (recorder.call->has_suspect_cells()) check_trees(*recorder.call);
+            }
+            return result;
         } catch (LayerError& error) {
             const auto search = [&](const auto& input) {
                 if constexpr (requires { input.tree(); }) locate(error, input.tree());
@@ -193,6 +198,14 @@ public:
     }
 
 private:
+    void check_trees(const Call& call) const {
+        const auto check = [&]<class T>(const Input<T>& input) {
+            if constexpr (Tree<T>) check_unread_params(call, input.tree(), Input<T>::implicit);
+        };
+        std::apply([&](const auto&... input) { (check(input), ...); }, inputs_);
+        call.require_a_read();
+    }
+
     std::tuple<Input<Arguments>...> inputs_;
 };
 

@@ -15,26 +15,7 @@
 
 namespace ebb {
 
-class Archive;
-
 namespace detail {
-
-template <class T>
-concept ArchivesItself = requires(T& object, Archive& archive) {
-    object.ebb_archive(archive);
-};
-
-template <class T>
-struct IsArchivable
-    : std::bool_constant<std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_same_v<T, std::string> ||
-                         std::is_same_v<T, Rng> || IsTree<T>::value || ArchivesItself<T>> {};
-template <class T>
-struct IsArchivable<std::vector<T>> : IsArchivable<T> {};
-template <class T>
-struct IsArchivable<std::optional<T>> : IsArchivable<T> {};
-
-template <class T>
-concept Archivable = IsArchivable<std::remove_cvref_t<T>>::value;
 
 /// A parameter of one of a checkpoint's trees, under its first path.
 struct ArchivedParam {
@@ -86,6 +67,9 @@ public:
     /// Throws unless `cell` is one of those: what is kept for a parameter can only be found again by its path.
     virtual void require_listed(const detail::Cell&) const {}
 
+    /// Says that an optimiser is among the parts. A load then resumes a run, and restores the modes too.
+    virtual void note_optimiser() {}
+
     /// Lists a tensor that has the shape and dtype of `parameter`.
     void tensor_for(std::string_view name, const detail::ArchivedParam& parameter, Tensor& object) {
         const Scope scope(*this, name_for(name, parameter));
@@ -111,10 +95,7 @@ public:
         constexpr bool in_place = detail::Tree<T> && !detail::ArchivesItself<T>;
         if constexpr (in_place) {
             if (!in_tree_) {
-                detail::CopyWatcher watcher;
-                detail::CopyWatcher::overhear(object);
-                watcher.stop();
-                detail::warn_if_unsaved(object, watcher);
+                detail::require_all_listed(object);
                 const Raised raised(in_tree_);
                 return dispatch(object);
             }

@@ -16,7 +16,7 @@ std::optional<std::string> path_of(const void* cell, TreeRef tree);
 /// Throws, naming `op` and the path, unless both trees have the same places, shapes and dtypes.
 PoolVector<Cell*> matching_cells(const char* op, TreeRef tree, TreeRef other);
 
-/// Hears of the `Param`s that are copied on this thread, from its start until `stop`.
+/// Hears of the cells that are copied on this thread, from its start until `stop`.
 class CopyWatcher {
 public:
     CopyWatcher() : outer_(std::exchange(copy_watcher, this)) {}
@@ -45,8 +45,16 @@ private:
     CopyWatcher* outer_;
 };
 
-/// Warns of a cell that `watcher` heard of and that is not in `tree`.
-void warn_if_unsaved(TreeRef tree, CopyWatcher& watcher);
+void require_all_listed(TreeRef tree, CopyWatcher& watcher);
+
+/// Throws if `tree` holds a cell that is not frozen, and that a walk does not meet.
+template <class T>
+void require_all_listed(const T& tree) {
+    CopyWatcher watcher;
+    CopyWatcher::overhear(tree);
+    watcher.stop();
+    require_all_listed(tree, watcher);
+}
 
 /// Fills the fresh cell that stands for a `Param`'s old one.
 using FillParam = FunctionRef<void(const Cell& old, Cell& fresh)>;

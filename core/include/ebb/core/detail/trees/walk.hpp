@@ -10,8 +10,14 @@
 #include <tuple>
 #include <vector>
 
+#include "ebb/core/detail/base/function_ref.hpp"
 #include "ebb/core/detail/trees/parts.hpp"
 #include "ebb/core/param.hpp"
+
+namespace ebb {
+class Archive;
+class Rng;
+}  // namespace ebb
 
 namespace ebb::detail {
 
@@ -42,6 +48,8 @@ public:
     virtual void state(State&) {}
     virtual void mode(Mode&) {}
     virtual void constant(Tensor&) {}
+    /// A listed member that is no tree but can be saved, such as a number. The argument lists it in an archive.
+    virtual void setting(FunctionRef<void(Archive&)>) {}
 
     /// Where the walk is, as in "encoder.0.weight".
     std::string path() const;
@@ -89,6 +97,23 @@ struct IsTree<std::shared_ptr<T>> : std::bool_constant<Tree<T>> {};
 template <Complete T>
 struct IsTree<std::unique_ptr<T>> : std::bool_constant<Tree<T>> {};
 
+template <class T>
+concept ArchivesItself = requires(T& object, Archive& archive) {
+    object.ebb_archive(archive);
+};
+
+template <class T>
+struct IsArchivable
+    : std::bool_constant<std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_same_v<T, std::string> ||
+                         std::is_same_v<T, Rng> || IsTree<T>::value || ArchivesItself<T>> {};
+template <class T>
+struct IsArchivable<std::vector<T>> : IsArchivable<T> {};
+template <class T>
+struct IsArchivable<std::optional<T>> : IsArchivable<T> {};
+
+template <class T>
+concept Archivable = IsArchivable<std::remove_cvref_t<T>>::value;
+
 /// The types that are sure to be, or to be meant to hold, a `Param`.
 template <class T>
 struct IsTrainable : std::bool_constant<std::is_same_v<T, Param> || WalksItself<T>> {};
@@ -99,12 +124,12 @@ struct IsTrainable<std::optional<T>> : IsTrainable<T> {};
 template <class... Ts>
 struct IsTrainable<std::tuple<Ts...>> : std::disjunction<IsTrainable<std::remove_cvref_t<Ts>>...> {};
 
-/// The same, or the base class of layers that are called through it.
+/// A cell, a container of layers, or the base class of layers that are called through it.
 template <class T>
-struct MayBeTrainable : std::bool_constant<std::is_same_v<T, Param> || WalksItself<T> ||
-                                           (std::is_polymorphic_v<T> && std::is_invocable_v<T&, const Tensor&>)> {};
+struct MayHoldCells : std::bool_constant<std::is_base_of_v<CellHandle, T> || WalksItself<T> ||
+                                         (std::is_polymorphic_v<T> && std::is_invocable_v<T&, const Tensor&>)> {};
 template <class T>
-struct IsPointerToParams : std::bool_constant<Pointer<T> && reaches<MayBeTrainable, T>> {};
+struct IsPointerToParams : std::bool_constant<Pointer<T> && reaches<MayHoldCells, T>> {};
 template <class T>
 struct PointsToParams : std::bool_constant<owns<IsPointerToParams, T>> {};
 
@@ -113,17 +138,16 @@ template <class T>
 concept HeldTree = IsTree<T>::value &&(!PointsToParams<T>::value || HasFields<T> || std::is_aggregate_v<T>);
 
 /// `fields` are those of the struct with the pointer, or null.
-void warn_of_pointer(std::atomic<bool>& warned, const char* fields);
+void refuse_pointer(const char* fields);
 
-/// Warns, once for each `T`, if it has a pointer to parameters that a walk over `Fields` does not follow. Copying a
+/// Throws if `T` has a pointer to cells that a walk over `Fields` does not follow. Copying a
 /// pointer copies no `Param`, so no `CopyWatcher` would hear of it.
 template <class T, class... Fields>
 void check_pointers([[maybe_unused]] const char* fields) {
     constexpr int followed = (0 + ... + (PointsToParams<Fields>::value && IsTree<std::remove_const_t<Fields>>::value));
     constexpr int listed = (0 + ... + PointsToParams<Fields>::value);
     if constexpr (followed < std::max(listed, members_that_are<PointsToParams, T>()) || IsPointerToParams<T>::value) {
-        static std::atomic<bool> warned;
-        if (!warned.load(std::memory_order_relaxed)) warn_of_pointer(warned, fields);
+        refuse_pointer(fields);
     }
 }
 
@@ -147,6 +171,9 @@ void walk_child(Key key, T& child, Visitor& visitor) {
     if constexpr (IsTree<std::remove_const_t<T>>::value) {
         const Visitor::Step step(visitor, key);
         walk(const_cast<std::remove_const_t<T>&>(child), visitor);
+    } else if constexpr (Archivable<T> && !std::is_const_v<T>) {
+        const Visitor::Step step(visitor, key);
+        visitor.setting([&](auto& archive) -> void { archive.visit(child); });
     } else if constexpr (requires { *child; }) {
         static_assert(!Tree<decltype(*child)>,
                       "a tree holds its parts by value, shared_ptr or unique_ptr: copies of a layer share its weights");
