@@ -28,7 +28,7 @@ inline std::string join_names(std::string_view outer, std::string_view inner) {
 }
 
 /// What saving and loading share: they meet each leaf of each tree by its full name, and know all the parameters.
-class CheckpointArchive : public Archive, private Visitor {
+class CheckpointArchive : public Archive {
 public:
     const std::vector<ArchivedParam>& parameters() const final { return parameters_; }
     void require_listed(const Cell& cell) const final;
@@ -45,12 +45,9 @@ protected:
 
 private:
     class Survey;
+    class Leaves;
 
-    void visit_tree(TreeRef tree) final { tree.walk(*this); }
-    void param(Param& param) final { visit_cell(join_names(name_, path()), cell_of(param)); }
-    void state(State& state) final { visit_cell(join_names(name_, path()), cell_of(state)); }
-    void mode(Mode& mode) final { visit_mode(join_names(name_, path()), mode); }
-    void constant(Tensor& tensor) final { visit_constant(join_names(name_, path()), tensor); }
+    void visit_tree(TreeRef tree) final;
 
     std::vector<ArchivedParam> parameters_;
     CellMap<bool> listed_;

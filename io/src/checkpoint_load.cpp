@@ -72,6 +72,9 @@ public:
             cell->tensor = std::move(*update.tensor);
             cell->unused = false;
         }
+        if (resumes_) {
+            for (auto& [mode, training] : modes_) mode.set_training(training);
+        }
         for (const auto& staged : staged_) staged->commit();
     }
 
@@ -222,16 +225,14 @@ private:
     }
 
     void visit_mode(const std::string& name, Mode& mode) override {
+        if (index_.skipped(name) || !index_.has(name)) return;
         std::optional<bool> training;
         read_value(name, training, "train or eval",
                    [](std::string_view text) { return parse_choice(text, "train", "eval"); });
-        if (!training) return;
-        Mode loaded;
-        loaded.set_training(*training);
-        CellUpdate& update = update_for(name, cell_of(mode));
-        update.found = true;
-        update.tensor = loaded.tensor();
+        if (training) modes_.emplace_back(mode, *training);
     }
+
+    void note_optimiser() override { resumes_ = true; }
 
     bool present() override { return !index_.skipped(name_) && index_.has(name_); }
     std::int64_t length_limit() const override { return static_cast<std::int64_t>(index_.size()); }
@@ -246,6 +247,8 @@ private:
     const LoadOptions& options_;
     const CheckpointPart* part_ = nullptr;
     CellMap<CellUpdate> cells_;
+    std::vector<std::pair<Mode, bool>> modes_;
+    bool resumes_ = false;  ///< An optimiser is being loaded. Otherwise the program's own choice of mode stays.
     std::vector<std::unique_ptr<Staged>> staged_;
     std::vector<std::string> problems_;
 };

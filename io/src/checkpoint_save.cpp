@@ -33,6 +33,34 @@ private:
     std::vector<ArchivedParam> none_;
 };
 
+/// Gives each leaf of one tree its full name.
+class CheckpointArchive::Leaves final : public Visitor {
+public:
+    explicit Leaves(CheckpointArchive& owner) : owner_(owner) {}
+
+    void param(Param& param) override { owner_.visit_cell(name(), cell_of(param)); }
+    void state(State& state) override { owner_.visit_cell(name(), cell_of(state)); }
+    void mode(Mode& mode) override { owner_.visit_mode(name(), mode); }
+    void constant(Tensor& tensor) override { owner_.visit_constant(name(), tensor); }
+
+    /// Files of ebb 0.1 have no settings inside containers, so one that is missing keeps its value.
+    void setting(FunctionRef<void(Archive&)> visit) override {
+        std::string tree_name = std::exchange(owner_.name_, name());
+        if (!owner_.loading() || owner_.present()) visit(owner_);
+        owner_.name_ = std::move(tree_name);
+    }
+
+private:
+    std::string name() const { return join_names(owner_.name_, path()); }
+
+    CheckpointArchive& owner_;
+};
+
+void CheckpointArchive::visit_tree(TreeRef tree) {
+    Leaves leaves(*this);
+    tree.walk(leaves);
+}
+
 CheckpointArchive::CheckpointArchive(bool loading, std::span<const CheckpointPart> parts) : Archive(loading) {
     Survey survey(*this);
     for (const CheckpointPart& part : parts) survey.survey(part);

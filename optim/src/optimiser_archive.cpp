@@ -38,6 +38,7 @@ void Optimiser::archive_slot(Archive& archive, const ArchivedParam& parameter) {
 }
 
 void Optimiser::ebb_archive(Archive& archive) {
+    archive.note_optimiser();
     std::string kind = rule_->name();
     archive("rule", kind);
     if (kind != rule_->name()) fail("expected an optimiser of kind {}, and the file has {}", rule_->name(), kind);

@@ -87,7 +87,7 @@ void save(const std::filesystem::path& path, const Checkpoint& checkpoint);
 
 /// Strict and all-or-nothing: throws, with nothing changed, listing each missing, extra or misshapen entry of the parts
 /// asked for. The file may have other parts. Its header may be up to 100 MB. Another program's file may
-/// lack `num_batches_tracked`, which then keeps its value.
+/// lack `num_batches_tracked`, which then keeps its value. Layers keep their mode, unless an optimiser is loaded too.
 void load(const std::filesystem::path& path, const Checkpoint& checkpoint, const LoadOptions& options = {});
 
 template <detail::Tree Model>
