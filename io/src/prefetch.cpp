@@ -1,6 +1,8 @@
 // Makes the next batch while the caller works on this one. It is a guess: the batch is used only if the caller would
 // have made the very same.
 
+#include <unistd.h>
+
 #include <condition_variable>
 #include <mutex>
 #include <thread>
@@ -23,7 +25,16 @@ public:
         worker_.join();
     }
 
+    /// Whether this process is a child of `fork`, which has a copy of the worker's state and not the worker.
+    bool is_orphan() const { return process_ != 0 && process_ != ::getpid(); }
+
     std::shared_ptr<void> take(const BatchPass& pass) {
+        // Going on would read a data set that the worker may have left half way through a batch, or locked.
+        if (is_orphan()) {
+            fail(
+                "batches: this loop prefetches on a thread that a child of fork does not have; fork before the loop, "
+                "or leave out .prefetch");
+        }
         wait_for_idle();
         std::optional<Guess> guess = std::exchange(guess_, std::nullopt);
         // Another thread could not record on this one's tape, or show ops to its tracer.
@@ -61,7 +72,10 @@ private:
     }
 
     void start_after(BatchPass pass) {
-        if (!worker_.joinable()) worker_ = std::thread([this, cores = allowed_cores()] { work(cores); });
+        if (!worker_.joinable()) {
+            worker_ = std::thread([this, cores = allowed_cores()] { work(cores); });
+            process_ = ::getpid();
+        }
         ++pass.batch;
         guess_ = Guess{std::move(pass), default_rng()};
         announce(State::busy);
@@ -102,9 +116,16 @@ private:
     std::mutex mutex_;
     std::condition_variable changed_;
     std::thread worker_;
+    pid_t process_ = 0;  ///< Where the worker runs, once it has started.
 };
 
-std::shared_ptr<Prefetcher> make_prefetcher(BatchMaker make) { return std::make_shared<Prefetcher>(std::move(make)); }
+std::shared_ptr<Prefetcher> make_prefetcher(BatchMaker make) {
+    // An orphan is never destroyed: its destructor would wait for the worker.
+    const auto destroy = [](const Prefetcher* prefetcher) {
+        if (!prefetcher->is_orphan()) delete prefetcher;
+    };
+    return {new Prefetcher(std::move(make)), destroy};
+}
 
 std::shared_ptr<void> take_prefetched(Prefetcher& prefetcher, const BatchPass& pass) { return prefetcher.take(pass); }
 

@@ -1,6 +1,9 @@
 #include "ebb/nn/normalisation.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
+#include <memory>
 #include <mutex>
 
 #include "ebb/core/create.hpp"
@@ -70,6 +73,10 @@ void follow(State running, const Tensor& measured, double scale, double momentum
 
 /// Threads that train one layer take turns at its state, in no fixed order.
 std::mutex statistics_mutex;
+
+// A child of fork lacks the thread that may hold it. Each statistic is replaced whole, so the child can go on.
+[[maybe_unused]] const int statistics_fork_guard =
+    pthread_atfork(nullptr, nullptr, [] { std::construct_at(&statistics_mutex); });
 
 /// Throws unless `x` has the layer's channels, and the dtype of its weight and bias.
 void require_input(const char* name, const auto& layer, const CellHandle& own, Index channels, const Tensor& x) {

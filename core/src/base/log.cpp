@@ -1,5 +1,6 @@
 #include "ebb/core/log.hpp"
 
+#include <pthread.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/base_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
@@ -44,6 +45,9 @@ std::shared_ptr<spdlog::logger> make_logger(spdlog::sink_ptr sink) {
 constinit std::atomic<LogLevel> threshold{LogLevel::warning};
 std::recursive_mutex mutex;  // a sink may itself call ebb
 constinit std::shared_ptr<spdlog::logger> current_logger;
+
+// A child of fork lacks the thread that may hold the lock. Waiting for it would make fork wait for a user's sink.
+[[maybe_unused]] const int log_fork_guard = pthread_atfork(nullptr, nullptr, [] { std::construct_at(&mutex); });
 
 }  // namespace
 

@@ -1,5 +1,8 @@
 // Cells as the tape sees them. The handles that users hold are in trees/.
 
+#include <pthread.h>
+
+#include <mutex>
 #include <thread>
 
 #include "ebb/core/detail/tape/call.hpp"
@@ -8,19 +11,28 @@
 namespace ebb::detail {
 namespace {
 
-/// It is held for a few instructions.
-class CellLock {
-public:
-    explicit CellLock(const Cell& cell) : flag_(cell.locked) {
-        while (flag_.test_and_set(std::memory_order_acquire)) std::this_thread::yield();
+struct alignas(64) SpinLock {
+    void lock() {
+        while (held.test_and_set(std::memory_order_acquire)) std::this_thread::yield();
     }
-    CellLock(const CellLock&) = delete;
-    CellLock& operator=(const CellLock&) = delete;
-    ~CellLock() { flag_.clear(std::memory_order_release); }
+    void unlock() { held.clear(std::memory_order_release); }
 
-private:
-    std::atomic_flag& flag_;
+    std::atomic_flag held;
 };
+
+/// Cells share a few locks, so that `fork` can wait for them all: a child could never take one that was held.
+/// Each is held for a few instructions, which take no other lock.
+constinit std::array<SpinLock, 61> cell_locks{};
+
+SpinLock& lock_of(const Cell* cell) { return cell_locks[reinterpret_cast<std::uintptr_t>(cell) % cell_locks.size()]; }
+
+void lock_all_cells() {
+    for (SpinLock& each : cell_locks) each.lock();
+}
+void unlock_all_cells() {
+    for (SpinLock& each : cell_locks) each.unlock();
+}
+[[maybe_unused]] const int cells_fork_guard = pthread_atfork(lock_all_cells, unlock_all_cells, unlock_all_cells);
 
 }  // namespace
 
@@ -29,12 +41,12 @@ constinit thread_local Interceptor* interceptor = nullptr;
 void Cell::destroy() noexcept { delete this; }
 
 Tensor Cell::locked_snapshot() const {
-    const CellLock lock(*this);
+    const std::lock_guard lock(lock_of(this));
     return tensor;
 }
 
 void Cell::replace(Tensor next) {
-    const CellLock lock(*this);
+    const std::lock_guard lock(lock_of(this));
     std::swap(tensor, next);
     unused = false;
 }

@@ -28,6 +28,7 @@ struct BatchOptions {
     std::optional<std::uint64_t> seed{};  ///< Fixes every pass's order. Unless given, drawn from `default_rng()`.
     /// Make the next batch on another thread, with the same order and draws. The data set is then read one batch
     /// ahead: the loop's body must not change it, and a batch must not share memory that the next one overwrites.
+    /// In a child that is forked inside the loop, the next batch throws.
     bool prefetch = false;
 };
 
