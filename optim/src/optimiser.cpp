@@ -104,9 +104,43 @@ void Optimiser::group_tree(TreeRef tree, const GroupOptions& options) {
     if (options.weight_decay && !rule_->has_weight_decay()) fail("{}: {} has no weight_decay", op, rule_->name());
 
     const PoolVector<Cell*> cells = param_cells(tree);
+    // Whoever adds a group has seen to the layers that were replaced.
+    for (auto& entry : slots_) {
+        if (entry.value.cell.abandoned()) entry.value.group = -1;
+    }
     for (Cell* cell : cells) slot_for(cell);
     groups_.push_back({options, options.lr ? lr_ : 1});
-    for (Cell* cell : cells) slot_for(cell).group = std::ssize(groups_) - 1;
+    for (Cell* cell : cells) join_group(slot_for(cell), std::ssize(groups_) - 1);
+}
+
+void Optimiser::join_group(Slot& slot, Index group) {
+    static constinit std::atomic<std::uint32_t> last_lineage{0};
+    if (slot.cell->lineage == 0) slot.cell->lineage = ++last_lineage;
+    grouped_lineages_.insert(slot.cell->lineage);
+    slot.group = group;
+}
+
+void Optimiser::require_members_alive(TreeRef parameters, const Cell& newcomer) const {
+    for (const auto& [cell, slot] : slots_) {
+        if (slot.group < 0 || !slot.cell.abandoned()) continue;
+        fail(
+            "{}: a parameter of shape {} that was in a group is gone, and '{}' is new, as after cast, clone or "
+            "replacing a layer; call add_group for the new parameters, with {{}} if they need no options",
+            rule_->name(), cell->tensor.shape(), path_of(&newcomer, parameters).value_or(""));
+    }
+}
+
+void Optimiser::require_no_lost_group(TreeRef parameters, std::span<Cell* const> cells, const Cell& newcomer) const {
+    if (!grouped_lineages_.contains(newcomer.lineage)) return;
+    // A copy that is stepped beside its grouped original has not taken its place.
+    for (const Cell* cell : cells) {
+        const Slot* slot = cell->lineage == newcomer.lineage ? slots_.find(cell) : nullptr;
+        if (slot != nullptr && slot->group >= 0) return;
+    }
+    fail(
+        "{}: parameter '{}' is a copy of one that was in a group, as after cast or clone, and is in none itself; "
+        "call add_group for it, with {{}} if it needs no options",
+        rule_->name(), path_of(&newcomer, parameters).value_or(""));
 }
 
 void Optimiser::reset() {
@@ -172,10 +206,16 @@ void Optimiser::step_cells(TreeRef parameters, std::span<Cell* const> cells, std
     PoolVector<Run> runs;
     jobs.reserve(cells.size());
     ++calls_;
+    bool met_newcomer = false;
     for (std::size_t i = 0; i < cells.size(); ++i) {
         if (!is_stepped(op, parameters, *cells[i], *gradients[i])) continue;
         Tensor& weights = cells[i]->tensor;
-        Slot& slot = slot_for(cells[i]);
+        Slot* const known = slots_.find(cells[i]);
+        if (known == nullptr && !groups_.empty()) {
+            require_no_lost_group(parameters, cells, *cells[i]);
+            if (!std::exchange(met_newcomer, true)) require_members_alive(parameters, *cells[i]);
+        }
+        Slot& slot = known != nullptr ? *known : slot_for(cells[i]);
         if (std::exchange(slot.last_call, calls_) == calls_) continue;
         while (slot.state.size() < layout_.size()) {
             slot.state.push_back(full(weights.shape(), layout_[slot.state.size()].initial, weights.dtype()));

@@ -29,6 +29,7 @@ void Optimiser::archive_slot(Archive& archive, const ArchivedParam& parameter) {
         if (slot.group < 0 || slot.group >= std::ssize(groups_)) {
             fail("{}: parameter '{}' is in group {} of {}", rule_->name(), parameter.path, slot.group, groups_.size());
         }
+        if (archive.loading()) join_group(slot, slot.group);
     }
     if (slot.count == 0) return;
     slot.state.resize(layout_.size());
@@ -55,6 +56,7 @@ void Optimiser::ebb_archive(Archive& archive) {
 
     if (archive.loading()) {
         slots_ = {};
+        grouped_lineages_.clear();
         set_rule(options.rule);
         set_lr(rate);
     }

@@ -125,6 +125,38 @@ TEST_CASE("groups have their own rate and decay, and follow a schedule in propor
     REQUIRE_THROWS_AS(Sgd{0}.add_group(model, {.lr = 1}), Error);
 }
 
+TEST_CASE("a group is never lost to a copy or a replacement of its parameters") {
+    Pair model = pair_of(1, 1);
+    Sgd opt{0.1};
+    opt.add_group(model.r, {.lr = 0.01});
+    SECTION("a copy") { model = cast(model, f64); }
+    SECTION("a copy of a copy, after another group was added") {
+        model = clone(clone(model));
+        opt.add_group(model.p, {});
+    }
+    SECTION("a replacement") { model.r = one(); }
+    for (int attempt = 0; attempt < 2; ++attempt) {
+        REQUIRE_THROWS_WITH(opt.step(model, pair_of(1, 1)), ContainsSubstring("call add_group"));
+    }
+    require_pair(model, 1, 1);
+    opt.add_group(model.r, {.lr = 0.01});
+    opt.step(model, pair_of(1, 1));
+    require_pair(model, 0.9, 0.99);
+}
+
+TEST_CASE("a copy is refused while its grouped original lives, unless they are stepped together") {
+    const Param original = one();
+    Sgd opt{0.1};
+    opt.add_group(original, {.lr = 0.01});
+    const Pair both{clone(original), original};
+    REQUIRE_THROWS_WITH(opt.step(both.p, one()), ContainsSubstring("is a copy of one that was in a group"));
+    opt.step(both, pair_of(1, 1));
+    require_pair(both, 0.9, 0.99);
+    const Pair unrelated = pair_of(1, 1);
+    opt.step(unrelated, pair_of(1, 1));
+    require_pair(unrelated, 0.9, 0.9);
+}
+
 TEST_CASE("the one-cycle recipe leaves the other options alone") {
     AdamW opt{1e-3, {.beta2 = 0.95, .weight_decay = 0.1}};
     const OneCycleSchedule cycle{.lr = 1e-2, .steps = 100};

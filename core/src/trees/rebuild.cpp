@@ -18,6 +18,7 @@ public:
     void param(Param& param) override {
         replace(param, [&](const Cell& old, Cell& fresh) {
             fresh.frozen = old.frozen;
+            fresh.lineage = old.lineage;
             fresh.sparse.store(old.sparse, std::memory_order_relaxed);
             fresh.trainable = old.trainable;
             fill_(old, fresh);

@@ -34,7 +34,7 @@ struct Cell : Pooled {
 
     std::atomic<std::uint64_t> users{holder};
     bool is_state = false, is_mode = false;
-    mutable std::atomic_flag locked;
+    std::uint32_t lineage = 0;  ///< Set when an optimiser puts it in a group. Its deep copies inherit the number.
     Tensor tensor;
     bool frozen = false;
     bool unused = false;              ///< In a gradient tree: the loss did not use this parameter.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "ebb/core/params.hpp"
 #include "ebb/optim/detail/any_rule.hpp"
 #include "ebb/optim/detail/cell_ref.hpp"
@@ -18,7 +20,7 @@ class Optimiser {
 public:
     /// Updates in place each parameter that is neither frozen nor unused. `gradients` is a tree of the same structure,
     /// or a `Grads` that has every parameter. Throws, with nothing written, unless they match, or inside a gradient
-    /// call that tracks either.
+    /// call that tracks either, or if a copy or a replacement of a grouped parameter would be stepped without a group.
     template <detail::Tree Parameters, detail::Tree Gradients>
     void step(const Parameters& parameters, const Gradients& gradients) {
         step_tree(parameters, gradients);
@@ -34,6 +36,7 @@ public:
     void set_lr(double rate);
 
     /// Gives the parameters of `tree` a rate or a decay of their own. They leave any earlier group.
+    /// A group holds cells, so add it again after `cast`, `clone` or replacing a layer.
     template <detail::Tree T>
     void add_group(const T& tree, const GroupOptions& options) {
         group_tree(tree, options);
@@ -71,6 +74,12 @@ private:
                     std::span<detail::Cell* const> gradients);
     void group_tree(detail::TreeRef tree, const GroupOptions& options);
 
+    void join_group(Slot& slot, Index group);
+    /// For a parameter that has no slot yet. They throw if it may be meant to be in a group.
+    void require_members_alive(detail::TreeRef parameters, const detail::Cell& newcomer) const;
+    void require_no_lost_group(detail::TreeRef parameters, std::span<detail::Cell* const> cells,
+                               const detail::Cell& newcomer) const;
+
     Slot& slot_for(detail::Cell* cell);
     void drop_abandoned();
     detail::StepSettings next_settings(const Slot& slot) const;
@@ -82,6 +91,7 @@ private:
     Index steps_ = 0;
     Index calls_ = 0;
     std::vector<Group> groups_;
+    std::set<std::uint32_t> grouped_lineages_;  ///< Of every cell that has been in a group.
     detail::CellMap<Slot> slots_;
     std::size_t slots_at_last_drop_ = 0;
 };

@@ -14,7 +14,7 @@ struct StepSchedule {
     Index every = 1;
     double gamma = 0.1;
     EBB_FIELDS(lr, every, gamma)
-    double operator()(Index step) const;
+    [[nodiscard]] double operator()(Index step) const;
 };
 
 /// Multiplies by `gamma` after each step.
@@ -22,7 +22,7 @@ struct ExponentialSchedule {
     double lr = 1;
     double gamma = 0;  ///< Must be given.
     EBB_FIELDS(lr, gamma)
-    double operator()(Index step) const;
+    [[nodiscard]] double operator()(Index step) const;
 };
 
 /// Half a cosine from `lr` down to `min_lr`, where it then stays.
@@ -31,7 +31,7 @@ struct CosineSchedule {
     Index steps = 0;  ///< Must be given.
     double min_lr = 0;
     EBB_FIELDS(lr, steps, min_lr)
-    double operator()(Index step) const;
+    [[nodiscard]] double operator()(Index step) const;
 };
 
 /// A straight line from `start_factor * lr` up to `lr`, where it then stays.
@@ -40,7 +40,7 @@ struct WarmUpSchedule {
     Index steps = 5;
     double start_factor = 1.0 / 3;
     EBB_FIELDS(lr, steps, start_factor)
-    double operator()(Index step) const;
+    [[nodiscard]] double operator()(Index step) const;
 };
 
 /// Half a cosine from `lr / div_factor` up to `lr`, and another down to `final_div_factor` times less than the start.
@@ -53,7 +53,7 @@ struct OneCycleSchedule {
     double base_momentum = 0.85;
     double max_momentum = 0.95;
     EBB_FIELDS(lr, steps, pct_start, div_factor, final_div_factor, base_momentum, max_momentum)
-    double operator()(Index step) const;
+    [[nodiscard]] double operator()(Index step) const;
     /// The momentum, or `beta1`, that goes with that rate: it falls as the rate rises.
     double momentum(Index step) const;
 };
