@@ -24,8 +24,7 @@ struct Sliding {
     template <int axes>
     static Sliding from(const char* layer, Size3d size, SizeOf<axes> stride, const Padding<axes>& padding,
                         SizeOf<axes> dilation = 1) {
-        const Size3d before = on_three_axes(padding, 0), excess = on_three_axes(padding.excess, 0);
-        const Size3d after = for_each_axis([&](int axis) { return before[axis] + excess[axis]; });
+        const Size3d before = on_three_axes(padding.before, 0), after = on_three_axes(padding.after, 0);
         return {layer, {axes, size, on_three_axes(stride, 1), before, after, on_three_axes(dilation, 1)}, padding.same};
     }
 

@@ -44,7 +44,7 @@ void check_convolution(const Conv3d& layer, const Shape& shape, Rng& rng) {
     const Index channels = layer.weight.shape(1), filters = layer.weight.shape(0);
     const std::vector<double> x = images.to_vector(), w = layer.weight.to_vector(), dy = adjoint.to_vector();
     std::vector<double> y(dy.size()), dx(x.size()), dw(w.size());
-    const std::vector<Touch> all = touches(input, output, kernel, layer.stride, layer.padding, layer.dilation);
+    const std::vector<Touch> all = touches(input, output, kernel, layer.stride, layer.padding.before, layer.dilation);
     for (Index plane = 0; plane < shape[0] * filters; ++plane) {
         for (Index c = 0; c < channels; ++c) {
             const Index to = plane * output.volume(), at = (plane % filters * channels + c) * kernel.volume();
@@ -138,7 +138,7 @@ TEST_CASE("Random poolings equal their definition") {
         const Size3d output = size_of(y.shape());
         const std::vector<double> pixels = x.to_vector();
         std::vector<double> maxima(y.size(), -testing::inf), means(y.size());
-        for (const Touch& touch : touches(input, output, size, options.stride, options.padding, 1)) {
+        for (const Touch& touch : touches(input, output, size, options.stride, options.padding.before, 1)) {
             for (Index plane = 0; plane < 2; ++plane) {
                 const double pixel = pixels[plane * input.volume() + touch.input];
                 const Index to = plane * output.volume() + touch.output;

@@ -69,12 +69,11 @@ TEST_CASE("Same padding divides each length by the stride, and its transpose mul
     }
 }
 
-TEST_CASE("A layer's padding is still a Size2d, for both sides") {
+TEST_CASE("A layer's padding can be read and changed") {
     const Size2d margin{1, 2};
     Conv2d layer{1, 1, 3, {.padding = margin}};
-    const Size2d kept = layer.padding;
-    CHECK((kept == margin && layer.padding == margin));
-    layer.padding.height = 2;
+    CHECK((layer.padding.before == margin && layer.padding.after == margin));
+    layer.padding.after.height = 3;
     CHECK(layer(ones({1, 3, 3})).shape() == Shape{1, 5, 5});
     layer.padding = 0;
     CHECK(layer(ones({1, 3, 3})).shape() == Shape{1, 1, 1});

@@ -27,7 +27,6 @@ struct Size2d {
     constexpr Size2d(std::integral auto both) : Size2d(both, both) {}
     constexpr Size2d(AnyInteger rows, AnyInteger columns) : height(rows.value), width(columns.value) {}
 
-    constexpr Index area() const { return height * width; }
     friend constexpr bool operator==(const Size2d&, const Size2d&) = default;
 
     Index height, width;
@@ -47,19 +46,20 @@ struct Margins {
 /// True for "same". Throws for any other word.
 bool is_same_padding(const char* word);
 
-/// A size, for both ends of each axis; `{before, after}` for each axis; or "same". As a size, it is what lies before.
+/// A size, for both ends of each axis; `{before, after}` for each axis; or "same".
 template <int axes, class Size = SizeOf<axes>>
-struct Padding : Size {
-    using Size::Size;
-    constexpr Padding(Size both) : Size(both) {}
-    constexpr Padding(Margins x) requires(axes == 1) : Size(x.before), excess(x.after - x.before) {}
-    constexpr Padding(Margins y, Margins x) requires(axes == 2)
-        : Size(y.before, x.before), excess(y.after - y.before, x.after - x.before) {}
+struct Padding {
+    constexpr Padding(Size both) : before(both), after(both) {}
+    template <std::integral... Counts>
+    requires(sizeof...(Counts) == 1 || sizeof...(Counts) == axes) constexpr Padding(Counts... lengths)
+        : Padding(Size(lengths...)) {}
+    constexpr Padding(Margins x) requires(axes == 1) : before(x.before), after(x.after) {}
+    constexpr Padding(Margins y, Margins x) requires(axes == 2) : before(y.before, x.before), after(y.after, x.after) {}
     constexpr Padding(Margins z, Margins y, Margins x) requires(axes == 3)
-        : Size(z.before, y.before, x.before), excess(z.after - z.before, y.after - y.before, x.after - x.before) {}
-    Padding(const char* word) : Size(0), same(is_same_padding(word)) {}
+        : before(z.before, y.before, x.before), after(z.after, y.after, x.after) {}
+    Padding(const char* word) : before(0), after(0), same(is_same_padding(word)) {}
 
-    Size excess = 0;  ///< Of what lies after, over what lies before.
+    Size before, after;
     bool same = false;
 };
 
