@@ -42,6 +42,7 @@ protected:
     virtual void visit_cell(const std::string& name, Cell& cell) = 0;
     virtual void visit_mode(const std::string& name, Mode& mode) = 0;
     virtual void visit_constant(const std::string& name, Tensor& tensor) = 0;
+    virtual void visit_unstated(const std::string& /*name*/, const char* /*advice*/) {}
 
 private:
     class Survey;
@@ -51,6 +52,7 @@ private:
     void state(State& state) final { visit_cell(join_names(name_, path()), cell_of(state)); }
     void mode(Mode& mode) final { visit_mode(join_names(name_, path()), mode); }
     void constant(Tensor& tensor) final { visit_constant(join_names(name_, path()), tensor); }
+    void unstated_option(const char* advice) final { visit_unstated(join_names(name_, path()), advice); }
 
     std::vector<ArchivedParam> parameters_;
     CellMap<bool> listed_;

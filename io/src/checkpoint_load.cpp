@@ -233,6 +233,10 @@ private:
         update.tensor = loaded.tensor();
     }
 
+    void visit_unstated(const std::string& name, const char* advice) override {
+        if (index_.foreign() && !index_.skipped(name)) report(name, advice);
+    }
+
     bool present() override { return !index_.skipped(name_) && index_.has(name_); }
     std::int64_t length_limit() const override { return static_cast<std::int64_t>(index_.size()); }
 

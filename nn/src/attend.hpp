@@ -17,10 +17,11 @@ struct AttentionLayout {
     std::array<Index, 3> column{};               ///< ...and from which column on.
 };
 
-/// What is wrong with `mask` for scores of these sizes; empty if nothing is.
-std::string mask_problem(const Tensor& mask, const AttentionSizes& sizes, DType dtype);
+/// What is wrong with the masks in `options` for `scores`, which is [batch, heads, queries, keys] less the axes that
+/// the inputs lack. Empty if nothing is.
+std::string mask_problem(const AttentionOptions& options, const Shape& scores, bool batched, DType dtype);
 
-/// The caller has checked the tensors and the options.
+/// The caller has checked the tensors and the options. A mask with fewer than four axes lacks the first ones.
 Tensor attend(const AttentionSizes& sizes, const AttentionLayout& layout, const std::array<Tensor, 3>& tensors,
               const AttentionOptions& options);
 

@@ -176,25 +176,44 @@ Tensor with_four_axes(Tensor x, Index axis) {
     return x;
 }
 
+/// Both masks as the one that `Attend` takes.
+Tensor joined_masks(const AttentionOptions& options) {
+    if (!options.key_mask) return options.mask ? transpose(with_four_axes(*options.mask, 0)) : Tensor{};
+    const Tensor real = with_four_axes(*options.key_mask, options.key_mask->rank() - 1);
+    if (!options.mask) return transpose(real);
+    if (options.mask->dtype() == boolean) return transpose(real & *options.mask);
+    return transpose(where(real, *options.mask, -std::numeric_limits<double>::infinity()));
+}
+
 }  // namespace
 
-std::string mask_problem(const Tensor& mask, const AttentionSizes& sizes, DType dtype) {
+std::string mask_problem(const AttentionOptions& options, const Shape& scores, bool batched, DType dtype) {
+    if (const std::optional<Tensor>& real = options.key_mask) {
+        const Shape expected = batched ? Shape{scores[0], scores[-1]} : Shape{scores[-1]};
+        if (real->dtype() != boolean || real->shape() != expected) {
+            return fmt::format("expected a {} .key_mask of shape {} = {}, true at real tokens, got {} {}", boolean,
+                               batched ? "[batch, keys]" : "[keys]", expected, real->dtype(), real->shape());
+        }
+    }
+    if (!options.mask) return "";
+    const Tensor& mask = *options.mask;
     if (mask.dtype() != boolean && mask.dtype() != dtype) {
         return fmt::format("expected a mask of dtype {} or {}, got {}", boolean, dtype, mask.dtype());
     }
-    const Shape scores{sizes.batch, sizes.heads, sizes.queries, sizes.keys};
-    bool fits = mask.rank() <= scores.rank();
-    for (int axis = -mask.rank(); fits && axis < 0; ++axis)
+    // Broadcasting fewer axes would take [batch, keys] for [queries, keys] whenever the lengths happen to agree.
+    bool fits = mask.rank() == scores.rank();
+    for (int axis = 0; fits && axis < mask.rank(); ++axis)
         fits = mask.shape(axis) == 1 || mask.shape(axis) == scores[axis];
     if (fits) return "";
-    return fmt::format("expected a mask that broadcasts to [batch, heads, queries, keys] = {}, got {}", scores,
-                       mask.shape());
+    return fmt::format(
+        "expected a .mask with the axes of the scores, [{}{}queries, keys] = {}, got {}; give it axes of length 1 "
+        "where it is shared, or pass a mask of padding as .key_mask",
+        batched ? "batch, " : "", scores.rank() == (batched ? 4 : 3) ? "heads, " : "", scores, mask.shape());
 }
 
 Tensor attend(const AttentionSizes& sizes, const AttentionLayout& layout, const std::array<Tensor, 3>& tensors,
               const AttentionOptions& options) {
-    const std::array inputs{tensors[0], tensors[1], tensors[2],
-                            options.mask ? transpose(with_four_axes(*options.mask, 0)) : Tensor{}};
+    const std::array inputs{tensors[0], tensors[1], tensors[2], joined_masks(options)};
     const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(sizes.width)));
     Rng& rng = options.rng != nullptr ? *options.rng : default_rng();
     const HashedMask dropout{options.dropout != 0 ? rng() : 0, options.dropout};
@@ -228,13 +247,12 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const Attent
     if (options.scale && !std::isfinite(*options.scale))
         fail("{}: expected a finite scale, got {}", name, *options.scale);
 
-    AttentionOptions checked = options;
-    if (options.mask) {
-        if (q.rank() == 3 && options.mask->rank() == 3) checked.mask = unsqueeze(*options.mask, 1);
-        const std::string problem = mask_problem(*checked.mask, sizes, q.dtype());
-        if (!problem.empty()) fail("{}: {}", name, problem);
-    }
     Shape shape = q.shape();
+    shape[-1] = sizes.keys;
+    if (const std::string problem = mask_problem(options, shape, q.rank() > 2, q.dtype()); !problem.empty())
+        fail("{}: {}", name, problem);
+    AttentionOptions checked = options;
+    if (options.mask) checked.mask = with_four_axes(*options.mask, missing_axis);
     shape[-1] = sizes.value_width;
     return reshape(attend(sizes, {}, tensors, checked), shape);
 }

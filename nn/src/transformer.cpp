@@ -1,5 +1,7 @@
 #include "ebb/nn/transformer.hpp"
 
+#include <algorithm>
+
 #include "attend.hpp"
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/base/require.hpp"
@@ -30,6 +32,11 @@ void require_sequence(const auto& layer, const MultiHeadAttention& attender, con
 }
 
 Tensor as_batch(const Tensor& sequence) { return sequence.rank() == 2 ? unsqueeze(sequence, 0) : sequence; }
+
+/// Whether what was computed from the snapshot `kept` has the values, and the derivatives, that `current` would give.
+bool stands_for(const Tensor& kept, const Tensor& current) {
+    return &storage_of(kept) == &storage_of(current) && slot_of(id_of(kept)) == slot_of(id_of(current));
+}
 
 /// The end of a label, as `label_options` writes it.
 std::string attention_options(const MultiHeadAttention& layer) {
@@ -86,10 +93,14 @@ public:
         if (cache_ != nullptr && cache_->length_ != 0) require_own_cache(batch, memory != nullptr);
         const Index keys = memory != nullptr ? memory->shape(-2) : cached() + queries;
         sizes_ = {batch, layer.heads, layer.key_heads, queries, keys, head_width, head_width};
-        if (context.mask) refuse(mask_problem(*context.mask, sizes_, x.dtype()));
         require_up_to_one(attention_layer, "dropout", layer.dropout);
         const bool drops = layer.dropout != 0 && trains(layer.mode, attention_layer);
-        options_ = {.mask = context.mask, .causal = layer.causal, .dropout = drops ? layer.dropout : 0};
+        options_ = {.mask = context.mask,
+                    .key_mask = context.key_mask,
+                    .causal = layer.causal,
+                    .dropout = drops ? layer.dropout : 0};
+        const Shape scores{batch, layer.heads, queries, keys};
+        refuse(mask_problem(options_, sub_shape(scores, 3 - x.rank(), 4), x.rank() == 3, x.dtype()));
     }
 
     Tensor to_itself() const {
@@ -100,8 +111,7 @@ public:
         }
         if (cache_ == nullptr) return finish({true, {0, 0, 0}, {0, width_, width_ + key_width_}}, all, {});
         cache_->append(slice(all, 2, width_, width_ + 2 * key_width_));
-        cache_->layer_ = own_cell();
-        cache_->memory_.reset();
+        note_sources(std::nullopt);
         return finish(all, cache_->rows_);
     }
 
@@ -112,8 +122,7 @@ public:
             return affine(as_batch(x), packed ? slice(layer_.in_proj_weight, 0, begin, end) : apart, &bias, nullptr);
         };
         const Tensor queries = project(x_, 0, width_, layer_.q_proj_weight);
-        if (cached() != 0 && &storage_of(*cache_->memory_) == &storage_of(memory) &&
-            id_of(*cache_->memory_) == id_of(memory)) {
+        if (cached() != 0 && stands_for(*cache_->memory_, memory) && cache_has_these_weights()) {
             return finish(queries, cache_->rows_);
         }
         const Tensor rows = project(memory, width_, width_ + 2 * key_width_,
@@ -121,8 +130,7 @@ public:
         if (cache_ != nullptr) {
             cache_->clear();
             cache_->append(rows);
-            cache_->layer_ = own_cell();
-            cache_->memory_ = memory;
+            note_sources(memory);
         }
         return finish(queries, rows);
     }
@@ -133,6 +141,18 @@ private:
     Index memory_width() const {
         return layer_.in_proj_weight.has_value() || layer_.k_proj_weight.rank() != 2 ? width_
                                                                                      : layer_.k_proj_weight.shape(1);
+    }
+
+    std::array<Tensor, 4> weights() const {
+        return {layer_.in_proj_weight, layer_.k_proj_weight, layer_.v_proj_weight, layer_.in_proj_bias};
+    }
+    bool cache_has_these_weights() const {
+        return std::equal(cache_->weights_.begin(), cache_->weights_.end(), weights().begin(), stands_for);
+    }
+    void note_sources(std::optional<Tensor> memory) const {
+        cache_->layer_ = own_cell();
+        cache_->weights_ = weights();
+        cache_->memory_ = std::move(memory);
     }
 
     void refuse(const std::string& problem) const {
@@ -172,7 +192,13 @@ private:
             rows.shape(2) != 2 * key_width_) {
             refuse("expected a cache of its own, got one that another layer or kind of call has filled");
         }
-        if (of_memory || rows.shape(0) == batch) return;
+        if (of_memory) return;  // A memory can be projected again.
+        if (!cache_has_these_weights()) {
+            refuse(
+                "the cache was filled before the weights changed, or outside this gradient call; clear it, and give "
+                "the sequence again");
+        }
+        if (rows.shape(0) == batch) return;
         refuse(fmt::format("expected a batch of {}, as in the cache, got {}; clear it for another", rows.shape(0),
                            x_.shape()));
     }
@@ -256,6 +282,13 @@ TransformerBlock::TransformerBlock(AnyInteger width, AnyInteger heads, AnyIntege
       norm1(width.value, {.epsilon = options.epsilon, .bias = options.bias, .dtype = options.dtype}),
       norm2(width.value, {.epsilon = options.epsilon, .bias = options.bias, .dtype = options.dtype}),
       dropout(options.dropout) {}
+
+void NormFirst::ebb_walk(Visitor& visitor) const {
+    if (stated_) return;
+    visitor.unstated_option(
+        "was not stated, and another program's file does not say where a TransformerBlock's norms go; give the block "
+        "{.norm_first = false} for PyTorch's default, or {.norm_first = true}");
+}
 
 Tensor TransformerBlock::operator()(const Tensor& x, const AttentionContext& context) const {
     require_sequence(*this, self_attn, x);

@@ -13,6 +13,11 @@ Tensor attention_by_hand(const Tensor& q, const Tensor& k, const Tensor& v, cons
     return matmul(softmax(where(allowed, scores, -inf)), v);
 }
 
+Tensor as_scores(Tensor mask) {
+    while (mask.rank() < 4) mask = unsqueeze(mask, 0);
+    return mask;
+}
+
 Tensor causal_mask(Index queries, Index keys) {
     return arange(keys) <= unsqueeze(arange(queries), 1) + (keys - queries);
 }
@@ -31,7 +36,8 @@ TEST_CASE("attention gives PyTorch's values and gradients") {
     for (const bool additive : {true, false}) {
         Reference torch("attention", additive ? "additive" : "grouped", dtype);
         const auto f = [&](const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& mask) {
-            return additive ? attention(q, k, v, {.mask = mask, .scale = 0.3}) : attention(q, k, v, {.causal = true});
+            if (!additive) return attention(q, k, v, {.causal = true});
+            return attention(q, k, v, {.mask = as_scores(mask), .scale = 0.3});
         };
         const auto [y, back] = pullback(f, torch["q"], torch["k"], torch["v"], additive ? torch["mask"] : Tensor{});
         const auto [dq, dk, dv, dmask] = back(torch["d y"]);
@@ -58,7 +64,7 @@ TEST_CASE("attention's derivatives match finite differences") {
     check_op(with({.mask = tensor({1, 0, 0, 0, 1, 0, 0, 0, 0, 0}, {2, 1, 5}, boolean)}),
              {{2, 4, 3}, {2, 5, 3}, {2, 5, 1}});
     check_op([](const Tensor& x) { return attention(x, x, reshape(x, {4, 3})); }, {{4, 3}});
-    for (const Shape& mask : {Shape{4, 5}, Shape{2, 1, 1, 5}, Shape{2, 2, 4, 5}}) {
+    for (const Shape& mask : {Shape{1, 1, 4, 5}, Shape{2, 1, 1, 5}, Shape{2, 2, 4, 5}}) {
         const auto biased = [](const Tensor& q, const Tensor& k, const Tensor& bias) {
             return attention(q, k, k, {.mask = bias, .causal = true});
         };
@@ -86,14 +92,14 @@ TEST_CASE("attention is the textbook's at lengths around its tiles") {
         INFO(queries << " by " << keys);
         expect({}, ones({}, boolean));
         expect({.causal = true}, causal);
-        expect({.mask = band}, band);
-        expect({.mask = cast(where(band, 0, -inf), dtype)}, band);
+        expect({.mask = as_scores(band)}, band);
+        expect({.mask = cast(where(as_scores(band), 0, -inf), dtype)}, band);
     }
 }
 
 TEST_CASE("a query that sees no key gives zeros") {
     const Tensor zero = zeros({1, 1, 2, 1}), v = tensor({2, 6}, {1, 1, 2, 1}),
-                 allowed = tensor({1, 1, 0, 0}, {2, 2}, boolean);
+                 allowed = tensor({1, 1, 0, 0}, {1, 1, 2, 2}, boolean);
     for (const Tensor& mask : {allowed, where(allowed, 0, -inf)}) {
         const auto f = [&](const Tensor& q, const Tensor& values) {
             return attention(q, zero, values, {.mask = mask});
@@ -107,6 +113,43 @@ TEST_CASE("a query that sees no key gives zeros") {
     }
     CHECK(same(attention(ones({2, 3}), ones({0, 3}), ones({0, 4})), zeros({2, 4})));
     CHECK(gradient([](const Tensor& x) { return sum(attention(x, x, x)); }, ones({0, 2, 3, 4})).size() == 0);
+}
+
+TEST_CASE("a mask of padding is never taken for one of queries or heads") {
+    const Tensor zero = zeros({2, 2, 1}), v = tensor({1, 100, 2, 4}, {2, 2, 1});
+    const Tensor real = arange(2) < tensor({1, 2}, {2, 1}, i64);
+    const std::vector<double> expected{1, 1, 3, 3};
+    CHECK(attention(zero, zero, v, {.key_mask = real}).to_vector() == expected);
+    CHECK(attention(zero, zero, v, {.mask = unsqueeze(real, 1)}).to_vector() == expected);
+    CHECK_ERROR(attention(zero, zero, v, {.mask = real}), "[batch, queries, keys] = [2, 2, 2]", ".key_mask");
+    CHECK(attention(row(zero, 0), row(zero, 0), row(v, 0), {.key_mask = row(real, 0)}).to_vector() ==
+          std::vector<double>{1, 1});
+
+    const Tensor heads = zeros({2, 2, 2, 1}), values = stack({v, v}, 1);
+    CHECK(attention(heads, heads, values, {.key_mask = real}).to_vector() ==
+          std::vector<double>{1, 1, 1, 1, 3, 3, 3, 3});
+    for (const Tensor& mask : {row(real, 0), real, unsqueeze(real, 1)}) {
+        CHECK_ERROR(attention(heads, heads, values, {.mask = mask}), "[batch, heads, queries, keys]", ".key_mask");
+    }
+    CHECK_ERROR(attention(zero, zero, v, {.key_mask = row(real, 0)}), "[batch, keys] = [2, 2]", "[2]");
+    CHECK_ERROR(attention(zero, zero, v, {.key_mask = cast(real, f32)}), ".key_mask", "got f32");
+}
+
+TEST_CASE("a key mask combines with the other masks") {
+    seed(4);
+    const Tensor q = randn({3, 2, 4, 3}, f64), k = randn({3, 2, 5, 3}, f64), causal = as_scores(causal_mask(4, 5));
+    const Tensor real = arange(5) < tensor({5, 1, 3}, {3, 1}, i64), both = causal & reshape(real, {3, 1, 1, 5});
+    const Tensor expected = with_gradients([&](auto... x) { return attention_by_hand(x..., both); }, q, k, k);
+    for (const AttentionOptions& options :
+         {AttentionOptions{.key_mask = real, .causal = true}, AttentionOptions{.mask = causal, .key_mask = real},
+          AttentionOptions{.mask = cast(where(causal, 0, -inf), f64), .key_mask = real}}) {
+        const Tensor ours = with_gradients([&](auto... x) { return attention(x..., options); }, q, k, k);
+        CHECK(relative_error(ours, expected) < 1e-13);
+    }
+    const auto biased = [&](const Tensor& x, const Tensor& bias) {
+        return attention(x, x, x, {.mask = bias, .key_mask = real});
+    };
+    check_op(biased, {{3, 5, 2}, {1, 5, 5}});
 }
 
 TEST_CASE("a causal mask is aligned to the last key") {

@@ -1,4 +1,6 @@
+#include "ebb/io/checkpoint.hpp"
 #include "support.hpp"
+#include "support/files.hpp"
 #include "support/reference.hpp"
 
 using namespace ebb;
@@ -39,7 +41,7 @@ TEST_CASE("transformer layers load PyTorch's state_dicts, and give its values an
         Reference torch("attention", wide ? "wide" : "cross", dtype);
         const auto model = torch.loaded(MultiHeadAttention{4, 2, {.bias = !wide, .memory_width = wide ? 3 : 0}});
         const auto f = [](const MultiHeadAttention& m, const Tensor& x, const Tensor& memory) {
-            return m(x, memory, {.mask = arange(4) < tensor({4, 2}, {2, 1, 1, 1}, i64)});
+            return m(x, memory, {.key_mask = arange(4) < tensor({4, 2}, {2, 1}, i64)});
         };
         const auto [y, back] = pullback(f, model, torch["x"], torch["memory"]);
         const auto [dmodel, dx, dmemory] = back(torch["d y"]);
@@ -107,6 +109,70 @@ TEST_CASE("a cache of a memory follows that memory") {
         CHECK(cache.length() == 6);
     }
     CHECK_ERROR(layer(x, {.cache = &cache}), "a cache of its own");
+}
+
+TEST_CASE("a cache never outlives the weights that filled it") {
+    MultiHeadAttention layer{4, 2};
+    const Tensor x = randn({2, 1, 4}), memory = randn({2, 6, 4});
+    KeyValueCache own, of_memory;
+    layer(x, {.cache = &own});
+    layer(x, memory, {.cache = &of_memory});
+    const auto slopes = [](const auto& f, const MultiHeadAttention& at) {
+        return flatten(gradient([&](const MultiHeadAttention& m) { return sum(f(m)); }, at));
+    };
+    CHECK(same(slopes([&](const auto& m) { return m(x, memory, {.cache = &of_memory}); }, layer),
+               slopes([&](const auto& m) { return m(x, memory); }, layer)));
+    CHECK_ERROR(slopes([&](const auto& m) { return m(x, {.cache = &own}); }, layer), "outside this gradient call");
+
+    layer.in_proj_weight *= 2;
+    CHECK(same(layer(x, memory, {.cache = &of_memory}), layer(x, memory)));
+    CHECK_ERROR(layer(x, {.cache = &own}), "before the weights changed", "clear it");
+    CHECK(own.length() == 1);
+}
+
+TEST_CASE("with a key mask, each sequence of a padded batch gives what it does alone") {
+    const TransformerBlock block{4, 2, 8, {.dtype = f64}};
+    const Tensor x = randn({2, 2, 4}, f64), real = arange(2) < tensor({1, 2}, {2, 1}, i64);
+    const Tensor y = block(x, {.key_mask = real});
+    CHECK(relative_error(slice(row(y, 0), 0, 0, 1), block(slice(row(x, 0), 0, 0, 1))) < 1e-14);
+    CHECK(relative_error(row(y, 1), block(row(x, 1))) < 1e-14);
+    CHECK(relative_error(row(y, 0), block(row(x, 0), {.key_mask = row(real, 0)})) < 1e-14);
+    CHECK(relative_error(row(y, 0), block(row(x, 0), {.mask = reshape(row(real, 0), {1, 1, 2})})) < 1e-14);
+    CHECK(same(y, block(x, {.mask = reshape(real, {2, 1, 1, 2})})));
+    for (const Tensor& mask : {real, unsqueeze(real, 1)}) CHECK_ERROR(block(x, {.mask = mask}), ".key_mask");
+
+    KeyValueCache cache;
+    block(slice(x, 1, 0, 1), {.cache = &cache});
+    CHECK(relative_error(block(slice(x, 1, 1, 2), {.key_mask = real, .cache = &cache}), slice(y, 1, 1, 2)) < 1e-14);
+}
+
+TEST_CASE("another program's file loads into a block only if its norm_first was stated") {
+    const TemporaryFolder folder;
+    const auto as_foreign = [&](const auto& model) {
+        save(folder / "own", model);
+        std::string bytes = file_bytes(folder / "own");
+        bytes.replace(bytes.find("ebb.version"), 3, "any");
+        return folder.write("foreign", bytes);
+    };
+    const TransformerBlock source{4, 2, 8, {.norm_first = false}};
+    const Tensor x = randn({3, 4});
+    const auto file = as_foreign(source);
+
+    TransformerBlock block{4, 2, 8};
+    const Tensor before = flatten(block);
+    CHECK_ERROR(load(file, block), "'norm_first' was not stated", "{.norm_first = false}");
+    CHECK_ERROR(load(file, cast(block, f64)), "norm_first");
+    CHECK(same(flatten(block), before));
+    load(folder / "own", block);
+    CHECK(same(flatten(block), flatten(source)));
+    load(file, TransformerBlock{4, 2, 8, {.norm_first = true}});
+    block.norm_first = false;
+    load(file, block);
+    CHECK(same(block(x), source(x)));
+
+    const Chain nested{Dense{4, 4}, TransformerBlock{4, 2, 8}};
+    CHECK_ERROR(load(as_foreign(nested), nested), "'1.norm_first'");
+    load(as_foreign(nested), nested, {.skip = {"1"}});
 }
 
 TEST_CASE("a block drops only in train mode") {

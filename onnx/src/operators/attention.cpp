@@ -17,6 +17,12 @@ Tensor like_first(const Run& x, const Tensor& heads) {
     return x[0].rank() == 4 ? heads : reshape(transpose(heads, 1, 2), {heads.shape(0), heads.shape(2), -1});
 }
 
+/// `attention` with a mask that broadcasts as ONNX's do, from the last axis.
+Tensor attention_broadcasting(const Tensor& q, const Tensor& k, const Tensor& v, AttentionOptions options) {
+    while (options.mask && options.mask->rank() < q.rank()) options.mask = unsqueeze(*options.mask, 0);
+    return attention(q, k, v, options);
+}
+
 Tensor run_attention(const Run& x) {
     const Tensor q = by_heads(x, 0, "q_num_heads");
     const auto after_past = [&](std::size_t k) {
@@ -35,7 +41,7 @@ Tensor run_attention(const Run& x) {
         const Tensor seen = arange(k.shape(2)) <= unsqueeze(arange(q.shape(2)), 1) + past;
         options.mask = !x.has(3) ? seen : x[3].dtype() == boolean ? seen & x[3] : where(seen, x[3], hidden_score);
     }
-    return like_first(x, attention(q, k, v, options));
+    return like_first(x, attention_broadcasting(q, k, v, options));
 }
 
 /// softmax(scores) v as exporters spell it. The inputs are q, the transposed k and v; a term to add; a mask that hides;
@@ -63,7 +69,7 @@ Tensor run_fused_attention(const Run& x) {
     }
     if (fits) {
         const Laid keys = as_laid(x[k]);
-        return attention(x[q], keys.transposed ? keys.tensor : transpose(x[k]), x[v], options);
+        return attention_broadcasting(x[q], keys.transposed ? keys.tensor : transpose(x[k]), x[v], options);
     }
 
     const auto times = [&](const Tensor& y, Input term) { return x.has(term) ? y * x[term] : y; };

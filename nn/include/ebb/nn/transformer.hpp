@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "ebb/nn/dense.hpp"
@@ -26,11 +27,15 @@ private:
     Index length_ = 0;
     std::optional<Tensor> memory_;  ///< What the rows were made from, in cross-attention.
     const void* layer_ = nullptr;
+    std::array<Tensor, 4> weights_;  ///< Those that the rows were projected by.
 };
 
 /// What an attention layer takes besides its input.
 struct AttentionContext {
-    std::optional<Tensor> mask{};  ///< As for `attention`. Its keys include those in the cache.
+    /// As for `attention`: [batch, heads, queries, keys], without the first axis for one sequence.
+    std::optional<Tensor> mask{};
+    /// `boolean` [batch, keys], or [keys]: true at real tokens. In both masks the keys include those in the cache.
+    std::optional<Tensor> key_mask{};
     KeyValueCache* cache = nullptr;
 };
 
@@ -55,7 +60,8 @@ public:
                        const MultiHeadAttentionOptions& options = {});
 
     /// Attends to `x` itself, after whatever the cache holds; `x` is then added to the cache.
-    /// Throws, with the cache as it was, for a wrong shape, dtype or mask, or another layer's or batch's cache.
+    /// Throws, with the cache as it was, for a wrong shape, dtype or mask, or another layer's or batch's cache, or
+    /// one that was filled before the weights changed or outside the gradient call that tracks them.
     Tensor operator()(const Tensor& x, const AttentionContext& context = {}) const;
 
     /// Attends to `memory` [batch, any length, memory width]. A cache saves projecting the same memory again.
@@ -86,11 +92,31 @@ struct TransformerBlockOptions {
     Index key_heads = 0;  ///< This and the next two are as for `MultiHeadAttention`.
     bool rotary = false;
     double rotary_base = 10'000;
-    bool norm_first = true;  ///< Whether each norm comes before its branch, rather than after the sum.
-    double epsilon = 1e-5;   ///< Of the norms.
+    /// Whether each norm comes before its branch, as it does by default, rather than after the sum, as in PyTorch's
+    /// default. A `state_dict` cannot tell, so `load` throws for another program's file unless this is stated.
+    std::optional<bool> norm_first{};
+    double epsilon = 1e-5;  ///< Of the norms.
     DType dtype = f32;
     Rng* rng = nullptr;  ///< Null draws from this thread's generator.
 };
+
+namespace detail {
+
+/// A `bool` that is true unless it has been stated, and tells `load` whether it has.
+class NormFirst {
+public:
+    NormFirst(bool stated) : stated_(stated) {}
+    explicit NormFirst(std::optional<bool> stated) : stated_(stated) {}
+
+    operator bool() const { return stated_.value_or(true); }
+
+    void ebb_walk(Visitor& visitor) const;
+
+private:
+    std::optional<bool> stated_;
+};
+
+}  // namespace detail
 
 /// Self-attention and then a network with one hidden layer, each with a norm and a residual connection.
 class TransformerBlock : public detail::BuiltInLayer {
@@ -106,12 +132,12 @@ public:
 
     std::string label() const;
 
-    bool norm_first;
+    detail::NormFirst norm_first;
     MultiHeadAttention self_attn;
     Dense linear1, linear2;
     LayerNorm norm1, norm2;
     Dropout dropout;
-    EBB_FIELDS(self_attn, linear1, linear2, norm1, norm2, dropout)
+    EBB_FIELDS(self_attn, linear1, linear2, norm1, norm2, dropout, norm_first)
 };
 
 }  // namespace ebb

@@ -42,6 +42,8 @@ public:
     virtual void state(State&) {}
     virtual void mode(Mode&) {}
     virtual void constant(Tensor&) {}
+    /// The layer here has left an option at a default that is not PyTorch's. `advice` says what to state.
+    virtual void unstated_option(const char* /*advice*/) {}
 
     /// Where the walk is, as in "encoder.0.weight".
     std::string path() const;
