@@ -118,6 +118,7 @@ Tensor general_losses(const Tensor& logits, const Tensor& target, bool soft, con
     const double share = smoothing / static_cast<double>(logits.shape(-1));
     Tensor mass = soft ? matching_target(name, logits, target)
                        : spread_labels(logits, checked_labels(name, logits, target), 1 - smoothing + share, share);
+    if (soft) require_distributions(name, mass);
     if (soft && smoothing != 0) mass = mass * (1 - smoothing) + share;
     if (options.class_weights.size() != 0) mass *= checked_weights(logits, options.class_weights);
     return -sum(strong_product(mass, log_softmax(logits)), -1);
@@ -142,13 +143,15 @@ auto ignoring_rows(const Tensor& logits, const Tensor& target, const CrossEntrop
     if constexpr (keeps_terms<R>) {
         return losses;
     } else {
-        if (options.reduction.kind == Reduction::sum || !any_true(counts)) return sum(losses);
-        return sum(losses) / sum(weighted ? weights_of(logits, labels, options.class_weights) * counts : counts);
+        if (options.reduction.kind == Reduction::sum) return sum(losses);
+        return mean_by_weight(sum(losses),
+                              sum(weighted ? weights_of(logits, labels, options.class_weights) * counts : counts));
     }
 }
 
 template <class R>
 auto cross_entropy_of(const Tensor& logits, const Tensor& target, const CrossEntropyOptions<R>& options) {
+    require_logits("cross_entropy", logits);
     if (options.ignore_label) return ignoring_rows(logits, target, options);
     const bool soft = is_floating(target.dtype()) && target.rank() == logits.rank();
     const bool weighted = options.class_weights.size() != 0;
@@ -158,13 +161,14 @@ auto cross_entropy_of(const Tensor& logits, const Tensor& target, const CrossEnt
     const Tensor losses = general_losses(logits, target, soft, options);
     if constexpr (!keeps_terms<R>) {
         if (weighted && !soft && options.reduction.kind == Reduction::mean)
-            return sum(losses) / sum(weights_of(logits, target, options.class_weights));
+            return mean_by_weight(sum(losses), sum(weights_of(logits, target, options.class_weights)));
     }
     return reduced(losses, options.reduction);
 }
 
 auto focal_loss_of(const Tensor& logits, const Tensor& labels, const auto& options) {
     require_not_negative("focal_loss", "gamma", options.gamma);
+    require_logits("focal_loss", logits);
     const Tensor losses = against_labels("focal_loss", logits, labels, Reduction::none);
     return reduced(pow(-expm1(-losses), options.gamma) * losses, options.reduction);
 }

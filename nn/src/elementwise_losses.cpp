@@ -2,6 +2,7 @@
 
 #include "ebb/core/math.hpp"
 #include "kernels/losses.hpp"
+#include "labels.hpp"
 #include "loss_support.hpp"
 
 namespace ebb {
@@ -134,6 +135,7 @@ auto huber_loss_of(const Tensor& prediction, const Tensor& target, const auto& o
 template <class R>
 auto weighted_bernoulli(const char* name, const Tensor& logits, const Tensor& target, double weight, R how) {
     require_not_negative(name, "positive_weight", weight);
+    require_logits(name, logits);
     return per_element(name, loss::BinaryCrossEntropy{weight}, logits, target, how);
 }
 
@@ -155,14 +157,21 @@ auto hinge_loss_of(const Tensor& scores, const Tensor& target, const auto& optio
 }
 
 auto poisson_loss_of(const Tensor& log_rate, const Tensor& counts, const auto& options) {
+    require_logarithm("poisson_loss", "a log-rate", log_rate);
     return per_element("poisson_loss", loss::Poisson{}, log_rate, counts, options.reduction);
 }
 
-auto kl_divergence_of(const Tensor& log_probabilities, const Tensor& target, const auto& options) {
-    return per_row("kl_divergence", loss::RelativeEntropy{}, log_probabilities, target, options.reduction);
+auto kl_divergence_of(const Tensor& log_probabilities, const Tensor& given, const auto& options) {
+    constexpr const char* name = "kl_divergence";
+    const Tensor target = matching_target(name, log_probabilities, given);
+    require_scores(name, log_probabilities);
+    require_distributions(name, target);
+    require_log_probabilities(name, log_probabilities);
+    return per_row(name, loss::RelativeEntropy{}, log_probabilities, target, options.reduction);
 }
 
 auto gaussian_kl_of(const Tensor& mu, const Tensor& log_variance, const auto& options) {
+    require_logarithm("gaussian_kl", "a log-variance", log_variance);
     return per_row("gaussian_kl", loss::GaussianKl{}, mu, log_variance, options.reduction);
 }
 

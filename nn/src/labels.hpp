@@ -14,11 +14,17 @@ inline void require_classes(const char* op, const Tensor& labels, Index classes,
     }
 }
 
-/// Throws unless `scores` is f32 or f64, and [..., classes] with at least one class.
+/// Throws unless `scores` is f32 or f64, and [..., classes] with at least two classes.
 inline void require_scores(const char* op, const Tensor& scores) {
     require_floating(op, scores);
     if (scores.rank() == 0 || scores.shape(-1) == 0) {
         fail("{}: expected scores of shape [..., classes], got {}", op, scores.shape());
+    }
+    if (scores.shape(-1) == 1) {
+        fail(
+            "{}: expected two classes or more along the last axis, got the shape {}; for one logit a sample, use "
+            "binary_cross_entropy as the loss and logits > 0 as the prediction",
+            op, scores.shape());
     }
 }
 

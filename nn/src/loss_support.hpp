@@ -48,6 +48,21 @@ inline Tensor matching_target(const char* loss, const Tensor& prediction, const 
     return target;
 }
 
+/// Throws if the tape shows that `logits` are probabilities.
+void require_logits(const char* loss, const Tensor& logits);
+
+/// Throws if the tape shows that `logarithm`, the argument called `what`, has been made positive.
+void require_logarithm(const char* loss, const char* what, const Tensor& logarithm);
+
+/// Throws unless each row of the last axis of `target`, in f32 or f64, is a distribution. A NaN passes.
+void require_distributions(const char* loss, const Tensor& target);
+
+/// Throws if the exponentials of a row sum to more than 1. Less is allowed, as for the likeliest classes alone.
+void require_log_probabilities(const char* loss, const Tensor& x);
+
+/// total / weight, or 0 if both are. Under a `World` it is the mean of the whole batch.
+Real mean_by_weight(const Real& total, const Real& weight);
+
 /// The sum of `body(begin, end)` over [0, count) cut into blocks. It does not depend on the thread count.
 template <class Body>
 double sum_of_blocks(Index count, Index block, double nanoseconds_each, const Body& body) {

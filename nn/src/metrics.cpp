@@ -19,29 +19,39 @@ struct Classes {
 Classes classes_of(const char* op, const Tensor& predictions, const Tensor& labels) {
     if (is_floating(predictions.dtype())) {
         Tensor actual = checked_labels(op, predictions, labels);
-        if (predictions.shape(-1) == 1) {
-            fail("{}: expected scores for two classes or more, got the shape {}; for one logit pass logits > 0", op,
-                 predictions.shape());
-        }
         return {argmax(predictions, -1), std::move(actual)};
     }
     if (predictions.shape() != labels.shape() || is_floating(labels.dtype())) {
         fail("{}: expected integer labels of the predictions' shape {}, got {} {}", op, predictions.shape(),
              labels.dtype(), labels.shape());
     }
-    return {cast(predictions, i64), cast(labels, i64)};
+    Classes both{cast(predictions, i64), cast(labels, i64)};
+    // Labels of -1 and 1, or a label that stands for padding, would otherwise count as mistakes.
+    if (predictions.dtype() == boolean) require_classes(op, both.actual, 2);
+    if (any_true(both.actual < 0)) {
+        fail("{}: expected labels of at least 0, got {}; leave such rows out with masked_select", op,
+             value(min(both.actual)));
+    }
+    return both;
+}
+
+/// `argmax` takes a NaN for the highest score, so a model that has diverged would still get some labels right.
+bool has_nan_scores(const Tensor& predictions) {
+    return is_floating(predictions.dtype()) && any_true(isnan(predictions));
 }
 
 }  // namespace
 
 double accuracy(const Tensor& predictions, const Tensor& labels) {
     const Classes both = classes_of("accuracy", predictions, labels);
+    if (has_nan_scores(predictions)) return std::numeric_limits<double>::quiet_NaN();
     return value(mean(both.predicted == both.actual));
 }
 
 Tensor confusion_matrix(const Tensor& predictions, const Tensor& labels, std::optional<Index> classes) {
     constexpr const char* op = "confusion_matrix";
     const Classes both = classes_of(op, predictions, labels);
+    if (has_nan_scores(predictions)) fail("{}: expected scores that can be ranked, got a NaN", op);
     if (!classes && !is_floating(predictions.dtype()))
         fail("{}: expected the number of classes beside predicted classes", op);
     const Index count = classes ? *classes : predictions.shape(-1);

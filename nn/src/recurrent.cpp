@@ -54,7 +54,11 @@ Recurrent::Recurrent(CellKind kind, Index in, Index hidden, const RecurrentOptio
     if (!(options.dropout >= 0 && options.dropout <= 1)) {
         fail("{}: expected a dropout in [0, 1], got {}", name, options.dropout);
     }
-    if (options.dropout > 0 && layers_ > 1) dropout.emplace(options.dropout);
+    if (options.dropout > 0 && layers_ == 1) {
+        fail("{}: .dropout acts between layers, and there is only one; put a Dropout after it, or give it more .layers",
+             name);
+    }
+    if (options.dropout > 0) dropout.emplace(options.dropout);
 
     const Index rows = element_count({traits_of(kind).gates, hidden});
     const auto weight = [&](Index columns) {

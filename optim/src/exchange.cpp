@@ -1,6 +1,7 @@
 #include "exchange.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/tape/rows.hpp"
@@ -17,7 +18,8 @@ constexpr Index bucket_bytes = 256 << 10;
 
 const char* name_of(Greeting::Call call) {
     constexpr std::array names{
-        "~World", "broadcast", "value_and_gradient", "average_gradients", "average_state", "mean", "sum", "any"};
+        "~World", "broadcast", "value_and_gradient", "average_gradients", "average_state", "mean",
+        "sum",    "any",       "weighted_mean"};
     return names.at(static_cast<std::size_t>(call));
 }
 
@@ -34,6 +36,10 @@ Exchange::Exchange(std::unique_ptr<Communicator> communicator)
       greetings_(static_cast<std::size_t>(communicator_->size())) {}
 
 Exchange::~Exchange() {
+    if (process_ != ::getpid()) {
+        std::ignore = communicator_.release();  // Ending the transport would wait for the other ranks.
+        return;
+    }
     if (departed_ >= 0) return;
     try {
         const Greeting farewell{Greeting::Call::leave};
@@ -43,12 +49,26 @@ Exchange::~Exchange() {
     }
 }
 
+bool Exchange::at_weighted_mean() const {
+    bool any = false;
+    for (const Greeting& greeting : greetings_) {
+        if (greeting.sits_out()) continue;
+        if (greeting.call != Greeting::Call::weighted_mean) return false;
+        any = true;
+    }
+    return any;
+}
+
 std::span<const Greeting> Exchange::greet(const Greeting& mine) {
-    if (departed_ < 0) {
+    if (process_ != ::getpid())
+        fail("World::{}: a child of fork is not a rank; leave this call to its parent", name_of(mine.call));
+    while (departed_ < 0) {
         communicator_->gather(&mine, greetings_.data(), sizeof mine);
         for (int other = size(); other-- > 0;) {
             if (greetings_[other].call == Greeting::Call::leave) departed_ = other;
         }
+        if (!at_weighted_mean()) break;
+        if (!mine.sits_out()) return greetings_;
     }
     if (departed_ >= 0) fail("World::{}: rank {} has left the job", name_of(mine.call), departed_);
     for (int other = 0; other < size(); ++other) {

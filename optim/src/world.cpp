@@ -1,5 +1,6 @@
 #include "ebb/optim/world.hpp"
 
+#include <cstring>
 #include <limits>
 
 #include "ebb/core/create.hpp"
@@ -15,6 +16,31 @@ using namespace detail;
 namespace {
 
 using Kind = Greeting::Call;
+
+/// One step of a hash. It is one to one in each argument, so a change to a single word always shows.
+std::uint64_t hashed(std::uint64_t hash, std::uint64_t word) {
+    hash = (hash + word + 1) * 0x9E3779B97F4A7C15ULL;
+    return hash ^ (hash >> 29);
+}
+
+/// Every step hashes its whole batch, so eight chains run side by side: one alone would wait for each product.
+std::uint64_t hashed(std::uint64_t hash, std::span<const std::byte> bytes) {
+    std::array<std::uint64_t, 8> chains{};
+    const auto add_block = [&](const std::byte* block) {
+#pragma GCC unroll 8
+        for (std::size_t k = 0; k < 8; ++k) {
+            std::uint64_t word = 0;
+            std::memcpy(&word, block + k * sizeof word, sizeof word);
+            chains[k] = hashed(chains[k], word);
+        }
+    };
+    for (; bytes.size() >= sizeof chains; bytes = bytes.subspan(sizeof chains)) add_block(bytes.data());
+    std::array<std::byte, sizeof chains> last{};
+    std::copy(bytes.begin(), bytes.end(), last.begin());
+    add_block(last.data());
+    for (const std::uint64_t chain : chains) hash = hashed(hash, chain);
+    return hash;
+}
 
 /// The leaves of a tree, a tied cell once, and a hash of their kinds, ties, shapes and dtypes.
 class Leaves final : public Visitor {
@@ -55,10 +81,7 @@ private:
         description += '\0';
     }
 
-    void mix(std::uint64_t word) {
-        fingerprint = (fingerprint + word + 1) * 0x9E3779B97F4A7C15ULL;
-        fingerprint ^= fingerprint >> 29;
-    }
+    void mix(std::uint64_t word) { fingerprint = hashed(fingerprint, word); }
 
     bool described_;
     CellMap<std::size_t> seen_;
@@ -78,10 +101,10 @@ void require_same_trees(const char* op, Exchange& exchange, TreeRef tree) {
 }
 
 struct Totals {
-    Index count = 0;
+    double count = 0;
     double mean = std::numeric_limits<double>::quiet_NaN();
 
-    double share(Index own) const { return static_cast<double>(own) / static_cast<double>(count); }
+    double share(double own) const { return own > 0 ? own / count : 0; }
 };
 
 /// The samples of all ranks, and the mean of their values.
@@ -89,11 +112,11 @@ Totals add_up(const char* op, std::span<const Greeting> greetings) {
     Totals totals;
     double sum = 0;
     for (const Greeting& greeting : greetings) {
-        require_at_least(op, "a count", greeting.count, 0);
+        require_not_negative(op, "count", greeting.count);
         totals.count += greeting.count;
-        if (greeting.count > 0) sum += greeting.value * static_cast<double>(greeting.count);
+        if (greeting.count > 0) sum += greeting.value * greeting.count;
     }
-    if (totals.count > 0) totals.mean = sum / static_cast<double>(totals.count);
+    if (totals.count > 0) totals.mean = sum / totals.count;
     return totals;
 }
 
@@ -174,6 +197,25 @@ Index detail::batch_rows(std::initializer_list<const Tensor*> batch) {
     return first.shape(0);
 }
 
+std::uint64_t detail::batch_fingerprint(std::initializer_list<const Tensor*> batch) {
+    std::uint64_t hash = 0;
+    for (const Tensor* tensor : batch) {
+        hash = hashed(hash, static_cast<std::uint64_t>(tensor->dtype()));
+        for (const Index length : tensor->shape()) hash = hashed(hash, static_cast<std::uint64_t>(length));
+        hash = hashed(hash, {static_cast<const std::byte*>(in<void>(*tensor)), byte_count(storage_of(*tensor))});
+    }
+    return hash;
+}
+
+WeightedSum RankBatch::total(WeightedSum own) {
+    WeightedSum all;
+    for (const Greeting& greeting : exchange_.greet({Kind::weighted_mean, 0, own.weight, own.sum})) {
+        all.sum += greeting.value;
+        all.weight += greeting.count;
+    }
+    return all;
+}
+
 World::World() = default;
 World::World(World&& other) noexcept = default;
 World& World::operator=(World&& other) noexcept = default;
@@ -226,29 +268,32 @@ void World::broadcast_once(TreeRef tree) {
     }
 }
 
-void World::average_gradient_tree(TreeRef gradients, Index count) {
+void World::average_gradient_tree(TreeRef gradients, double count) {
     if (size() == 1) return;
     const Leaves leaves(gradients);
     const Totals totals =
         begin("average_gradients", *exchange_, {Kind::gradients, leaves.fingerprint, count}, gradients);
-    sum_gradients(*exchange_, leaves, count > 0 ? totals.share(count) : 0);
+    sum_gradients(*exchange_, leaves, totals.share(count));
 }
 
-void World::average_state_tree(TreeRef tree, Index count) {
+void World::average_state_tree(TreeRef tree, double count) {
     if (size() == 1) return;
     const Leaves leaves(tree);
     const Totals totals = begin("average_state", *exchange_, {Kind::state, leaves.fingerprint, count}, tree);
-    combine_state(*exchange_, leaves, count > 0 ? totals.share(count) : 0);
+    combine_state(*exchange_, leaves, totals.share(count));
 }
 
-double World::combine(TreeRef model, TreeRef gradients, double loss, Index count, Index rows) {
+double World::combine(TreeRef model, TreeRef gradients, double loss, double count, std::uint64_t batch) {
     const char* const op = "value_and_gradient";
     const Leaves leaves(model);
-    const std::uint64_t fingerprint = leaves.fingerprint + static_cast<std::uint64_t>(rows);
-    const std::span<const Greeting> greetings = exchange_->greet({Kind::step, fingerprint, count, loss});
-    if (!agree(greetings)) {
-        require_same_trees(op, *exchange_, model);
-        fail("World::{}: expected the same batch on every rank, but not all have {} rows", op, rows);
+    const std::span<const Greeting> greetings = exchange_->greet({Kind::step, leaves.fingerprint, count, loss, batch});
+    if (!agree(greetings)) require_same_trees(op, *exchange_, model);
+    for (std::size_t other = 1; other < greetings.size(); ++other) {
+        if (greetings[other].batch == greetings[0].batch) continue;
+        fail(
+            "World::{}: expected the same batch on every rank, but rank {} has another than rank 0; shuffle with one "
+            "seed, or use average_gradients if each rank has data of its own",
+            op, other);
     }
     const Totals totals = add_up(op, greetings);
     sum_gradients(*exchange_, Leaves(gradients), totals.share(count));
@@ -256,7 +301,7 @@ double World::combine(TreeRef model, TreeRef gradients, double loss, Index count
     return totals.mean;
 }
 
-double World::mean(double local_mean, Index count) {
+double World::mean(double local_mean, double count) {
     const Greeting mine{Kind::mean, 0, count, local_mean};
     if (size() == 1 && count > 0) return local_mean;
     return add_up("World::mean", size() == 1 ? std::span(&mine, 1) : exchange_->greet(mine)).mean;
@@ -271,7 +316,7 @@ double World::sum(double local) {
 
 bool World::any(bool local) {
     if (size() == 1) return local;
-    return add_up("World::any", exchange_->greet({Kind::any, 0, local ? 1 : 0})).count > 0;
+    return add_up("World::any", exchange_->greet({Kind::any, 0, local ? 1.0 : 0.0})).count > 0;
 }
 
 }  // namespace ebb

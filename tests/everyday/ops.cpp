@@ -227,7 +227,8 @@ TEST_CASE("ignored labels") {
         CHECK(none == 0);
         CHECK(same(flat, zeros_like(logits)));
     }
-    CHECK(cross_entropy(zeros({2, 1}), tensor({0, 255}, u8), {.reduction = Reduction::sum, .ignore_label = 255}) == 0);
+    CHECK(cross_entropy(tensor({0, -1000, 0, 0}, {2, 2}), tensor({0, 255}, u8),
+                        {.reduction = Reduction::sum, .ignore_label = 255}) == 0);
     CHECK_ERROR(cross_entropy(zeros({3, 4}), labels, {.ignore_label = -1}), "cross_entropy", "-100 at position 1");
     CHECK_ERROR(cross_entropy(zeros({3, 4}), ones({3, 4}), {.ignore_label = 0}), "cross_entropy", "integer labels");
 }

@@ -67,7 +67,7 @@ TEST_CASE("After warm-up, neither predict nor a gradient allocates") {
     const auto work = [&] {
         predict(model, input, {2, 8}, output);
         predict(images, input, {1, 1, 4, 4}, std::span(output).first(4));
-        gradient([&](const Chain& m) { return cross_entropy(m(x), labels); }, model);
+        gradient([&](const Chain& m) { return cross_entropy(log(m(x)), labels); }, model);
     };
     work();
     work();

@@ -176,6 +176,7 @@ TEST_CASE("recurrent layers say what they expected, and what came") {
     CHECK_ERROR((Lstm{0, 3}), "Lstm: expected a positive input size, got 0");
     CHECK_ERROR((Gru{2, -1}), "Gru: expected a positive hidden size, got -1");
     CHECK_ERROR((Rnn{2, 3, {.layers = 0}}), "Rnn: expected a positive number of layers, got 0");
+    CHECK_ERROR((Gru{2, 3, {.dropout = 0.5}}), "between layers", "put a Dropout after it");
     CHECK_ERROR((Gru{2, 3, {.dropout = not_a_number}}), "Gru: expected a dropout in [0, 1], got nan");
     CHECK_ERROR((Gru{2, 3, {.dtype = i64}}), "Gru: expected the dtype f32 or f64, got i64");
     CHECK_ERROR((Rnn{2, 3, gelu}), "Rnn: expected the activation tanh or relu, got gelu");

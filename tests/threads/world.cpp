@@ -8,6 +8,7 @@
 #include "ebb/core.hpp"
 #include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/nn/embedding.hpp"
+#include "ebb/nn/losses.hpp"
 #include "ebb/optim.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
@@ -158,6 +159,41 @@ TEST_CASE("losses, terms, metrics and running statistics are weighed by count") 
     for (const int size : {2, 5}) require_everywhere(on_ranks(size, program), {1, 1, 2, 1, 0.1F, 1, 1, 3, 1, 0});
 }
 
+TEST_CASE("class weights count over the whole batch") {
+    const auto program = [](World& world) {
+        const auto loss = [](const Param& bias, const Tensor& labels) {
+            return cross_entropy(broadcast_to(bias, {labels.size(), 2}), labels, {.class_weights = tensor({1, 9})});
+        };
+        return world.gradient(loss, Param{zeros({2}, f64)}, tensor({0, 0, 0, 1}, i64)).to_vector();
+    };
+    for (const int size : {1, 2, 3, 6}) require_everywhere(on_ranks(size, program), {0.25, -0.25});
+}
+
+TEST_CASE("weighted means among other terms give the loss and the gradient of one process") {
+    // Some ranks have only ignored labels, some only weights of 0, and some no rows.
+    const Tensor labels = GENERATE(tensor({-1, -1, 2, 0, 1}, i64), full({5}, -1, i64));
+    const auto program = [&](World& world) {
+        Rng rng(3);
+        const Tensor inputs = randn({5, 2}, f64, rng);
+        const Net net{Param{randn({2, 3}, f64, rng)}, Param{randn({3}, f64, rng)}, Param{ones({1}, f64)}};
+        const auto loss = [](const Net& m, const Tensor& x, const Tensor& y) {
+            const Tensor logits = matmul(x, m.hidden);
+            const auto ignoring = [](const Tensor& z, const Tensor& classes) {
+                return cross_entropy(z, classes, {.ignore_label = -1});
+            };
+            return square(cross_entropy(logits, y, {.class_weights = exp(m.output), .ignore_label = -1})) +
+                   3 * checkpoint(ignoring)(logits, y) + weighted_mean(sum(logits, 1), y == 0) + mean(square(logits)) +
+                   sum(square(m.idle));
+        };
+        const auto result = world.value_and_gradient(loss, net, inputs, labels);
+        std::vector<double> numbers = flatten(result.gradient).to_vector();
+        numbers.push_back(result.value);
+        return numbers;
+    };
+    World alone;
+    for (const int size : {2, 3, 7}) require_everywhere(on_ranks(size, program), program(alone));
+}
+
 TEST_CASE("a parameter is unused only if no rank used it, in tensors of any size") {
     const auto program = [](World& world) {
         std::vector<Param> model;
@@ -213,11 +249,25 @@ TEST_CASE("ranks that disagree all get an error") {
     });
     require_errors("the same batch",
                    [&](World& world) { world.gradient(loss, Param{ones({1})}, ones({4 + world.rank()})); });
+    for (const Index changed : {0, 17, 39}) {
+        require_errors("rank 2 has another than rank 0", [&](World& world) {
+            Tensor second = ones({4, 10});
+            if (world.rank() == 2) second(changed / 10, changed % 10) = 2;
+            world.gradient([](const Param& p, const Tensor&, const Tensor&) { return sum(p); }, Param{ones({1})},
+                           ones({4}), second);
+        });
+    }
+    require_errors("expected every rank to make this call", [](World& world) {
+        const auto uneven = [&](const Param& p, const Tensor& x) {
+            return world.is_root() ? weighted_mean(p, x) : sum(p);
+        };
+        world.gradient(uneven, Param{ones({1})}, ones({2}));
+    });
     require_errors("expected every rank to make this call",
                    [](World& world) { static_cast<void>(world.is_root() ? world.sum(1) : world.mean(1, 1)); });
     require_errors("rank 1 has left", [](World& world) {
         if (world.rank() == 1) throw Error("rank 1 has left");
-        world.sum(1);
+        static_cast<void>(world.sum(1));
     });
     require_errors("the same number of rows", [](World& world) {
         world.gradient([](const Param& p, const Tensor&, const Tensor&) { return sum(p); }, Param{}, ones({4}),

@@ -28,7 +28,7 @@ std::optional<Function> row_of(Activation activation) {
 
 /// Its inputs are x, the weight and the bias, which has no elements if it is absent.
 struct Affine {
-    static constexpr const char* name = "Dense";
+    const char* name;  ///< With an activation it is that one's, so the tape says what made the result.
     FlatProduct product;
     std::optional<Function> activation;  ///< Its derivative reads only its value.
     Tensor y = {};
@@ -79,7 +79,8 @@ Tensor affine(const Tensor& x, const Tensor& weight, const Tensor* bias, Activat
     if (fused && (describe(*fused).reads[0].a || is_observed())) fused.reset();
     const Index rows = row_count(x), outputs = weight.shape().begin()[by_inputs ? 1 : 0];
     const Tensor absent;
-    Tensor y = apply(Affine{{1, rows, outputs, x.shape().end()[-1], {.b = !by_inputs}}, fused}, x, weight,
+    const char* name = fused ? describe(*fused).name : "Dense";
+    Tensor y = apply(Affine{name, {1, rows, outputs, x.shape().end()[-1], {.b = !by_inputs}}, fused}, x, weight,
                      bias != nullptr ? *bias : absent);
     if (fused || activation == nullptr) return y;
     return activation(y);

@@ -94,7 +94,6 @@ struct Poisson {
 };
 
 struct RelativeEntropy {
-    EBB_TARGETS("at least 0", t < 0)
     EBB_FORMULA(term, where((t == 0) & (p == p), 0, t*(log(t) - p)))
     EBB_FORMULA(in_prediction, -t)
     EBB_FORMULA(in_target, log(t) - p + 1)

@@ -13,8 +13,8 @@ public:
     explicit Dropout(double probability = 0.5);
 
     /// Takes one draw from the generator. The mask depends on nothing else, not even on the thread count.
-    Tensor operator()(const Tensor& x) const;
-    Tensor operator()(const Tensor& x, Rng& rng) const;
+    [[nodiscard]] Tensor operator()(const Tensor& x) const;
+    [[nodiscard]] Tensor operator()(const Tensor& x, Rng& rng) const;
 
     std::string label() const;
 
@@ -30,8 +30,8 @@ public:
     explicit ChannelDropout(double probability = 0.5);
 
     /// Throws for fewer than two axes.
-    Tensor operator()(const Tensor& x) const;
-    Tensor operator()(const Tensor& x, Rng& rng) const;
+    [[nodiscard]] Tensor operator()(const Tensor& x) const;
+    [[nodiscard]] Tensor operator()(const Tensor& x, Rng& rng) const;
 
     std::string label() const;
 

@@ -2,7 +2,10 @@
 
 // Losses take a prediction, in f32 or f64, and then a target, and are differentiable in both. They never broadcast:
 // other shapes than those stated throw an error that names both. An integer or boolean target takes the prediction's
-// dtype. Classes lie along the last axis.
+// dtype. Classes lie along the last axis, and there are at least two.
+//
+// Under a gradient call, a loss that takes logits throws for the result of `sigmoid` or `softmax`, and one that takes a
+// logarithm for the result of `exp` or `softplus`.
 
 #include <optional>
 
@@ -60,10 +63,10 @@ struct BinaryFocalOptions {
 };
 
 // The second form is a template only so that options which name no reduction choose the first.
-#define EBB_LOSS(name, Options, ...)                       \
-    Real name(__VA_ARGS__, const Options<>& options = {}); \
-    template <class = void>                                \
-    Tensor name(__VA_ARGS__, const Options<Reduction::None>& options);
+#define EBB_LOSS(name, Options, ...)                                     \
+    [[nodiscard]] Real name(__VA_ARGS__, const Options<>& options = {}); \
+    template <class = void>                                              \
+    [[nodiscard]] Tensor name(__VA_ARGS__, const Options<Reduction::None>& options);
 
 /// (prediction - target)^2 for each element.
 EBB_LOSS(mse, LossOptions, const Tensor& prediction, const Tensor& target)
@@ -75,7 +78,7 @@ EBB_LOSS(mae, LossOptions, const Tensor& prediction, const Tensor& target)
 EBB_LOSS(huber_loss, HuberOptions, const Tensor& prediction, const Tensor& target)
 
 /// -log softmax(logits)[label] for each row of `logits` [..., classes]. `target` holds i64 or u8 labels [...], or
-/// probabilities [..., classes]. Throws, naming it, for a label outside the classes.
+/// probabilities [..., classes]. Throws, naming it, for a label outside the classes or a row that is no distribution.
 EBB_LOSS(cross_entropy, CrossEntropyOptions, const Tensor& logits, const Tensor& target)
 
 /// The cross-entropy of sigmoid(logits) for each element. Throws for a target outside [0, 1].
@@ -95,12 +98,16 @@ EBB_LOSS(hinge_loss, LossOptions, const Tensor& scores, const Tensor& target)
 EBB_LOSS(poisson_loss, LossOptions, const Tensor& log_rate, const Tensor& counts)
 
 /// KL(target || exp(log_probabilities)) for each row: the sum over the last axis, and so the mean over the others.
-/// Throws for a negative target.
+/// Throws for a row of `target` that is no distribution, or log-probabilities whose probabilities sum to more than 1.
 EBB_LOSS(kl_divergence, LossOptions, const Tensor& log_probabilities, const Tensor& target)
 
 /// KL(Normal(mu, exp(log_variance / 2)) || Normal(0, 1)) for each row, likewise.
 EBB_LOSS(gaussian_kl, LossOptions, const Tensor& mu, const Tensor& log_variance)
 
 #undef EBB_LOSS
+
+/// sum(weights * terms) / sum(weights), or 0 if all weights are 0. A `boolean` mask serves as weights. Under a `World`
+/// both sums are over the whole batch. Throws unless the two have one shape, and for a negative weight.
+[[nodiscard]] Real weighted_mean(const Tensor& terms, const Tensor& weights);
 
 }  // namespace ebb

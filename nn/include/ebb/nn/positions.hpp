@@ -14,7 +14,7 @@ struct RotaryOptions {
 
 /// Turns the pairs of `x` [..., length, width], so that the product of two rows depends only on their distance.
 /// Throws unless `x` is f32 or f64, and its width is even.
-Tensor rotary(const Tensor& x, const RotaryOptions& options = {});
+[[nodiscard]] Tensor rotary(const Tensor& x, const RotaryOptions& options = {});
 
 struct SinusoidalOptions {
     Index start = 0;  ///< The first position.

@@ -9,7 +9,7 @@ namespace ebb {
 struct RecurrentOptions {
     Index layers = 1;            ///< Each reads the outputs of the one before.
     bool bidirectional = false;  ///< Each layer also reads from the end back, and doubles its outputs' width.
-    double dropout = 0;          ///< In train mode, on the outputs of every layer but the last.
+    double dropout = 0;          ///< In train mode, on the outputs of every layer but the last, so it needs two.
     bool bias = true;
     DType dtype = f32;
     Initialiser init = glorot_uniform;  ///< For the weights. The biases start at zero.
@@ -51,10 +51,10 @@ public:
     Tensor operator()(const Tensor& x) const;
 
     /// The same with lengths and states, which are differentiable. Throws for ones that do not fit `x`.
-    RecurrentResult run(const Tensor& x, const RecurrentRunOptions& options = {}) const;
+    [[nodiscard]] RecurrentResult run(const Tensor& x, const RecurrentRunOptions& options = {}) const;
 
     /// One step of `run`, from [batch, in] to [batch, hidden]. Throws for a bidirectional layer.
-    RecurrentResult step(const Tensor& x, const RecurrentState& state = {}) const;
+    [[nodiscard]] RecurrentResult step(const Tensor& x, const RecurrentState& state = {}) const;
 
     std::string label() const;
 

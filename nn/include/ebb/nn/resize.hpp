@@ -22,7 +22,7 @@ struct ResizeOptions {
 
 /// `x` with spatial axes of that `size`: a length for each, or one for all.
 /// Throws unless `x` is f32 or f64, and has as many spatial axes, none of them empty.
-Tensor resize(const Tensor& x, const detail::Lengths& size, const ResizeOptions& options = {});
+[[nodiscard]] Tensor resize(const Tensor& x, const detail::Lengths& size, const ResizeOptions& options = {});
 
 /// Multiplies the length of each spatial axis by a scale, and rounds down. A scale below 1 shrinks it.
 class Upsample : public detail::BuiltInLayer {

@@ -11,6 +11,7 @@
 
 #include <memory>
 
+#include "ebb/core/detail/base/shared_batch.hpp"
 #include "ebb/core/gradient.hpp"
 #include "ebb/core/random.hpp"
 #include "ebb/optim/communicator.hpp"
@@ -36,10 +37,31 @@ private:
     Rng shared_;
 };
 
+/// While it lives, the weighted means on this thread are over the rows of all ranks.
+class RankBatch final : public SharedBatch {
+public:
+    RankBatch(Exchange& exchange, double share)
+        : exchange_(exchange), share_(share), outer_(std::exchange(shared_batch, this)) {}
+    RankBatch(const RankBatch&) = delete;
+    RankBatch& operator=(const RankBatch&) = delete;
+    ~RankBatch() { shared_batch = outer_; }
+
+    WeightedSum total(WeightedSum own) override;
+    double share() const override { return share_; }
+
+private:
+    Exchange& exchange_;
+    double share_;
+    SharedBatch* outer_;
+};
+
 void fill_unused(const Cell& parameter, Cell& gradient);
 
 /// The length of the first axis of them all. Throws unless they have one, and it is not 0.
 Index batch_rows(std::initializer_list<const Tensor*> batch);
+
+/// A hash of their shapes, dtypes and elements.
+std::uint64_t batch_fingerprint(std::initializer_list<const Tensor*> batch);
 
 }  // namespace detail
 
@@ -62,6 +84,8 @@ public:
     /// The mean loss of the whole batch and its gradient, the same on every rank.
     /// `f(model, shards...)`, or `f(shards...)` for a `Params`, gives the mean over this rank's rows of each tensor of
     /// `batch`. It draws noise of its own from `default_rng()`, and is not called on a rank that has no rows.
+    /// Class weights, ignored labels and `weighted_mean` are counted over the whole batch.
+    /// Throws on every rank unless all were given the same `batch`.
     /// Extra terms that are doubles are averaged like the loss; others are this rank's own.
     /// The first call for a model does `broadcast`, and each does `average_state`, for the state that `model` holds.
     template <class F, detail::Tree T, std::same_as<Tensor>... Batch>
@@ -73,18 +97,20 @@ public:
         if (size() == 1) return local(first, rest...);
 
         broadcast_once(model);
-        const Index count = shard_start(rows, rank() + 1) - shard_start(rows, rank());
+        const auto count = static_cast<double>(shard_start(rows, rank() + 1) - shard_start(rows, rank()));
         const detail::RankNoise noise(rank());
+        detail::RankBatch part(*exchange_, count / static_cast<double>(rows));
+        const std::uint64_t batch = detail::batch_fingerprint({&first, &rest...});
         using Result = decltype(local(first, rest...));
         Result result = count > 0 ? local(shard(first), shard(rest)...) : no_result<Result>(model);
         if constexpr (detail::HasTerms<Result>) {
             const auto combine_all = [&](double& loss, const auto& gradients, auto&... terms) {
-                loss = combine(model, gradients, loss, count, rows);
+                loss = combine(model, gradients, loss, count, batch);
                 (average_term(terms, count), ...);
             };
             std::apply(combine_all, result);
         } else {
-            result.value = combine(model, result.gradient, result.value, count, rows);
+            result.value = combine(model, result.gradient, result.value, count, batch);
         }
         return result;
     }
@@ -105,24 +131,25 @@ public:
     }
 
     /// This rank's rows of `batch`. Shards differ by at most one row, and may be empty.
-    Tensor shard(const Tensor& batch) const;
+    [[nodiscard]] Tensor shard(const Tensor& batch) const;
 
     /// Replaces the gradients of a mean over `count` samples by those of the mean over all ranks' samples.
-    /// A parameter stays unused only if no rank used it.
+    /// For a weighted mean, `count` is the sum of this rank's weights. A parameter stays unused only if no rank used
+    /// it.
     template <detail::Tree T>
-    void average_gradients(const T& gradients, Index count) {
+    void average_gradients(const T& gradients, double count) {
         average_gradient_tree(gradients, count);
     }
 
     /// Likewise for running statistics: floating-point `State`s are averaged, and others come from rank 0.
     template <detail::Tree T>
-    void average_state(const T& tree, Index count) {
+    void average_state(const T& tree, double count) {
         average_state_tree(tree, count);
     }
 
     /// The mean of a metric over all samples, from its mean over this rank's `count`. With no samples it is ignored.
-    double mean(double local_mean, Index count);
-    double sum(double local);
+    [[nodiscard]] double mean(double local_mean, double count);
+    [[nodiscard]] double sum(double local);
     /// Whether any rank says yes: so that all stop together. It also waits for all to arrive.
     bool any(bool local);
 
@@ -149,7 +176,7 @@ private:
     }
 
     template <class Term>
-    void average_term([[maybe_unused]] Term& term, [[maybe_unused]] Index count) {
+    void average_term([[maybe_unused]] Term& term, [[maybe_unused]] double count) {
         if constexpr (std::is_same_v<Term, double>) term = mean(term, count);
     }
 
@@ -158,9 +185,9 @@ private:
     }
     void broadcast_tree(detail::TreeRef tree, bool with_constants);
     void broadcast_once(detail::TreeRef tree);
-    void average_gradient_tree(detail::TreeRef gradients, Index count);
-    void average_state_tree(detail::TreeRef tree, Index count);
-    double combine(detail::TreeRef model, detail::TreeRef gradients, double loss, Index count, Index rows);
+    void average_gradient_tree(detail::TreeRef gradients, double count);
+    void average_state_tree(detail::TreeRef tree, double count);
+    double combine(detail::TreeRef model, detail::TreeRef gradients, double loss, double count, std::uint64_t batch);
 
     std::unique_ptr<detail::Exchange> exchange_;  ///< Null for a single process.
 };

@@ -1,0 +1,28 @@
+#pragma once
+
+// How a loss in nn learns that a `World` in optim has given it only a part of the batch.
+
+namespace ebb::detail {
+
+/// The numerator and the denominator of a weighted mean.
+struct WeightedSum {
+    double sum = 0, weight = 0;
+};
+
+/// A batch whose rows are divided among ranks.
+class SharedBatch {
+public:
+    /// The sums over all ranks. Every rank that has rows must ask.
+    virtual WeightedSum total(WeightedSum own) = 0;
+
+    /// The fraction of the rows that this rank has. Its gradient will be multiplied by that.
+    virtual double share() const = 0;
+
+protected:
+    ~SharedBatch() = default;
+};
+
+/// Null unless this thread is computing a rank's part of a loss.
+inline constinit thread_local SharedBatch* shared_batch = nullptr;
+
+}  // namespace ebb::detail
