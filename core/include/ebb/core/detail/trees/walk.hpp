@@ -50,6 +50,8 @@ public:
     virtual void constant(Tensor&) {}
     /// A listed member that is no tree but can be saved, such as a number. The argument lists it in an archive.
     virtual void setting(FunctionRef<void(Archive&)>) {}
+    /// The layer here has left an option at a default that is not PyTorch's. `advice` says what to state.
+    virtual void unstated_option(const char* /*advice*/) {}
 
     /// Where the walk is, as in "encoder.0.weight".
     std::string path() const;
