@@ -5,6 +5,7 @@
 
 #include "support/flags.hpp"
 #include "support/main.hpp"
+#include "support/output.hpp"
 
 using namespace ebb;
 using namespace examples;
@@ -18,10 +19,12 @@ struct Settings {
     Index epochs = 5, frozen_epochs = 1, batch = 32, side = 224;
     double lr = 1e-3;
     std::uint64_t seed = 1;
+    ImageFolderOptions folder;
 };
 
 Settings read_settings(int argc, char** argv) {
     Settings s;
+    int background = 255;
     Flags flags("Puts a new head on an image classifier from an ONNX file, and trains it on a folder of pictures.");
     flags.add("--model", s.model, "The ONNX file, with one input: [batch, channels, height, width]")
         .add("--data", s.data, "A folder of JPEG or PNG files, with a subfolder for each class")
@@ -31,6 +34,11 @@ Settings read_settings(int argc, char** argv) {
              {"auto", "unit", "imagenet"})
         .add("--side", s.side, "The pictures' height and width, where the file leaves them free",
              {.min = 1, .max = 4096})
+        .add("--white-level", s.folder.image.white_level, "The level that is white in 16-bit pictures",
+             {.min = 0, .max = 65535})
+        .add("--background", background, "The grey behind what is transparent", {.min = 0, .max = 255})
+        .add("--allow-padding", s.folder.image.allow_padding, "Read JPEGs that have bytes left over after their pixels")
+        .add("--allow-skipping", s.folder.allow_skipping, "Leave out pictures that are not JPEG or PNG")
         .add("--epochs", s.epochs, "Passes through the data, in all", {.min = 1, .max = 1e6})
         .add("--frozen-epochs", s.frozen_epochs, "Of those, the first that train only the head", {.min = 0})
         .add("--batch", s.batch, "Pictures in a step", {.min = 1, .max = 1e6})
@@ -39,6 +47,7 @@ Settings read_settings(int argc, char** argv) {
         .add("--out", s.out, "The folder for the new model and the metrics");
     flags.parse(argc, argv);
     if (s.model.empty() || s.data.empty()) throw Error("expected --model and --data; --help says what they are");
+    if (flags.given("--background")) s.folder.image.background = background;
     return s;
 }
 
@@ -63,14 +72,33 @@ ImageFolder open_folder(const Settings& s, const OnnxModel& net) {
     if (shape.rank() != 4)
         throw Error(fmt::format("--model: expected one input of four axes, got the shape {}", shape));
     const auto length = [&](Index axis, Index otherwise) { return shape[axis] > 0 ? shape[axis] : otherwise; };
-    return ImageFolder(
-        s.data, {.height = length(2, s.side), .width = length(3, s.side), .channels = static_cast<int>(length(1, 3))});
+    ImageFolderOptions options = s.folder;
+    options.height = length(2, s.side);
+    options.width = length(3, s.side);
+    options.channels = static_cast<int>(length(1, 3));
+    return ImageFolder(s.data, options);
+}
+
+void require_finite(const char* what, double number) {
+    if (std::isfinite(number)) return;
+    throw Error(fmt::format("{} became {}, so no model is written; try a lower --lr", what,
+                            std::isnan(number) ? "NaN" : "infinite"));
+}
+
+/// Sets aside any run in `--out`. If its model is the one to start from, that stays too, with what belongs to it.
+void start_run(const Settings& s) {
+    const auto files_of = [](const fs::path& model) {
+        return Paths{model, model.string() + ".data", model.parent_path() / "classes.csv"};
+    };
+    OutputFolder(s.out).start_run(files_of(s.out / "model.onnx"), files_of(s.model));
 }
 
 double accuracy_on(const Chain& model, const Pictures& pictures) {
     double right = 0;
     for (const auto& [images, labels] : batches(pictures, 32, {.shuffle = false})) {
-        right += accuracy(model(images), labels) * static_cast<double>(labels.size());
+        const Tensor logits = model(images);
+        require_finite("an output", value(max(abs(logits))));
+        right += accuracy(logits, labels) * static_cast<double>(labels.size());
     }
     return right / static_cast<double>(pictures.size());
 }
@@ -95,7 +123,8 @@ void finetune(const Settings& s) {
 
     Adam opt{s.lr};
     opt.add_group(body, {.lr = s.lr / 10});
-    MetricsLog log(s.out, {.resume_step = 0});
+    start_run(s);
+    MetricsLog log(s.out);
     auto loader = batches(train, s.batch, {.prefetch = true});
     double right = 0;
     for (Index epoch = 1; epoch <= s.epochs; ++epoch) {
@@ -104,6 +133,7 @@ void finetune(const Settings& s) {
         for (const LabelledImages& batch : loader) {
             const auto [loss, g] =
                 value_and_gradient([&](const Chain& m) { return cross_entropy(m(batch.images), batch.labels); }, model);
+            require_finite("the loss", loss);
             opt.step(model, g);
             log.add(opt.steps(), {{"loss", loss}});
             bar.advance();
@@ -114,6 +144,7 @@ void finetune(const Settings& s) {
         fmt::print("epoch {}/{}  accuracy {:.4f}\n", epoch, s.epochs, right);
     }
 
+    for (const Param& weight : params(model)) require_finite("a weight", value(max(abs(weight.tensor()))));
     save_onnx(s.out / "model.onnx", model, example);
     write_csv(s.out / "classes.csv", Table().add("class", folder.classes()));
     fmt::print("the model, its classes and the metrics are in {}\nheld-out accuracy {:.2f}%\n", s.out.string(),

@@ -95,22 +95,24 @@ void train(World& world, int argc, char** argv) {
     TrainingOptions options{.epochs = 0, .batch = 12, .out = "out/gpt"};
     Index steps = 2000, length = 400;
     double temperature = 0.8;
-    std::string prompt;
+    std::string prompt, encoding;
     Flags flags("Trains a character model on a text, and writes some of its own.");
     options.add_to(flags, {"A text file; otherwise the cache of ./run data, or else ebb's manual", "Windows"});
     flags.add("--steps", steps, "Steps in all, unless --epochs is given", {.min = 1, .max = 1e9})
+        .add("--encoding", encoding, "The text's code page, such as windows-1252, if it is not UTF-8")
         .add("--prompt", prompt, "What the sample starts with")
         .add("--length", length, "Characters in the sample", {.min = 0, .max = 1e7})
         .add("--temperature", temperature, "Lower gives a safer sample", {.min = 1e-3, .max = 1e3});
     OnnxFile onnx(flags, "the model, from [batch, length] characters to logits,");
     flags.parse(argc, argv);
     onnx.require_possible();
+    options.more_outputs = onnx.outputs();
     if (flags.given("--steps") && flags.given("--epochs")) throw Error("--steps: expected it or --epochs, got both");
 
     Training training(world, flags, options);
     training.carry("--steps", steps);
     training.carry("--lr", options.lr);
-    const Corpus corpus(options.data);
+    const Corpus corpus(options.data, encoding);
     const Tensor& text = corpus.codes();
     if (text.size() <= 10 * context) {
         throw Error(fmt::format("--data: expected more than {} characters, got {}", 10 * context, text.size()));
@@ -126,7 +128,7 @@ void train(World& world, int argc, char** argv) {
     for (const Param& gain : params(model)) {
         if (gain.rank() == 1) opt.add_group(gain, {.weight_decay = 0});
     }
-    training.start(Checkpoint{model}, opt, {.unit = "step", .length = steps, .period = 250, .data = text});
+    training.start(model, opt, {.unit = "step", .length = steps, .period = 250, .data = text});
     fmt::print("{}\n", summary(model));
 
     while (training.next_period()) {

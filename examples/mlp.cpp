@@ -90,6 +90,7 @@ void train(World& world, int argc, char** argv) {
     OnnxFile onnx(flags, "the classifier, for [batch, 1, 28, 28] pixels from 0 to 1,");
     flags.parse(argc, argv);
     onnx.require_possible();
+    options.more_outputs = onnx.outputs();
     if (architecture == "lenet" && !flags.given("--batch")) options.batch = 64;
     if (architecture == "lenet" && !flags.given("--lr")) options.lr = 2e-3;
 

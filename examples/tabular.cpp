@@ -10,6 +10,7 @@
 
 #include "support/flags.hpp"
 #include "support/main.hpp"
+#include "support/output.hpp"
 
 using namespace ebb;
 using namespace examples;
@@ -19,7 +20,8 @@ namespace {
 struct Options {
     std::filesystem::path data{}, predict{}, model{}, out = "out/tabular";
     std::string target{}, task = "auto", ignore{}, categories{};
-    bool impute = false, match_case = false;
+    bool impute = false, allow_unknown = false;
+    std::optional<bool> match_case{};
     Index epochs = 200, batch = 32, hidden = 64;
     double lr = 3e-3, held_out = 0.2;
     std::uint64_t seed = 1;
@@ -48,7 +50,7 @@ struct Problem {
         return {Dense{inputs.width(), hidden, silu}, Dense{hidden, hidden, silu}, Dense{hidden, outputs}};
     }
 
-    Tensor amounts(const Table& table) const { return table.matrix({target}, {.dtype = f64}); }
+    Tensor amounts(const Table& table) const { return table.matrix({target}, {.dtype = f64, .allow_rounding = true}); }
     Tensor answers(const Table& table) const {
         return classes ? classes->encode(table, target) : cast(scale(amounts(table)), f32);
     }
@@ -140,7 +142,7 @@ Table rows_with_target(const Table& table, const Options& options) {
 std::optional<Categories> find_classes(const Table& table, const Options& options) {
     if (options.task == "regression") return {};
     if (options.task == "auto" && table.is_numeric(options.target)) {
-        const Tensor values = table.numbers(options.target, {.dtype = f64});
+        const Tensor values = table.numbers(options.target, {.dtype = f64, .allow_rounding = true});
         if (any_true(values != floor(values))) return {};
         if (Categories::fit(table, options.target).size() > std::clamp<Index>(table.size() / 3, 2, 10)) return {};
     }
@@ -221,6 +223,7 @@ void write_predictions(const Chain& model, const Problem& problem, const Encoded
 }
 
 void train(const Options& options) {
+    const OutputFolder output(options.out);
     const Table table = rows_with_target(read_table(options.data, options), options);
     Problem problem{
         .target = table.name(options.target), .classes = find_classes(table, options), .hidden = options.hidden};
@@ -234,12 +237,15 @@ void train(const Options& options) {
     problem.inputs = TableEncoder::fit(known, columns,
                                        {.categories = named_columns(table, options.categories),
                                         .impute = options.impute,
-                                        .match_case = options.match_case});
+                                        .match_case = options.match_case,
+                                        .allow_unknown = options.allow_unknown});
     if (!problem.classes) problem.scale = Standardiser::fit(problem.amounts(known));
 
     // A fault in any row should show now, not after training.
     const Table unknown = options.predict.empty() ? test.batch({}) : read_table(options.predict, options);
-    const EncodedRows test_x = problem.inputs.rows(test), unknown_x = problem.inputs.rows(unknown);
+    const EncodedRows unknown_x = problem.inputs.rows(unknown);
+    // The split may leave a rare category to the test rows alone, which is no fault of the file.
+    const EncodedRows test_x = TableEncoder(problem.inputs).allow_unknown().rows(test);
     const Tensor test_y = problem.answers(test);
 
     fmt::print("{} '{}' from {} columns; {} rows to learn from and {} to test on\n",
@@ -247,6 +253,7 @@ void train(const Options& options) {
                problem.target, columns.size(), known.size(), test.size());
     const Chain model = problem.network();
     fit(model, problem, known, options);
+    output.start_run({options.model, options.out / "predictions.csv"}, {options.data, options.predict});
     save(options.model, Checkpoint{model}.add("problem", problem));
     fmt::print("the model is in {}\n", options.model.string());
     if (!options.predict.empty()) write_predictions(model, problem, unknown_x, unknown, options.out);
@@ -254,17 +261,21 @@ void train(const Options& options) {
 }
 
 void predict_from_saved(const Options& options) {
-    const auto problem = load_value<Problem>(options.model, "problem");
+    auto problem = load_value<Problem>(options.model, "problem");
+    if (options.allow_unknown) problem.inputs.allow_unknown();
     const Chain model = problem.network();
     load(options.model, model);
     const Table table = read_table(options.predict, options);
-    write_predictions(model, problem, problem.inputs.rows(table), table, options.out);
+    const EncodedRows x = problem.inputs.rows(table);
+    set_aside(options.out / "predictions.csv", {options.predict});
+    write_predictions(model, problem, x, table, options.out);
 }
 
 Options parse(int argc, char** argv) {
     Options options;
     std::string separator, decimal;
     Index footer_rows = 0;
+    bool match_case = false, ignore_case = false;
     Flags flags("Learns to predict one column of a CSV file from the others.");
     flags.add("file", options.data, "The CSV or TSV file to learn from")
         .add("--data", options.data, "The same, by name")
@@ -277,10 +288,12 @@ Options parse(int argc, char** argv) {
         .add("--ignore", options.ignore, "Columns to leave out, as a,b,c")
         .add("--categories", options.categories, "Columns whose numbers are categories, as a,b,c")
         .add("--impute", options.impute, "Fill in missing numbers with the mean, and leave out rows with no target")
-        .add("--match-case", options.match_case, "Keep categories apart that differ only in letter case")
+        .add("--match-case", match_case, "Keep categories apart that differ only in letter case")
+        .add("--ignore-case", ignore_case, "Join them, however common each spelling is")
+        .add("--allow-unknown", options.allow_unknown, "Predict for categories that training did not see")
         .add("--separator", separator, "Unless given, found from the file", {",", ";", "|", "tab", "space"})
         .add("--decimal", decimal, "The decimal mark; unless given, found from the file", {".", ","})
-        .add("--encoding", options.csv.encoding, "A code page, such as windows-1250; Unicode needs none")
+        .add("--encoding", options.csv.encoding, "A code page, such as windows-1252; UTF-8 needs none")
         .add("--header-line", options.csv.header_line, "The line of the names; 0 finds it", {.min = 0})
         .add("--footer-rows", footer_rows, "Rows at the end that are not data", {.min = 0})
         .add("--held-out", options.held_out, "The share of the rows to test on", {.min = 0.01, .max = 0.5})
@@ -295,6 +308,8 @@ Options parse(int argc, char** argv) {
     if (options.data.empty() ? options.predict.empty() : options.target.empty()) {
         throw Error("expected FILE --target COLUMN to learn, or --predict FILE to use a saved model; see --help");
     }
+    if (match_case && ignore_case) throw Error("--match-case: expected it or --ignore-case, got both");
+    if (match_case || ignore_case) options.match_case = match_case;
     options.csv.separator = separator == "tab" ? '\t' : separator == "space" ? ' ' : separator[0];
     options.csv.decimal = decimal[0];
     if (flags.given("--footer-rows")) options.csv.footer_rows = footer_rows;

@@ -97,6 +97,7 @@ void train(World& world, int argc, char** argv) {
     OnnxFile onnx(flags, "the encoder and the decoder, from [batch, 784] pixels to their code and reconstruction,");
     flags.parse(argc, argv);
     onnx.require_possible();
+    options.more_outputs = onnx.outputs();
 
     if (sample_from) {
         options.apply(world);

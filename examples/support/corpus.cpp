@@ -18,9 +18,9 @@ void for_each_character(std::string_view text, auto visit) {
 }
 
 /// The text, and what to call it.
-std::pair<std::string, std::string> find_text(const std::filesystem::path& file) {
+std::pair<std::string, std::string> find_text(const std::filesystem::path& file, const std::string& encoding) {
     // Each character will take eight bytes, twice over.
-    if (!file.empty()) return {ebb::read_text(file, {.max_bytes = 1 << 28}), file.string()};
+    if (!file.empty()) return {ebb::read_text(file, {.encoding = encoding, .max_bytes = 1 << 28}), file.string()};
     const std::filesystem::path cached = cache_folder() / "shakespeare/input.txt";
     if (std::error_code error; !cache_folder().empty() && exists(cached, error)) {
         return {ebb::read_text(cached), cached.string() + " (the cache)"};
@@ -34,8 +34,8 @@ std::pair<std::string, std::string> find_text(const std::filesystem::path& file)
 
 }  // namespace
 
-Corpus::Corpus(const std::filesystem::path& file) {
-    const auto [text, origin] = find_text(file);
+Corpus::Corpus(const std::filesystem::path& file, const std::string& encoding) {
+    const auto [text, origin] = find_text(file, encoding);
     for_each_character(text, [&](std::string_view character) { numbers_.try_emplace(std::string(character)); });
     for (auto& [character, number] : numbers_) {
         number = std::ssize(alphabet_);

@@ -14,7 +14,7 @@ class Corpus {
 public:
     /// Reads `file`; if that is empty, the tiny Shakespeare from where `./run data` puts it, or else ebb's manual.
     /// It prints which. Throws for what is not text.
-    explicit Corpus(const std::filesystem::path& file);
+    Corpus(const std::filesystem::path& file, const std::string& encoding);
 
     /// The whole text, in i64.
     const ebb::Tensor& codes() const { return codes_; }

@@ -18,7 +18,7 @@ public:
 
     template <class Model>
     void start(Model& model, ebb::Optimiser& opt) {
-        Training::start(ebb::Checkpoint{model}, opt, course());
+        Training::start(model, opt, course());
     }
 
     void end_step(double loss);

@@ -4,6 +4,7 @@
 
 #include "ebb/core.hpp"
 #include "support/flags.hpp"
+#include "support/output.hpp"
 
 #ifdef EBB_WITH_ONNX
 #include "ebb/onnx.hpp"
@@ -17,6 +18,9 @@ public:
     OnnxFile(Flags& flags, const std::string& what) {
         flags.add("--onnx", path_, "Also write " + what + " to this ONNX file");
     }
+
+    /// The file, if the flag is given.
+    Paths outputs() const { return path_.empty() ? Paths{} : Paths{path_}; }
 
     /// Throws, before any training, if the file could not be written after it.
     void require_possible() const {

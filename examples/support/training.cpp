@@ -7,6 +7,8 @@
 #include <csignal>
 
 #include "ebb/core/instruction_set.hpp"
+#include "ebb/core/math.hpp"
+#include "ebb/core/reduce.hpp"
 #include "ebb/core/threads.hpp"
 #include "support/main.hpp"
 #include "support/ranks.hpp"
@@ -77,7 +79,7 @@ Training::Training(ebb::World& world, const Flags& flags, TrainingOptions& optio
     options.data = data_path_;
 }
 
-void Training::start(ebb::Checkpoint model, ebb::Optimiser& opt, const Course& course) {
+void Training::start_run(ebb::Checkpoint model, ebb::Optimiser& opt, const Course& course) {
     fmt::print("instruction set {}, threads {}\n", ebb::instruction_set(), ebb::thread_count());
     course_ = course;
     opt_ = &opt;
@@ -96,9 +98,14 @@ void Training::start(ebb::Checkpoint model, ebb::Optimiser& opt, const Course& c
                 fmt::format("--{}s: the run is past {} already, at {:g}", course.unit, course.length, elapsed()));
         }
         fmt::print("resuming from {} at step {}\n", file.string(), opt.steps());
-    } else if (fs::is_regular_file(options_.checkpoint())) {
-        fmt::print("starting afresh: --resume would go on from {} instead\n", options_.checkpoint().string());
     }
+    on_root(world_, [&] {
+        const OutputFolder& output = output_.emplace(options_.out);
+        // A run that is resumed from elsewhere is not the one in this folder.
+        const fs::path resumed = options_.resume ? options_.checkpoint(*options_.resume) : fs::path();
+        if (std::error_code absent; fs::equivalent(resumed, options_.checkpoint(), absent)) return;
+        output.start_run(options_.more_outputs, {options_.data, resumed});
+    });
     for (const auto& add_setting : settings_) add_setting(run_);
     run_.add("data_fingerprint", fingerprint(course.data));
     catch_stop_signals();
@@ -157,6 +164,8 @@ void Training::stop_clock() {
 }
 
 void Training::save() {
+    // A step's loss is from before its update, which may be the one that diverged.
+    for (const ebb::Param& weight : weights_) require_finite({"a weight", value(max(abs(weight.tensor())))});
     on_root(world_, [&] {
         ebb::save(options_.checkpoint(), run_);
         if (history_.rows() > 0) history_.write_csv(options_.out / "metrics.csv");

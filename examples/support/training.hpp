@@ -5,12 +5,14 @@
 #include <functional>
 #include <optional>
 
+#include "ebb/core/params.hpp"
 #include "ebb/io/checkpoint.hpp"
 #include "ebb/io/progress.hpp"
 #include "ebb/optim/optimiser.hpp"
 #include "ebb/optim/world.hpp"
 #include "support/flags.hpp"
 #include "support/history.hpp"
+#include "support/output.hpp"
 
 namespace examples {
 
@@ -27,6 +29,7 @@ struct TrainingOptions {
     int threads = 0;
     std::filesystem::path out{};
     std::optional<std::filesystem::path> resume{};
+    Paths more_outputs{};  ///< Files that flags name, such as `--onnx`.
 
     /// Declares the flags that set these.
     void add_to(Flags& flags, const DataHelp& help);
@@ -69,8 +72,12 @@ public:
 
     const History& history() const { return history_; }
 
-    /// Says what to save. With `--resume`, it loads them.
-    void start(ebb::Checkpoint model, ebb::Optimiser& opt, const Course& course);
+    /// Says what to save. With `--resume`, it loads them. Any other run in `--out` is set aside.
+    template <class Model>
+    void start(Model& model, ebb::Optimiser& opt, const Course& course) {
+        weights_ = ebb::params(model);
+        start_run(ebb::Checkpoint{model}, opt, course);
+    }
 
     /// Whether a period is still to be trained, and whether this one has a step left.
     bool next_period();
@@ -98,6 +105,7 @@ private:
         settings_.emplace_back([name, &value](ebb::Checkpoint& checkpoint) { checkpoint.add(name, value); });
     }
 
+    void start_run(ebb::Checkpoint model, ebb::Optimiser& opt, const Course& course);
     /// As in "epoch 2/5": where this period ends.
     std::string position() const;
     void require_finite(const Metric& metric) const;
@@ -113,6 +121,8 @@ private:
     Course course_;
     ebb::Index period_end_ = 0;
     ebb::Optimiser* opt_ = nullptr;
+    std::optional<OutputFolder> output_;  ///< On rank 0.
+    ebb::Params weights_;
     ebb::Checkpoint model_, run_;
     History history_;
     std::optional<ebb::Progress> bar_;

@@ -50,21 +50,18 @@ TEST_CASE("a file as people save it reads as the clean one") {
                       "town;area;price\nZürich;1,5;1.200\nBath;-2;3\n",
                       "town|area|price\nZürich|1.5|1,200\nBath|2-|3\n",
                       "sep=;\ntown;area;price\nZürich;1,5;1 200,00 €\nBath;\u22122;3 €\n",
-                      "\"town\",\"area\",\"price\"\n\"Zürich\",\"150%\",\"$1,200.00\"\n\"Bath\",\"(2)\",\"$3\"\n",
+                      "\"town\",\"area\",\"price\"\n\"Zürich\",\"1.50\",\"$1,200.00\"\n\"Bath\",\"(2)\",\"$3\"\n",
                       " TOWN , Area , price \n Zürich\u00A0, +1.5 , 1.2E3 \n \"Bath\" , -2. , =\"3\" \n",
-                      "\n\ntown,area,price\n\nZürich,1.5,1200\n,,\n  \nBath,-2,3\n,,\n\n",
+                      "\n\ntown,area,price\n\nZürich,1.5,1200\n  \nBath,-2,3\n,,\n\n",
                       "Houses\nExported on Monday, by hand\n\ntown,area,price\nZürich,1.5,1200\nBath,-2,3\n",
                       "Houses;;\n;;\ntown;area;price\nZürich;1,5;1200\nBath;-2;3\n",
                       ",town,area,price,,\n,Zürich,1.5,1200,,\n,Bath,-2,3,,\n",
                       "town,area,price\nZürich,1.5,1200,\nBath,-2,3,\n",
                       "# town,area,price\nZürich,1.5,1200\nBath,-2,3\n",
                       "town,area,price\nZürich,1.5,1200\n\uFEFFtown,area,price\nBath,-2,3\n",
-                      "town,area,price\nZ\xFCrich,1.5,1200\nBath,-2,3\n",
                       units_of(utf16, false),
                       units_of(utf16, true),
-                      units_of(utf16.substr(1), false),
-                      units_of(utf16.substr(1), true),
-                      units_of<char32_t>(U"town,area,price\nZürich,1.5,1200\nBath,-2,3\n", true),
+                      units_of<char32_t>(U"\uFEFFtown,area,price\nZürich,1.5,1200\nBath,-2,3\n", true),
                       "# by, Ann, on, Monday, at, noon, sharp\ntown,area,price\nZürich,1.5,1200\nBath,-2,3\n",
                       units_of<char32_t>(U"\uFEFFtown,area,price\nZürich,1.5,1200\nBath,-2,3\n", false)};
     for (const std::string& file : files) {
@@ -110,6 +107,15 @@ TEST_CASE("what cannot be read for sure is refused with its place and cause") {
         {"x,y\n1.234,\"1,2\"\n", "may be 1.234 or 1234"},
         {"x;y\n1.5;a\n2,5;b\n", "line 3, column 'x': '2,5' is not a number with the column's decimal mark"},
         {"x,y\n$1,a\n€2,b\n", "'€2' is among amounts in $"},
+        {"x,y\n\"45,000\",\"1,2\"\n", "may be 45000 or 45; set .decimal"},
+        {"x\ty\n45,000\t1,2\n", "may be 45000 or 45; set .decimal"},
+        {"x;y\n45.000;1.2\n", "may be 45 or 45000; set .decimal"},
+        {"x,y\n5%,a\n7,b\n6%,c\n", "line 3, column 'x': '7' is among percentages"},
+        {"x,y\n$7,a\n6%,b\n", "'$7' is among percentages"},
+        {"x,y\n1,2\n,\n3,4\n", "line 3, column 'x': an empty cell is a missing value"},
+        {"x,y\n1,\xA3\xF3\x64\x9F\n",
+         "line 2: broken UTF-8; set .encoding to the file's code page, such as windows-1252"},
+        {"x\0\n\0"s, "set .encoding to UTF-16LE"},
         {"a,b\n1,2\n", "no column is named 'x'; it has 'a', 'b'"},
         {"x,y\n1,\xCC\xEE\xF1\xEA\xE2\xE0\n", "line 2: broken UTF-8; set .encoding"},
         {"x,y\n1,é\n2,\xE9\n", "line 3: broken UTF-8"},
@@ -147,7 +153,9 @@ TEST_CASE("any code page can be named") {
     CHECK(word("x\n\x93\x8C\x8B\x9E\n", "Shift_JIS") == "東京");
     CHECK(read("x,y\r\nZ\x81rich,1\r\n\x1A", {.encoding = "cp850"}).text("x") == Texts{"Zürich"});
     CHECK(word("\uFEFFx\nŁódź\n", "windows-1250") == "Łódź");
-    CHECK(word("x\n\x80 \x8A\n", "") == "€ Š");
+    CHECK(word("x\n\x80 \x8A\n", "windows-1252") == "€ Š");
+    CHECK(word(units_of<char16_t>(u"x\nŁódź\n", true), "UTF-16BE") == "Łódź");
+    CHECK(read("+/v8,x\na+b,1\n").text("+/v8") == Texts{"a+b"});
     CHECK_THROWS_WITH(word("x\na\n", "klingon"), ContainsSubstring("got 'klingon'"));
     CHECK_THROWS_WITH(word("x\na\nZ\xFCrich\n", "utf-8"), ContainsSubstring("line 3: broken utf-8"));
 
@@ -202,6 +210,41 @@ TEST_CASE("numbers come in the dtype asked for, or not at all") {
     CHECK(table.missing("part").to_vector() == Numbers{0, 1});
     CHECK(table.missing("sign").to_vector() == Numbers{0, 0});
     CHECK((table.is_numeric("part") && !table.is_numeric("sign")));
+}
+
+TEST_CASE("a whole number is not rounded unasked") {
+    const auto read_as = [](const std::string& cell, const NumberOptions& options) {
+        return Table().add("x", Texts{cell}).numbers("x", options).to_vector().at(0);
+    };
+    for (const char* cell : {"16777217", "-16777217.0", "$16,777,217", "123456790", "20240105"}) {
+        CHECK_THROWS_WITH(read_as(cell, {}), ContainsSubstring("f32 cannot hold; set .dtype to f64 or i64"));
+    }
+    CHECK_THROWS_WITH(read_as("9007199254740993", {.dtype = f64}), ContainsSubstring("f64 cannot hold"));
+    CHECK(read_as("16777217", {.allow_rounding = true}) == 16777216);
+    CHECK(read_as("016777218", {}) == 16777218);
+    CHECK(read_as("16777216.5", {}) == 16777216);
+    CHECK(read_as("1e30", {}) == 1e30F);
+    CHECK(read_as("inf", {}) == INFINITY);
+
+    const Tensor large = randn({200}) * exp(linspace(15, 45, 200));
+    CHECK(read(written(Table().add("x", large))).numbers("x").to_vector() == large.to_vector());
+}
+
+TEST_CASE("percentages do not mix with plain numbers, in any part of their table") {
+    CHECK(column_x("x,y\n5%,a\n0,b\n(150%),c\n") == Numbers{0.05, 0, -1.5});
+    CHECK_THROWS_WITH(read("x,y\n5%,a\n7,b\n").batch({1}).numbers("x", {.dtype = i64}),
+                      ContainsSubstring("percentages"));
+}
+
+TEST_CASE("a row of empty cells is missing values, unless no data follows it") {
+    const auto filled = [](const std::string& bytes, const CsvOptions& options = {}) {
+        return read(bytes, options).numbers("x", {.missing = -1}).to_vector();
+    };
+    CHECK(filled(",\nx,y\n,\n1,2\n,\n\n3,4\n,\n,\n") == Numbers{-1, 1, -1, 3});
+    CHECK(filled("x\ty\n1\t2\n\t\n3\t4\n") == Numbers{1, -1, 3});
+    CHECK(filled("x\n1\n\"\"\n3\n") == Numbers{1, -1, 3});
+    CHECK(filled("x,y\n1,2\n,\nx,y\n3,4\n") == Numbers{1, 3});
+    CHECK(filled("x,y\n1,2\n,\nTotal,2\n,\nMean,2\n", {.footer_rows = 2}) == Numbers{1});
 }
 
 TEST_CASE("rows that are picked keep their lines, and a table comes in batches") {

@@ -79,11 +79,9 @@ TEST_CASE("a standardiser centres and scales, and leaves what is constant at zer
 }
 
 TEST_CASE("categories are ordered, and one value has one label however it is spelled") {
-    const Log log;
     const Table table = houses({"10", "2", "2.0", "NA", ""}, {"york", "Bath", "YORK", "bath ", "Ely"});
-    const Categories towns = Categories::fit(table, "town");
+    const Categories towns = Categories::fit(table, "town", {.match_case = false});
     CHECK(towns.names() == Texts{"Bath", "Ely", "york"});
-    CHECK_THAT(log.text, ContainsSubstring("'YORK' counts as 'york'"));
     CHECK(towns.encode(table, "town").to_vector() == Numbers{2, 0, 2, 0, 1});
     CHECK(towns.decode(tensor({1, 0}, i64)) == Texts{"Ely", "Bath"});
     CHECK(Categories::fit(table, "town", {.match_case = true}).size() == 5);
@@ -91,6 +89,39 @@ TEST_CASE("categories are ordered, and one value has one label however it is spe
 
     CHECK_THROWS_WITH(towns.encode(table, "area"), ContainsSubstring("row 0, column 'area': '10' is none of the 3"));
     CHECK_THROWS_WITH(towns.decode(tensor({3}, i64)), ContainsSubstring("got 3"));
+}
+
+TEST_CASE("values that may differ are not joined") {
+    const auto names = [](const Texts& cells) { return Categories::fit(Table().add("x", cells), "x").names(); };
+    CHECK_THROWS_WITH(names({"AA", "Aa", "aa"}), ContainsSubstring("set .match_case"));
+    CHECK_THROWS_WITH(names({"AA", "Aa", "Aa", "aa"}), ContainsSubstring("set .match_case"));
+    CHECK(names({"LONDON", "London", "London", "York"}) == Texts{"London", "York"});
+    CHECK(names({"1.10", "1.1", "1.2"}) == Texts{"1.1", "1.10", "1.2"});
+    CHECK(names({"7", "007", "1e3", "1000"}) == Texts{"007", "7", "1000", "1e3"});
+    CHECK(names({"Na", "NA", "", "Nan", "nan", "Null"}) == Texts{"NA", "Na", "Nan", "Null"});
+
+    const Table table = Table().add("x", Texts{"Na", "Nan", "nan"}).add("code", Texts{"7", "007", "7"});
+    CHECK(table.missing("x").to_vector() == Numbers{0, 0, 1});
+    CHECK(Categories::fit(table, "x").encode(table, "x").to_vector() == Numbers{1, 2, 0});
+    CHECK_THROWS_WITH(Categories::fit(table.batch({0}), "code").encode(table, "code"),
+                      ContainsSubstring("'007' is none"));
+}
+
+TEST_CASE("an encoder that ebb 0.1 saved encodes as it did") {
+    // It was fitted to the rows (1.10, NA, 1) and (7, AA, 5), with the codes as categories.
+    const Log log;
+    const TemporaryFolder folder;
+    const std::filesystem::path released = EBB_FIXTURES "/encoder_v1.safetensors";
+    save(folder / "again", Checkpoint{}.add("encoder", load_value<TableEncoder>(released, "encoder")));
+    const Table table = Table()
+                            .add("code", Texts{"007", "1.1", "7.0", "8"})
+                            .add("kind", Texts{"aa", "Na", "Null", "new"})
+                            .add("size", Texts{"1", "5", "3", "9007199254740993"});
+    for (const std::filesystem::path& file : {released, folder / "again"}) {
+        CHECK(load_value<TableEncoder>(file, "encoder")(table, f64).to_vector() ==
+              Numbers{0, 1, 0, 1, -1, 1, 0, 1, 0, 1, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0x1p52 - 1.5});
+    }
+    CHECK_THAT(log.text, ContainsSubstring("'new' is a new category"));
 }
 
 TEST_CASE("letter case and the spelling of accents make no new category, in any script") {
@@ -129,12 +160,10 @@ TEST_CASE("categories that ebb 0.1.0 saved keep their labels") {
 }
 
 TEST_CASE("encoded rows are spread out a batch at a time") {
-    const Log log;
     const Table table = houses({"1", "", "5"}, {"York", "Bath", "York"});
-    const TableEncoder encoder = TableEncoder::fit(table, table.names(), {.impute = true});
+    const TableEncoder encoder = TableEncoder::fit(table, table.names(), {.impute = true, .allow_unknown = true});
     CHECK(encoder.columns() == Texts{"area", "town"});
     const EncodedRows rows = encoder.rows(houses({"7", "", "3"}, {"York", "Bath", "Ely"}), GENERATE(f32, f64));
-    CHECK_THAT(log.text, ContainsSubstring("'Ely' is a new category"));
     CHECK(rows.batch({2, 1, 0}).to_vector() == Numbers{0, 0, 0, 0, 0, 1, 1, 0, 2, 0, 0, 1});
     CHECK(rows.batch({}).shape() == Shape{0, 4});
     CHECK_THROWS_WITH(rows.batch({3}), ContainsSubstring("below 3, got 3"));
@@ -149,8 +178,9 @@ TEST_CASE("an encoder standardises numbers and spreads out text, by column name"
     CHECK(log.text.empty());
 
     const Table other = Table().add("Town", Texts{"Ely", "bath"}).add("rooms", ones({2})).add("AREA", tensor({7, 3}));
-    CHECK(encoder(other, f64).to_vector() == Numbers{2, 0, 0, 0, 1, 0});
-    CHECK_THAT(log.text, ContainsSubstring("'Ely' is a new category"));
+    CHECK_THROWS_WITH(encoder(other), ContainsSubstring("'Ely' is a new category") && EndsWith("set .allow_unknown"));
+    CHECK(TableEncoder(encoder).allow_unknown()(other, f64).to_vector() == Numbers{2, 0, 0, 0, 1, 0});
+    CHECK_THROWS_WITH(encoder(houses({"1e300"}, {"York"})), EndsWith("for f32 to hold"));
     CHECK(TableEncoder::fit(table, {"area"}, {.categories = {"Area"}})(table).to_vector() == Numbers{1, 0, 0, 1});
     CHECK_THROWS_WITH(TableEncoder::fit(table, {"town"}, {.max_categories = 1}), ContainsSubstring("2 different"));
 }
@@ -183,5 +213,6 @@ TEST_CASE("what is fitted is saved with the model") {
     load(folder / "model.safetensors", loaded);
     CHECK(loaded.standardise(x).to_vector() == model.standardise(x).to_vector());
     CHECK(loaded.encoder.width() == 5);
+    CHECK_THROWS_WITH(loaded.encoder(houses({"1"}, {"Na"})), EndsWith("set .allow_unknown"));
     CHECK(loaded.encoder(table).to_vector() == model.encoder(table).to_vector());
 }

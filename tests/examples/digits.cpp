@@ -133,6 +133,31 @@ TEST_CASE("a resumed run refuses what would make it another run") {
     check_refusal(run(folder, "mlp", {"--resume"}), "checkpoint.safetensors");
 }
 
+TEST_CASE("a new run sets aside the one in its folder, and a resumed run does not") {
+    const TemporaryFolder folder;
+    write_few_digits(folder);
+    folder.write("run/notes.txt", "mine");
+    const Arguments settings{"--data", "few", "--epochs", "1", "--out", "run"};
+    CHECK_THAT(succeed(folder, "mlp", settings).out, !ContainsSubstring("earlier"));
+    fs::copy(folder / "run", folder / "first");
+    check_refusal(run(folder, "mlp", {"--data", "absent", "--out", "run"}), "absent");
+
+    CHECK_THAT(succeed(folder, "vae", settings).out, ContainsSubstring("an earlier run to run/earlier-1\n"));
+    for (const char* name : {"checkpoint.safetensors", "model.safetensors", "metrics.csv", "curves.png"})
+        CHECK(same_file(folder, "first", "run/earlier-1", name));
+    CHECK(file_bytes(folder / "run/notes.txt") == "mine");
+    CHECK_THAT(succeed(folder, "vae", {"--resume", "run", "--out", "./run/"}).out, !ContainsSubstring("earlier"));
+
+    // Going back to the first run must not cost the second.
+    succeed(folder, "mlp", {"--resume", "run/earlier-1", "--epochs", "2", "--out", "run"});
+    CHECK(load_value<Index>(folder / "run/earlier-2/checkpoint.safetensors", "latent") == 20);
+    CHECK(same_file(folder, "first", "run/earlier-1", "checkpoint.safetensors"));
+
+    Program running(folder, "mlp", {"--resume", "--epochs", "100000", "--out", "run"});
+    REQUIRE(running.wait_for("epoch 3/"));
+    check_refusal(run(folder, "mlp", settings), "is writing here");
+}
+
 TEST_CASE("a loss that turns NaN stops the run, and spares the checkpoint") {
     const std::string name = GENERATE("mlp", "vae");
     const TemporaryFolder folder;

@@ -55,6 +55,9 @@ TEST_CASE("gpt finds a text, and refuses what it cannot use") {
     folder.write("ebb/shakespeare/input.txt", "To be");
     check_refusal(run(folder, "gpt"), "more than 640 characters, got 5");
     check_refusal(run(folder, "gpt", {"--data", "absent"}), "absent");
+    const Arguments western{"--data", folder.write("western", "caf\xE9")};
+    check_refusal(run(folder, "gpt", western), "(here --encoding)");
+    check_refusal(run(folder, "gpt", western + Arguments{"--encoding", "windows-1252"}), "characters, got 4");
     check_refusal(run(folder, "gpt", {"--data", folder.write("zip", "PK\3\4")}), "expected text");
     check_refusal(run(folder, "gpt", {"--steps", "5", "--epochs", "1"}), "got both");
 }

@@ -30,6 +30,14 @@ TEST_CASE("the examples write ONNX files, and finetune teaches one new classes")
     CHECK(number_after(tuned.last_line(), "held-out accuracy ") > 75);
     CHECK(load_onnx(folder / "out/finetune/model.onnx")(zeros({3, 1, 28, 28})).shape() == Shape{3, 2});
     CHECK(file_bytes(folder / "out/finetune/classes.csv") == "class\nhigh\nlow\n");
+
+    const std::string model = file_bytes(folder / "out/finetune/model.onnx");
+    const Arguments again{"--model", "out/finetune/model.onnx", "--data", "pictures", "--epochs", "1"};
+    check_refusal(run(folder, "finetune", again + Arguments{"--lr", "1e38"}), "try a lower --lr");
+    CHECK((file_bytes(folder / "out/finetune/model.onnx") == model));
+    succeed(folder, "finetune", again);
+    CHECK((file_bytes(folder / "out/finetune/earlier-1/model.onnx") == model));
+    CHECK(read_csv(folder / "out/finetune/earlier-1/metrics.csv").size() > 5);
     check_refusal(run(folder, "finetune", {"--model", "vae.onnx", "--data", "pictures"}),
                   "--model: expected one input of four axes");
 }

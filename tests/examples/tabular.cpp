@@ -58,7 +58,8 @@ TEST_CASE("tabular learns classes, and finds a second file's columns by name") {
     CHECK(figure_after("test accuracy", trained) > 95);
 
     folder.write("new.csv", "For sale\r\nTOWN;Area\r\nyork;130,5\r\nZ\xFCrich;45\r\n");
-    REQUIRE(run(folder, "tabular", {"--predict", "new.csv"}).status == 0);
+    CHECK_THAT(run(folder, "tabular", {"--predict", "new.csv"}).err, ContainsSubstring("(here --encoding)"));
+    REQUIRE(run(folder, "tabular", {"--predict", "new.csv", "--encoding", "windows-1252"}).status == 0);
     CHECK_THAT(file_bytes(folder / "out/tabular/predictions.csv"),
                ContainsSubstring("york,130.5,'=dear,") && ContainsSubstring("Zürich,45,cheap,"));
 }
@@ -71,6 +72,26 @@ TEST_CASE("tabular hands back the columns that it does not use as they came") {
     folder.write("new.csv", "lot;town;area;owner\n1,234;York;130,5;\xA3ucja\n");
     REQUIRE(run(folder, "tabular", {"--predict", "new.csv", "--encoding", "windows-1250"}).status == 0);
     CHECK_THAT(file_bytes(folder / "out/tabular/predictions.csv"), ContainsSubstring("\n\"1,234\",York,130.5,Łucja,"));
+}
+
+TEST_CASE("tabular keeps earlier models and predictions") {
+    const TemporaryFolder folder;
+    folder.write("known.csv", houses(60, 1));
+    const Arguments train{"known.csv", "--target", "price", "--epochs", "1", "--predict", "known.csv", "--out", "."};
+    REQUIRE(run(folder, "tabular", train).status == 0);
+    const std::string model = file_bytes(folder / "model.safetensors"),
+                      guesses = file_bytes(folder / "predictions.csv");
+    CHECK(run(folder, "tabular", train + Arguments{"--lr", "1e38"}).status == 1);
+    REQUIRE(run(folder, "tabular", train + Arguments{"--seed", "2"}).status == 0);
+    CHECK((file_bytes(folder / "earlier-1/model.safetensors") == model));
+    CHECK(file_bytes(folder / "earlier-1/predictions.csv") == guesses);
+
+    folder.write("new.csv", "area,town,band\n50,Ely,cheap\n");
+    const Arguments predict{"--predict", "new.csv", "--out", "."};
+    CHECK_THAT(run(folder, "tabular", predict).err, ContainsSubstring("(here --allow-unknown)"));
+    REQUIRE(run(folder, "tabular", predict + Arguments{"--allow-unknown"}).status == 0);
+    CHECK(read_csv(folder / "earlier-2/predictions.csv").size() == 60);
+    CHECK(std::filesystem::exists(folder / "model.safetensors"));
 }
 
 TEST_CASE("tabular never spreads out all of a file's categories at once") {

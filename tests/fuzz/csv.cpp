@@ -50,12 +50,13 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     if (size % 8 == 3) options.header_line = 2;
     if (size % 8 == 4) options.names = {"a", "b"};
     if (size % 8 == 5) options.encoding = "Shift_JIS";
+    if (size % 8 == 6) options.encoding = "windows-1252";
 
     ebb::Table table;
     if (!succeeds([&] { table = ebb::read_csv(folder.write("input", {data, data + size}), options); })) return 0;
     for (const std::string& name : table.names()) {
         succeeds([&] { table.numbers(name, {.dtype = ebb::i64, .missing = 0}); });
-        const ebb::Categories categories = ebb::Categories::fit(table, name);
+        const ebb::Categories categories = ebb::Categories::fit(table, name, {.match_case = size % 3 == 0});
         if (categories.encode(table, name).size() != table.size()) std::abort();
     }
     check_round_trip(table, folder);

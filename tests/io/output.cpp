@@ -12,6 +12,7 @@
 
 #include "ebb/core/create.hpp"
 #include "ebb/core/random.hpp"
+#include "ebb/io/image.hpp"
 #include "ebb/io/png.hpp"
 #include "ebb/io/progress.hpp"
 #include "support/catch.hpp"
@@ -127,6 +128,36 @@ TEST_CASE("PNG: the stored numbers can be had, whatever the file says of their d
     CHECK_THROWS_WITH(stored(whole.substr(0, whole.size() / 2)), ContainsSubstring("expected a whole PNG file"));
     CHECK_THROWS_WITH(stored("GIF89a and so on"), ContainsSubstring("Not a PNG"));
     CHECK_THROWS_WITH(stored(png_bytes(300, 300, 16, 6, "few")), EndsWith("cannot hold 300 by 300 pixels"));
+}
+
+TEST_CASE("PNG: 16-bit levels are not flattened unasked") {
+    const TemporaryFolder folder;
+    const fs::path twelve = folder.write("twelve.png", png_bytes(4, 1, 16, 0, "\0\0\0\0\1\0\x64\x0F\xFF"s));
+    CHECK(read_png_stored(twelve).to_vector<int>() == std::vector{0, 1, 100, 4095});
+    CHECK_THROWS_WITH(read_png(twelve), EndsWith("from 0 to 4095; use read_png_stored"));
+    CHECK_THROWS_WITH(read_image(twelve), ContainsSubstring("from 0 to 4095; set .white_level"));
+    CHECK_THROWS_WITH(read_image(twelve, 1, {.white_level = 1023}), ContainsSubstring("set .white_level"));
+    CHECK(read_image(twelve, 1, {.white_level = 4095}).to_vector<int>() == std::vector{0, 0, 6, 255});
+
+    // Alpha keeps its own scale.
+    const fs::path clear = folder.write("clear.png", png_bytes(1, 1, 16, 4, "\0\x0F\xFF\x80\0"s));
+    CHECK(read_image(clear, 2, {.white_level = 4095}).to_vector<int>() == std::vector{255, 128});
+}
+
+TEST_CASE("PNG: an interlaced file of 16 bits gives its pixels") {
+    constexpr int side = 9;
+    constexpr std::array<std::array<int, 4>, 7> passes{
+        {{0, 8, 0, 8}, {0, 8, 4, 8}, {4, 8, 0, 4}, {0, 4, 2, 4}, {2, 4, 0, 2}, {0, 2, 1, 2}, {1, 2, 0, 1}}};
+    std::string rows;
+    for (const auto& [top, down, left, across] : passes) {
+        for (int y = top; y < side; y += down) {
+            rows += '\0';
+            for (int x = left; x < side; x += across) rows += big_endian(257 * 3 * (y * side + x) + 100).substr(2);
+        }
+    }
+    const TemporaryFolder folder;
+    const Tensor image = read_png(folder.write("image.png", png_bytes(side, side, 16, 0, rows, "", 1)));
+    for (int i = 0; i < side * side; ++i) CHECK(image.data<std::uint8_t>()[i] == 3 * i);
 }
 
 TEST_CASE("PNG: bad images and bad files") {

@@ -120,16 +120,69 @@ TEST_CASE("a metrics log gains rows and columns, and drops rows only when told w
         CHECK(file_bytes(csv) == "step,loss,rate\n1,0.5,\n2,0.1,2\n3,nan,-inf\n");
         CHECK_THROWS_WITH(MetricsLog(run), ContainsSubstring("another MetricsLog"));
     }
-    MetricsLog(run).add(1, {{"rate", 0}});
-    CHECK(file_bytes(csv) == "step,loss,rate\n1,0.5,\n2,0.1,2\n3,nan,-inf\n1,,0\n");
+    MetricsLog(run).add(4, {{"rate", 0}});
+    CHECK(file_bytes(csv) == "step,loss,rate\n1,0.5,\n2,0.1,2\n3,nan,-inf\n4,,0\n");
     MetricsLog(run, {.resume_step = 2}).add(3, {{"loss", 7}});
-    CHECK(file_bytes(csv) == "step,loss,rate\n1,0.5,\n2,0.1,2\n1,,0\n3,7,\n");
+    CHECK(file_bytes(csv) == "step,loss,rate\n1,0.5,\n2,0.1,2\n3,7,\n");
 
     const std::vector<fs::path> events = event_files(run);
     REQUIRE(events.size() == 3);
     const std::string start_at_three = "\x10\3\x3A\2\x08\1";
     CHECK_THAT(file_bytes(events[1]), !ContainsSubstring("\x3A\2\x08\1"));
     CHECK_THAT(file_bytes(events[2]), ContainsSubstring(start_at_three));
+}
+
+TEST_CASE("a new run's log sets aside the earlier one, and nothing else") {
+    const TemporaryFolder folder;
+    const testing::Warnings warnings;
+    folder.write("notes.txt", "mine");
+    MetricsLog(folder.path(), {.resume_step = 0}).add(5, {{"loss", 1}});
+    MetricsLog(folder.path()).add(5, {{"score", 9}});
+    CHECK(warnings.all.empty());
+
+    MetricsLog(folder.path(), {.resume_step = 0}).add(7, {{"loss", 2}});
+    MetricsLog(folder.path()).add(7, {{"loss", 3}});
+    CHECK(file_bytes(folder / "earlier-1/metrics.csv") == "step,loss,score\n5,1,\n5,,9\n");
+    CHECK(file_bytes(folder / "earlier-2/metrics.csv") == "step,loss\n7,2\n");
+    CHECK(file_bytes(folder / "metrics.csv") == "step,loss\n7,3\n");
+    CHECK(event_files(folder / "earlier-1").size() == 2);
+    CHECK(file_bytes(folder / "notes.txt") == "mine");
+    REQUIRE(warnings.all.size() == 2);
+    CHECK_THAT(warnings.all[0], EndsWith("/earlier-1"));
+
+    // The numbers stay in the order of the runs, and a link's target is kept.
+    fs::remove_all(folder / "earlier-1");
+    fs::rename(folder / "metrics.csv", folder / "target.csv");
+    fs::create_symlink("target.csv", folder / "metrics.csv");
+    MetricsLog(folder.path(), {.resume_step = 0}).add(1, {{"loss", 4}});
+    CHECK(file_bytes(folder / "earlier-3/metrics.csv") == "step,loss\n7,3\n");
+    CHECK(file_bytes(folder / "target.csv") == "step,loss\n7,3\n");
+}
+
+TEST_CASE("a metrics log that keeps meeting new names is seldom rewritten, and is whole throughout") {
+    const TemporaryFolder folder, killed;
+    const fs::path csv = folder / "metrics.csv";
+    constexpr int count = 400;
+    const auto name_of = [](int i) { return fmt::format("{}/{}", i < 300 ? "layer" : "é, \"x\"", i); };
+    std::optional<MetricsLog> log(folder.path());
+    int rewrites = 0;
+    for (int i = 0; i < count; ++i) {
+        fs::create_hard_link(csv, folder / "before");
+        log->add(i, {{name_of(i), i}});
+        rewrites += fs::equivalent(csv, folder / "before") ? 0 : 1;
+        fs::remove(folder / "before");
+    }
+    CHECK(rewrites < 20);
+
+    const Table table = read_csv(csv);
+    REQUIRE(table.names().size() == count + 1);
+    for (int i = 0; i < count; ++i) CHECK(table.text(name_of(i)).at(i) == std::to_string(i));
+    killed.write("metrics.csv", file_bytes(csv));
+    const MetricsLog resumed(killed.path(), {.resume_step = count});
+    log.reset();
+    const std::string closed = file_bytes(csv);
+    CHECK_THAT(closed, EndsWith(",399\n"));
+    CHECK((file_bytes(killed / "metrics.csv") == closed));
 }
 
 TEST_CASE("an event is framed and encoded as TensorBoard's writer does it") {

@@ -4,7 +4,6 @@
 #include "support/files.hpp"
 #include "support/gradient_check.hpp"
 #include "support/thresholds.hpp"
-#include "support/warnings.hpp"
 
 using namespace ebb;
 using testing::relative_error;
@@ -24,9 +23,9 @@ double largest_gap(const Tensor& a, const Tensor& b) {
     return value(max(abs(cast(a, f64) - cast(b, f64))));
 }
 
-Tensor read_bytes(const std::string& bytes) {
+Tensor read_bytes(const std::string& bytes, const ImageOptions& options = {}) {
     const TemporaryFolder folder;
-    return read_image(folder.write("photo.jpg", bytes));
+    return read_image(folder.write("photo.jpg", bytes), 3, options);
 }
 
 std::string with_claimed_size(std::string jpeg, const std::string& height_and_width) {
@@ -36,8 +35,10 @@ std::string with_claimed_size(std::string jpeg, const std::string& height_and_wi
 }  // namespace
 
 TEST_CASE("read_image gives what Pillow and torchvision do") {
-    for (const std::string name : {"colour.jpg", "progressive.jpg", "grey.jpg", "cmyk.jpg", "alpha.png", "grey.png",
-                                   "palette.png", "bits.png", "deep.png", "interlaced.png"}) {
+    for (const std::string name :
+         {"colour.jpg", "progressive.jpg", "grey.jpg", "cmyk.jpg", "alpha.png", "grey.png", "palette.png", "bits.png",
+          "deep.png", "interlaced.png", "turned.png", "turned2.jpg", "turned3.jpg", "turned4.jpg", "turned5.jpg",
+          "turned6.jpg", "turned7.jpg", "turned8.jpg"}) {
         for (int channels = 1; channels <= 4; ++channels) {
             INFO(name << " " << channels);
             const Tensor image = read_image(pictures / name, channels);
@@ -76,9 +77,63 @@ TEST_CASE("read_image passes over what leaves the pixels whole") {
     const std::string plain = file_bytes(pictures / "colour.jpg");
     const std::string padded = std::string(plain).insert(plain.size() - 2, 30, '\0');
     const std::string stray = std::string(plain).insert(plain.find("\xFF\xDB"), "junk");
-    for (const std::string& bytes : {padded, stray, plain + "a video follows"}) {
+    for (const std::string& bytes : {stray, plain + "a video follows"}) {
         CHECK(largest_gap(read_bytes(bytes), read_bytes(plain)) == 0);
     }
+    CHECK_THROWS_WITH(read_bytes(padded), EndsWith("set .allow_padding"));
+    CHECK(largest_gap(read_bytes(padded, {.allow_padding = true}), read_bytes(plain)) == 0);
+}
+
+TEST_CASE("damage that ends a JPEG's scan early is an error") {
+    std::string damaged = file_bytes(pictures / "colour.jpg");
+    // Each block is then its mean alone, in a few bits.
+    damaged.replace(damaged.find("\xFF\xDA") + 14, 8, "\x28\xA2\x8A\x00\x28\xA2\x8A\x00", 8);
+    CHECK_THROWS_WITH(read_bytes(damaged), ContainsSubstring("Corrupt JPEG data") && ContainsSubstring("extraneous"));
+}
+
+TEST_CASE("an EXIF block that is broken at any byte never changes more than the way up") {
+    const std::string whole = file_bytes(pictures / "turned6.jpg");
+    const double total = value(sum(cast(read_bytes(whole), f64)));
+    for (std::size_t at = whole.find("Exif"), end = whole.find("\xFF\xDB"); at < end; ++at) {
+        CHECK(value(sum(cast(read_bytes(std::string(whole).replace(at, 1, "\xFF")), f64))) == total);
+    }
+}
+
+TEST_CASE("ink on a transparent ground is seen, or is an error") {
+    const TemporaryFolder folder;
+    const auto read = [&](int ink, int channels, const ImageOptions& options = {}) {
+        write_png(folder / "ink.png", tensor({ink, 255, ink, 51, ink, 0}, {1, 3, 2}, u8));
+        return read_image(folder / "ink.png", channels, options).to_vector<int>();
+    };
+    CHECK(read(0, 1) == std::vector{0, 204, 255});
+    CHECK(read(255, 2) == std::vector{255, 255, 255, 255, 51, 0});
+    CHECK_THROWS_WITH(read(255, 3), ContainsSubstring("set .background"));
+    CHECK(read(255, 1, {.background = 0}) == std::vector{255, 51, 0});
+    CHECK_THROWS_WITH(read(0, 1, {.background = 256}), EndsWith("got 256"));
+}
+
+TEST_CASE("an image folder loses no class and no image unasked") {
+    const TemporaryFolder root;
+    for (const char* name : {"ant/a.png", "cat/a.png"}) root.write(name, file_bytes(pictures / "grey.png"));
+    const auto labels = [&](const ImageFolderOptions& options) {
+        return ImageFolder(root.path(), options).labels().to_vector<int>();
+    };
+    CHECK_THROWS_WITH(labels({.classes = {"ant", "Cat"}}), ContainsSubstring("'cat' has images, but is not among"));
+    CHECK(labels({.classes = {"cat"}, .allow_skipping = true}) == std::vector{0});
+
+    fs::create_directory(root / "bee");
+    CHECK_THROWS_WITH(labels({}), ContainsSubstring("for the class 'bee', got none"));
+    root.write("bee/notes.txt", "none yet");
+    CHECK(labels({.classes = {"ant", "cat"}}) == std::vector{0, 1});
+    root.write("bee/a.bmp", "BM");
+    CHECK_THROWS_WITH(labels({}), ContainsSubstring("for the class 'bee', got none"));
+    CHECK_THROWS_WITH(labels({.allow_skipping = true}), ContainsSubstring("for the class 'bee', got none"));
+    CHECK(labels({.classes = {"ant", "bee", "cat"}, .allow_skipping = true}) == std::vector{0, 2});
+
+    root.write("bee/a.png", file_bytes(pictures / "grey.png"));
+    root.write("cat/b.GIF", "GIF8");
+    CHECK_THROWS_WITH(labels({}), ContainsSubstring("a.bmp and 1 more; convert them, or set .allow_skipping"));
+    CHECK(labels({.allow_skipping = true}) == std::vector{0, 1, 2});
 }
 
 TEST_CASE("an image folder has a class for each subfolder, whatever else lies there") {
@@ -87,19 +142,15 @@ TEST_CASE("an image folder has a class for each subfolder, whatever else lies th
     for (const char* name : {"dog/b.JPG", "dog/a.Jpeg", "dog/more/c.jpg"}) root.write(name, jpeg);
     root.write("cat/z.PNG", png);
     for (const char* name : {"dog/._a.jpg", "dog/Thumbs.db", "dog/.ipynb_checkpoints/a.jpg", "__MACOSX/dog/a.jpg",
-                             ".cache/a.png", "cover.jpg", "cat/a.webp", "cat/b.GIF", "annotations/a.xml"}) {
+                             ".cache/a.png", "cover.jpg"}) {
         root.write(name, "stray");
     }
     fs::create_directory_symlink(root.path(), root / "dog/loop");
 
-    const testing::Warnings warnings;
     const ImageFolder folder(root.path());
     CHECK(folder.classes() == std::vector<std::string>{"cat", "dog"});
     CHECK(folder.files() ==
           std::vector{root / "cat/z.PNG", root / "dog/a.Jpeg", root / "dog/b.JPG", root / "dog/more/c.jpg"});
-    REQUIRE(warnings.all.size() == 2);
-    CHECK_THAT(warnings.all[0], EndsWith("a.webp and 1 more"));
-    CHECK_THAT(warnings.all[1], EndsWith("'annotations'"));
 
     for (const detail::Thresholds* forced : {&testing::as_if_small, &testing::as_if_large}) {
         const auto [images, labels] = testing::under(*forced, [&] { return folder.batch({3, 0}); });
@@ -110,8 +161,6 @@ TEST_CASE("an image folder has a class for each subfolder, whatever else lies th
 
     CHECK(ImageFolder(root.path(), {.classes = {"dog", "bird", "cat"}}).labels().to_vector() ==
           std::vector{2., 0., 0., 0.});
-    CHECK(ImageFolder(root.path(), {.classes = {"cat"}}).size() == 1);
-    CHECK_THAT(warnings.all.back(), ContainsSubstring("not among .classes"));
     CHECK_THROWS_WITH(ImageFolder(root / "cat"), ContainsSubstring("in a subfolder for each class"));
     CHECK_THROWS_WITH(ImageFolder(root / "absent"), ContainsSubstring("absent: cannot list"));
     CHECK_THROWS_WITH(ImageFolder(root.path(), {.height = 4}), ContainsSubstring("or neither"));

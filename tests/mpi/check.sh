@@ -56,3 +56,9 @@ settings=(--data text --steps 12 --batch 3 --length 0 --threads 1)
 "$gpt" "${settings[@]}" --out gpt-one >log
 program=$gpt ranks 2 "${settings[@]}" --out gpt-two >log
 "$program" compare gpt-one/model.safetensors gpt-two/model.safetensors 1e-4 # a step moves a weight by 1e-3
+
+echo "Two ranks set aside an earlier run once."
+cp gpt-one/model.safetensors first
+program=$gpt ranks 2 "${settings[@]}" --seed 2 --out gpt-one >log
+[[ $(grep -c earlier log) == 1 && ! -e gpt-one/earlier-2 ]] || die "the earlier run was not moved once: $(<log)"
+cmp first gpt-one/earlier-1/model.safetensors

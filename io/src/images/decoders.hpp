@@ -3,6 +3,7 @@
 // The formats that `read_image` knows, and the limits that they share.
 
 #include "ebb/core/tensor.hpp"
+#include "ebb/io/image.hpp"
 #include "file.hpp"
 
 namespace ebb::detail {
@@ -16,11 +17,14 @@ inline void require_image_size(const FileName& file, Index height, Index width) 
     file.fail("expected sides from 1 to {} and at most {} pixels, got {} by {}", max_side, max_pixels, height, width);
 }
 
-// Each gives u8 [height, width, channels]: grey, grey and alpha, RGB or RGBA.
+/// `pixels` [height, width, channels], turned and mirrored as an EXIF block says, from its TIFF header on.
+Tensor turn_upright(Tensor pixels, std::string_view exif);
 
-Tensor decode_png(const FileName& file, std::string_view encoded);
+// Each gives upright u8 [height, width, channels]: grey, grey and alpha, RGB or RGBA.
+
+Tensor decode_png(const FileName& file, std::string_view encoded, int white_level);
 
 /// If `grey` will do, a colour file may give that, which is quicker.
-Tensor decode_jpeg(const FileName& file, std::string_view encoded, bool grey);
+Tensor decode_jpeg(const FileName& file, std::string_view encoded, bool grey, bool allow_padding);
 
 }  // namespace ebb::detail

@@ -4,7 +4,6 @@
 
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/base/parallel.hpp"
-#include "ebb/core/log.hpp"
 #include "ebb/io/augment.hpp"
 #include "ebb/io/image.hpp"
 #include "file.hpp"
@@ -93,9 +92,22 @@ void require_valid(const ImageFolderOptions& options) {
     }
 }
 
-void warn_of_left_out(const fs::path& root, std::string_view what, std::size_t count, std::string_view first) {
-    detail::write_log(LogLevel::warning, fmt::format("ImageFolder: {}: left out {}: {}{}", root.string(), what, first,
-                                                     count > 1 ? fmt::format(" and {} more", count - 1) : ""));
+void require_all_readable(const fs::path& root, const std::vector<fs::path>& unreadable) {
+    if (unreadable.empty()) return;
+    fail(
+        "ImageFolder: {}: expected JPEG or PNG images, got {}{}; convert them, or set .allow_skipping to leave them "
+        "out",
+        root.string(), unreadable[0].string(),
+        unreadable.size() > 1 ? fmt::format(" and {} more", unreadable.size() - 1) : "");
+}
+
+/// Their images would be missing from a test's score, as when a class is new or its folder is spelled another way.
+void require_no_images(const fs::path& root, const std::string& unlisted) {
+    ImageSearch search(root);
+    search.visit(root / unlisted);
+    if (search.images.empty() && search.unreadable.empty()) return;
+    fail("ImageFolder: {}: {} has images, but is not among .classes; add it, or set .allow_skipping to leave it out",
+         root.string(), excerpt(unlisted));
 }
 
 }  // namespace
@@ -110,29 +122,26 @@ ImageFolder::ImageFolder(const fs::path& root, ImageFolderOptions options) : opt
 
     ImageSearch search(root);
     std::vector<Index> labels;
-    std::vector<std::string> skipped;
     for (const std::string& name : Listing(root).folders) {
         const auto known = label_of.find(detail::compose_accents(name));
-        if (!given || known != label_of.end()) search.visit(root / name);
-        if (search.images.size() == labels.size()) {
-            if (known == label_of.end()) skipped.push_back(name);
+        if (given && known == label_of.end()) {
+            if (!options_.allow_skipping) require_no_images(root, name);
             continue;
+        }
+        search.visit(root / name);
+        // Without this class, those after it would get other labels than they have in a folder that is complete.
+        if (search.images.size() == labels.size() && !(given && options_.allow_skipping)) {
+            fail("ImageFolder: {}: expected JPEG or PNG files for the class {}, got none; add some, or {}",
+                 root.string(), excerpt(name), given ? "set .allow_skipping" : "list the true classes in .classes");
         }
         labels.resize(search.images.size(), given ? known->second : std::ssize(classes));
         if (!given) classes.push_back(name);
     }
 
-    if (!search.unreadable.empty()) {
-        warn_of_left_out(root, "images that are not JPEG or PNG", search.unreadable.size(),
-                         search.unreadable[0].string());
-    }
+    if (!options_.allow_skipping) require_all_readable(root, search.unreadable);
     if (labels.empty()) {
         fail("ImageFolder: {}: expected JPEG or PNG files in a subfolder for each {}, got none", root.string(),
              given ? "of .classes" : "class");
-    }
-    if (!skipped.empty()) {
-        warn_of_left_out(root, given ? "folders that are not among .classes" : "folders with no JPEG or PNG file",
-                         skipped.size(), excerpt(skipped[0]));
     }
     files_ = std::move(search.images);
     labels_ = tensor(labels, i64);
@@ -149,7 +158,7 @@ LabelledImages ImageFolder::batch(const std::vector<Index>& rows) const {
     std::vector<Tensor> images(rows.size());
     detail::parallel_for(std::ssize(rows), nanoseconds_for_a_thumbnail, [&](Index begin, Index end) {
         for (Index i = begin; i < end; ++i) {
-            const Tensor image = read_image(files_[rows[i]], options_.channels);
+            const Tensor image = read_image(files_[rows[i]], options_.channels, options_.image);
             images[i] = height == 0 ? image : resize_images(image, height, width);
         }
     });

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <csetjmp>
 #include <cstdio>
@@ -16,12 +17,6 @@ namespace {
 /// Encoders write about ten. Each costs a pass over the image, however few bytes it has.
 constexpr int max_scans = 100;
 
-/// Whether a warning leaves the pixels as they were meant. After any other, libjpeg makes some up.
-bool is_harmless(int code) {
-    return code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM ||
-           code == JWRN_NOT_SEQUENTIAL;
-}
-
 /// Files hold how much light each ink lets through, as Photoshop has always written them.
 Tensor rgb_from_inks(const Tensor& inks) {
     Tensor rgb = uninitialised({inks.shape(0), inks.shape(1), 3}, u8);
@@ -34,12 +29,12 @@ Tensor rgb_from_inks(const Tensor& inks) {
 
 class JpegDecoder {
 public:
-    explicit JpegDecoder(const FileName& file) : file_(file) {
+    JpegDecoder(const FileName& file, bool allow_padding) : file_(file), allow_padding_(allow_padding) {
         jpeg_.client_data = this;
         jpeg_.err = jpeg_std_error(&errors_);
         errors_.error_exit = give_up;
         errors_.emit_message = [](j_common_ptr jpeg, int level) {
-            if (level < 0 && !is_harmless(jpeg->err->msg_code)) give_up(jpeg);
+            if (level < 0 && !static_cast<JpegDecoder*>(jpeg->client_data)->is_harmless_warning()) give_up(jpeg);
         };
         monitor_.progress_monitor = [](j_common_ptr jpeg) {
             if (static_cast<JpegDecoder*>(jpeg->client_data)->has_too_many_scans()) give_up(jpeg);
@@ -54,6 +49,7 @@ public:
             jpeg_create_decompress(&jpeg_);
             jpeg_.progress = &monitor_;
             jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(encoded.data()), encoded.size());
+            jpeg_set_marker_processor(&jpeg_, JPEG_APP0 + 1, find_exif);
             jpeg_read_header(&jpeg_, TRUE);
         });
         require_room(encoded.size());
@@ -73,10 +69,33 @@ public:
             }
             jpeg_finish_decompress(&jpeg_);
         });
-        return jpeg_.out_color_space == JCS_CMYK ? rgb_from_inks(pixels) : pixels;
+        return turn_upright(jpeg_.out_color_space == JCS_CMYK ? rgb_from_inks(pixels) : pixels, exif_);
     }
 
 private:
+    /// Whether libjpeg's warning leaves the pixels as they were meant. After any other, it makes some up.
+    bool is_harmless_warning() const {
+        const int code = errors_.msg_code;
+        // Damage often ends a scan early, and then shows only in the bytes that are left over.
+        if (code == JWRN_EXTRANEOUS_DATA) return jpeg_.input_scan_number == 0 || allow_padding_;
+        return code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL;
+    }
+
+    /// Reads an APP1 segment, which starts with its length. The whole file is in the source's buffer.
+    static ::boolean find_exif(j_decompress_ptr jpeg) {
+        constexpr std::string_view signature("Exif\0\0", 6);
+        jpeg_source_mgr& source = *jpeg->src;
+        if (source.bytes_in_buffer < 2) return TRUE;
+        const std::size_t length = std::clamp<std::size_t>(source.next_input_byte[0] << 8 | source.next_input_byte[1],
+                                                           2, source.bytes_in_buffer);
+        const std::string_view data(reinterpret_cast<const char*>(source.next_input_byte) + 2, length - 2);
+        std::string_view& exif = static_cast<JpegDecoder*>(jpeg->client_data)->exif_;
+        if (exif.empty() && data.starts_with(signature)) exif = data.substr(signature.size());
+        source.next_input_byte += length;
+        source.bytes_in_buffer -= length;
+        return TRUE;
+    }
+
     bool has_too_many_scans() const { return jpeg_.input_scan_number > max_scans; }
 
     /// Throws, before anything is allocated, if the file is far too short for the size that its header claims.
@@ -97,7 +116,9 @@ private:
     void guarded(const Calls& calls) {
         if (setjmp(escape_) != 0) {
             if (has_too_many_scans()) file_.fail("expected at most {} scans, got more", max_scans);
-            file_.fail("expected a whole JPEG file: {}", problem_.data());
+            file_.fail(
+                "expected a whole JPEG file: {}{}", problem_.data(),
+                errors_.msg_code == JWRN_EXTRANEOUS_DATA ? "; if the picture looks right, set .allow_padding" : "");
         }
         calls();
     }
@@ -109,6 +130,8 @@ private:
     }
 
     const FileName& file_;
+    bool allow_padding_;
+    std::string_view exif_;
     jpeg_decompress_struct jpeg_{};
     jpeg_error_mgr errors_{};
     jpeg_progress_mgr monitor_{};
@@ -118,8 +141,8 @@ private:
 
 }  // namespace
 
-Tensor decode_jpeg(const FileName& file, std::string_view encoded, bool grey) {
-    return JpegDecoder(file).read(encoded, grey);
+Tensor decode_jpeg(const FileName& file, std::string_view encoded, bool grey, bool allow_padding) {
+    return JpegDecoder(file, allow_padding).read(encoded, grey);
 }
 
 }  // namespace ebb::detail

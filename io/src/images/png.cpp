@@ -18,7 +18,7 @@ using detail::FileName;
 
 constexpr std::array<png_uint_32, 4> formats{PNG_FORMAT_GRAY, PNG_FORMAT_GA, PNG_FORMAT_RGB, PNG_FORMAT_RGBA};
 
-/// The state of libpng's simplified interface, which keeps its `longjmp`s to itself.
+/// The state of libpng's simplified interface, which only writes: it misreads interlaced files of 16 bits.
 struct Codec : png_image {
     Codec() : png_image{} { version = PNG_IMAGE_VERSION; }
     Codec(const Codec&) = delete;
@@ -56,7 +56,59 @@ std::string read_encoded(const FileName& file) {
     return encoded;
 }
 
-/// libpng's full interface, the only one that leaves the samples as they are.
+/// Pixels as libpng gives them, with samples of one byte, or of two with the high one first.
+struct Samples {
+    bool is_alpha(Index i) const { return shape[2] % 2 == 0 && i % shape[2] == shape[2] - 1; }
+    Index count() const { return shape[0] * shape[1] * shape[2]; }
+    int wide_sample(Index i) const {
+        const auto* pair = detail::in<png_byte>(bytes) + 2 * i;
+        return pair[0] << 8 | pair[1];
+    }
+
+    Shape shape;  ///< [height, width, channels]
+    Tensor bytes;
+    bool is_wide;
+    std::string exif;
+};
+
+constexpr int full_level = 65535, byte_step = full_level / 255;
+
+/// Of 16-bit samples other than alpha.
+struct LevelRange {
+    explicit LevelRange(const Samples& samples) {
+        for (Index i = 0, count = samples.count(); i < count; ++i) {
+            if (samples.is_alpha(i)) continue;
+            const int level = samples.wide_sample(i);
+            low = std::min(low, level);
+            high = std::max(high, level);
+            fits_bytes = fits_bytes && level % byte_step == 0;
+        }
+    }
+
+    int low = full_level, high = 0;
+    bool fits_bytes = true;
+};
+
+/// Upright and in 8 bits, with `white_level` as 255.
+Tensor upright_bytes(const Samples& samples, int white_level) {
+    if (!samples.is_wide) return detail::turn_upright(reshape(samples.bytes, samples.shape), samples.exif);
+    Tensor levels = detail::uninitialised(samples.shape, u8);
+    auto* const level = detail::out<std::uint8_t>(levels);
+    for (Index i = 0, count = samples.count(); i < count; ++i) {
+        const int white = samples.is_alpha(i) ? full_level : white_level;
+        level[i] = static_cast<std::uint8_t>((255 * samples.wide_sample(i) + white / 2) / white);
+    }
+    return detail::turn_upright(std::move(levels), samples.exif);
+}
+
+Tensor without_lone_channel(const Tensor& pixels) { return pixels.shape(2) == 1 ? squeeze(pixels, 2) : pixels; }
+
+enum class PngForm {
+    stored,     ///< The numbers in the file.
+    expanded,   ///< With a palette and transparency spelled out, in 8 bits or more.
+    displayed,  ///< And with the file's gamma turned into that of sRGB.
+};
+
 class SampleDecoder {
 public:
     SampleDecoder(const FileName& file, std::string_view encoded) : file_(file), rest_(encoded) {
@@ -70,18 +122,14 @@ public:
     SampleDecoder& operator=(const SampleDecoder&) = delete;
     ~SampleDecoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
-    /// The samples as they are stored, [height, width, channels]; or, `as_levels`, with a palette and transparency
-    /// spelled out, in 8 bits.
-    Tensor read(bool as_levels) {
+    Samples read(PngForm form) {
         const std::size_t file_bytes = rest_.size();
         guarded([&] { png_read_info(png_, info_); });
         const Index height = png_get_image_height(png_, info_), width = png_get_image_width(png_, info_);
         require_room(file_, file_bytes, height, width, png_get_channels(png_, info_) * png_get_bit_depth(png_, info_));
         guarded([&] {
-            if (as_levels) {
-                png_set_expand(png_);
-                png_set_scale_16(png_);
-            }
+            if (form != PngForm::stored) png_set_expand(png_);
+            if (form == PngForm::displayed) png_set_alpha_mode_fixed(png_, PNG_ALPHA_PNG, PNG_DEFAULT_sRGB);
             png_set_packing(png_);
             png_set_interlace_handling(png_);
             png_read_update_info(png_, info_);
@@ -95,12 +143,10 @@ public:
         for (Index row = 0; row < height; ++row) rows[row] = first + row * row_bytes;
         guarded([&] { png_read_image(png_, rows.data()); });
 
-        const Shape shape{height, width, channels};
-        if (depth != 16) return reshape(std::move(bytes), shape);
-        Tensor wide = detail::uninitialised(shape, i64);
-        auto* const samples = detail::out<std::int64_t>(wide);
-        for (Index i = 0; i < wide.size(); ++i) samples[i] = first[2 * i] << 8 | first[2 * i + 1];
-        return wide;
+        png_uint_32 exif_bytes = 0;
+        png_bytep exif = nullptr;
+        png_get_eXIf_1(png_, info_, &exif_bytes, &exif);
+        return {Shape{height, width, channels}, std::move(bytes), depth == 16, std::string(exif, exif + exif_bytes)};
     }
 
 private:
@@ -159,33 +205,40 @@ void write_png(const std::filesystem::path& path, const Tensor& image) {
 Tensor read_png(const std::filesystem::path& path) {
     const FileName file{"read_png", path};
     const std::string encoded = read_encoded(file);
-
-    Codec codec;
-    const auto require = [&](int succeeded) {
-        if (succeeded == 0) file.fail("expected a whole PNG file: {}", std::string_view(codec.message));
-    };
-    require(png_image_begin_read_from_memory(&codec, encoded.data(), encoded.size()));
-    const Index height = codec.height, width = codec.width;
-    require_room(file, encoded.size(), height, width, 1);
-
-    codec.format &= PNG_FORMAT_RGBA;
-    codec.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;  // Otherwise 16-bit files are taken as linear, and come out brighter.
-    Shape shape{height, width};
-    if (codec.format != PNG_FORMAT_GRAY) shape.push_back(PNG_IMAGE_PIXEL_CHANNELS(codec.format));
-    Tensor image = detail::uninitialised(shape, u8);
-    require(png_image_finish_read(&codec, nullptr, detail::out<png_byte>(image), 0, nullptr));
-    return image;
+    const Samples samples = SampleDecoder(file, encoded).read(PngForm::displayed);
+    if (samples.is_wide) {
+        const LevelRange range(samples);
+        if (!range.fits_bytes && range.low < range.high && range.high - range.low <= full_level / 4) {
+            file.fail("8 bits would flatten its 16-bit levels, from {} to {}; use read_png_stored", range.low,
+                      range.high);
+        }
+    }
+    return without_lone_channel(upright_bytes(samples, full_level));
 }
 
 Tensor read_png_stored(const std::filesystem::path& path) {
     const FileName file{"read_png_stored", path};
     const std::string encoded = read_encoded(file);
-    const Tensor samples = SampleDecoder(file, encoded).read(false);
-    return samples.shape(2) == 1 ? squeeze(samples, 2) : samples;
+    const Samples samples = SampleDecoder(file, encoded).read(PngForm::stored);
+    if (!samples.is_wide) return without_lone_channel(reshape(samples.bytes, samples.shape));
+    Tensor numbers = detail::uninitialised(samples.shape, i64);
+    auto* const number = detail::out<std::int64_t>(numbers);
+    for (Index i = 0, count = samples.count(); i < count; ++i) number[i] = samples.wide_sample(i);
+    return without_lone_channel(numbers);
 }
 
-Tensor detail::decode_png(const FileName& file, std::string_view encoded) {
-    return SampleDecoder(file, encoded).read(true);
+Tensor detail::decode_png(const FileName& file, std::string_view encoded, int white_level) {
+    const Samples samples = SampleDecoder(file, encoded).read(PngForm::expanded);
+    if (samples.is_wide) {
+        const LevelRange range(samples);
+        if (white_level == 0 ? !range.fits_bytes : range.high > white_level) {
+            file.fail(
+                "8 bits cannot keep its 16-bit levels, from {} to {}; set .white_level to the highest that such files "
+                "can have, as in 4095 or 65535, or use read_png_stored",
+                range.low, range.high);
+        }
+    }
+    return upright_bytes(samples, white_level == 0 ? full_level : white_level);
 }
 
 }  // namespace ebb

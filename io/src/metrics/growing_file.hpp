@@ -29,6 +29,13 @@ public:
         }
     }
 
+    /// Writes over bytes that are there already.
+    void overwrite(std::size_t offset, std::string_view bytes) const {
+        const Descriptor file(path, O_WRONLY);
+        const auto put = [&] { return ::pwrite(file.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset)); };
+        if (!file || uninterrupted(put) != std::ssize(bytes)) fail_to("write");
+    }
+
 private:
     [[noreturn]] void take_back(off_t count) const {
         const int reason = errno, number = descriptor_.get();

@@ -1,10 +1,10 @@
 #include "ebb/io/metrics.hpp"
 
-#include <sys/file.h>
-
+#include <algorithm>
 #include <set>
 
 #include "ebb/core/detail/base/require.hpp"
+#include "ebb/core/detail/base/run_folder.hpp"
 #include "metrics/writers.hpp"
 #include "tables/cells.hpp"
 
@@ -12,20 +12,6 @@ namespace ebb {
 namespace {
 
 using detail::excerpt, detail::fail;
-
-/// Makes the folder, and holds it until the result, or its process, ends. A file system without locks is trusted.
-detail::Descriptor claim_folder(const std::filesystem::path& path) {
-    const detail::FileName folder{"MetricsLog", path};
-    std::error_code error;
-    std::filesystem::create_directories(path, error);
-    if (error) folder.fail("cannot make the folder: {}", error.message());
-    detail::Descriptor lock(path, O_RDONLY | O_DIRECTORY);
-    if (!lock) folder.fail_to("read");
-    if (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        folder.fail("another MetricsLog is writing here; give each run, and each rank, a folder of its own");
-    }
-    return lock;
-}
 
 void require_metric_names(const std::vector<LoggedValue>& metrics) {
     std::set<std::string_view> seen;
@@ -40,12 +26,47 @@ void require_metric_names(const std::vector<LoggedValue>& metrics) {
 }  // namespace
 
 struct MetricsLog::Files {
-    Files(const std::filesystem::path& folder, std::optional<Index> resume_step)
-        : lock(claim_folder(folder)), table(folder, resume_step), events(folder, resume_step) {}
+    Files(const std::filesystem::path& path, std::optional<Index> resume_step)
+        : folder{"MetricsLog", path}, lock(detail::claim_folder(folder)) {
+        if (resume_step > 0) {
+            open(resume_step);
+            return;
+        }
+        // Reading the table first also refuses another program's, which is not ours to move.
+        earlier_steps = detail::last_logged_steps(path);
+        if (resume_step) set_aside();
+        if (earlier_steps.empty()) open({});
+    }
 
+    void add(Index step, const std::vector<LoggedValue>& metrics) {
+        if (!events) {
+            const auto goes_back = [&](const LoggedValue& metric) {
+                const auto last = earlier_steps.find(metric.name);
+                return last != earlier_steps.end() && step <= last->second;
+            };
+            if (std::any_of(metrics.begin(), metrics.end(), goes_back)) set_aside();
+            open({});
+        }
+        table->add(step, metrics);
+        events->add(step, metrics);
+    }
+
+    void set_aside() {
+        detail::set_aside_run(folder, {.includes = detail::is_metrics_file});
+        earlier_steps.clear();
+    }
+
+    void open(std::optional<Index> resume_step) {
+        table = std::make_unique<detail::MetricsTable>(folder.path, resume_step);
+        events = std::make_unique<detail::EventFile>(folder.path, resume_step);
+    }
+
+    detail::FileName folder;
     detail::Descriptor lock;
-    detail::MetricsTable table;
-    detail::EventFile events;
+    /// Of a log that was found here. The files stay closed until the first row shows whether it is carried on.
+    std::map<std::string, Index> earlier_steps;
+    std::unique_ptr<detail::MetricsTable> table;
+    std::unique_ptr<detail::EventFile> events;
 };
 
 MetricsLog::MetricsLog(const std::filesystem::path& folder, MetricsLogOptions options) {
@@ -64,9 +85,7 @@ void MetricsLog::add(Index step, const std::vector<LoggedValue>& metrics) {
     if (!files_) fail("MetricsLog::add: this log has been moved from");
     detail::require_at_least("MetricsLog::add", "a step", step, 0);
     require_metric_names(metrics);
-    if (metrics.empty()) return;
-    files_->table.add(step, metrics);
-    files_->events.add(step, metrics);
+    if (!metrics.empty()) files_->add(step, metrics);
 }
 
 }  // namespace ebb

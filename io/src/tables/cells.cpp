@@ -19,6 +19,12 @@ constexpr std::array blanks{" "sv, "\t"sv, "\u00A0"sv, "\u202F"sv, "\u3000"sv, "
 constexpr std::array minus_signs{"-"sv, "\u2212"sv, "\u2013"sv};
 constexpr std::array currencies{"$"sv, "€"sv, "£"sv, "¥"sv, "₹"sv};
 constexpr std::array group_marks{","sv, "."sv, " "sv, "'"sv, "\u00A0"sv, "\u202F"sv, "\u2009"sv, "\u2019"sv};
+constexpr std::array missing_marks{""sv,    "NA"sv,  "N/A"sv,  "n/a"sv,  "#N/A"sv, "<NA>"sv,
+                                   "NaN"sv, "nan"sv, "NULL"sv, "null"sv, "\\N"sv,  "?"sv};
+
+bool is_one_of(std::string_view text, Marks marks) {
+    return std::find(marks.begin(), marks.end(), text) != marks.end();
+}
 
 /// Removes one of `marks` from an end of `text`, and says which.
 std::string_view take_prefix(std::string_view& text, Marks marks) {
@@ -98,12 +104,15 @@ std::string excerpt(std::string_view text) {
 }
 
 bool is_missing(std::string_view cell, bool among_numbers) {
-    constexpr std::array marks{""sv, "na"sv, "n/a"sv, "#n/a"sv, "<na>"sv, "nan"sv, "null"sv, "\\n"sv, "?"sv};
     constexpr std::array number_marks{"-"sv, "--"sv, "\u2013"sv, "\u2014"sv, "."sv, "none"sv, "-nan"sv};
     if (cell.size() > 4 || (!cell.empty() && is_digit(cell.back()))) return false;
-    const std::string folded = fold_case(cell);
-    const auto is_among = [&](Marks list) { return std::find(list.begin(), list.end(), folded) != list.end(); };
-    return is_among(marks) || (among_numbers && is_among(number_marks));
+    if (!among_numbers) return is_one_of(cell, missing_marks);
+    return is_missing_in_any_case(cell) || is_one_of(fold_case(cell), number_marks);
+}
+
+bool is_missing_in_any_case(std::string_view cell) {
+    constexpr std::array folded_marks{""sv, "na"sv, "n/a"sv, "#n/a"sv, "<na>"sv, "nan"sv, "null"sv, "\\n"sv, "?"sv};
+    return cell.size() <= 4 && is_one_of(fold_case(cell), folded_marks);
 }
 
 std::optional<Amount> parse_number(std::string_view cell, char decimal) {
@@ -129,7 +138,14 @@ std::optional<Amount> parse_number(std::string_view cell, char decimal) {
     // An exponent, unlike a division, makes 0.7% the very number that 0.007 is.
     const auto size = parse_plain(without_groups(cell, decimal) + (percent ? "e-2" : ""));
     if (!size) return {};
-    return Amount{minuses == 1 ? -*size : *size, unit};
+    return Amount{minuses == 1 ? -*size : *size, unit, percent};
+}
+
+std::string with_decimal_point(std::string_view number) {
+    std::string text(number);
+    std::erase(text, '.');
+    std::replace(text.begin(), text.end(), ',', '.');
+    return text;
 }
 
 bool is_number(std::string_view cell) { return parse_number(cell, '.') || parse_number(cell, ','); }

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <array>
 
-#include "ebb/core/log.hpp"
 #include "ebb/io/text.hpp"
 #include "tables/reading.hpp"
 
@@ -32,27 +31,12 @@ void refuse_other_formats(std::string_view bytes, const FileName& file) {
     }
 }
 
-/// UTF-16 and UTF-32 show by the zeros that pad a header's ASCII. Any bytes pass for Latin-1, but Western words have
-/// few accents in a row, where other scripts' code pages have nothing else.
-const char* unmarked_encoding(const std::string& bytes, const FileName& file) {
-    for (const auto& [name, width] : {std::pair{"UTF-32LE", 4}, {"UTF-32BE", 4}, {"UTF-16LE", 2}, {"UTF-16BE", 2}}) {
-        const int units = static_cast<int>(std::min<std::size_t>(bytes.size() / width, 256));
-        const icu::UnicodeString text(bytes.data(), units * width, name);
-        const auto is_plain = [](char16_t unit) { return unit > 0 && unit < 0x80; };
-        if (2 * std::count_if(text.getBuffer(), text.getBuffer() + text.length(), is_plain) > units) return name;
-    }
-    std::size_t accents = 0;
-    for (std::size_t at = 0, run = 0; at < bytes.size(); accents += run) {
-        const std::size_t start = at;
-        UChar32 code = 0;
-        U8_NEXT(bytes, at, bytes.size(), code);
-        run = code < 0 ? run + at - start : 0;
-        if (run > 3 || code >= 0x80) return "UTF-8";
-    }
-    if (accents == 0 || bytes.find_first_of("\x81\x8D\x8F\x90\x9D") != std::string::npos) return "UTF-8";
-    write_log(LogLevel::warning, fmt::format("{}: {}: not UTF-8, so read as Latin-1, unless .encoding is set", file.op,
-                                             file.path.string()));
-    return "windows-1252";
+/// The encoding that a byte-order mark states, or else the one that is `named`, or else UTF-8.
+const char* stated_encoding(std::string_view bytes, const std::string& named) {
+    using namespace std::string_view_literals;
+    if (bytes.starts_with("\xFF\xFE\0\0"sv) || bytes.starts_with("\0\0\xFE\xFF"sv)) return "UTF-32";
+    if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) return "UTF-16";
+    return named.empty() || bytes.starts_with("\uFEFF") ? "UTF-8" : named.c_str();
 }
 
 }  // namespace
@@ -60,8 +44,7 @@ const char* unmarked_encoding(const std::string& bytes, const FileName& file) {
 std::string decode_text(const std::string& bytes, const std::string& named, const FileName& file) {
     refuse_other_formats(bytes, file);
     UErrorCode status = U_ZERO_ERROR;
-    const char* encoding = ucnv_detectUnicodeSignature(bytes.data(), bytes.size() < 4 ? -1 : 4, nullptr, &status);
-    if (encoding == nullptr) encoding = named.empty() ? unmarked_encoding(bytes, file) : named.c_str();
+    const char* encoding = stated_encoding(bytes, named);
     const icu::LocalUConverterPointer converter(ucnv_open(encoding, &status));
     ucnv_setToUCallBack(converter.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &status);
     if (status > U_ZERO_ERROR) file.fail("expected an encoding such as 'windows-1250', got '{}'", encoding);
@@ -78,8 +61,15 @@ std::string decode_text(const std::string& bytes, const std::string& named, cons
     unify_line_ends(text);
     const std::size_t zero = std::min(text.find('\0'), text.size());
     const auto line = [&] { return 1 + std::count(text.data(), text.data() + zero, '\n'); };
-    if (zero < text.size()) file.fail("line {}: expected text, got a zero byte", line());
-    if (status > U_ZERO_ERROR) file.fail("line {}: broken {}; set .encoding, or save it as UTF-8", line(), encoding);
+    if (zero < text.size()) {
+        file.fail("line {}: expected text, got a zero byte; if it is UTF-16, set .encoding to UTF-16LE or UTF-16BE",
+                  line());
+    }
+    if (status > U_ZERO_ERROR) {
+        file.fail(
+            "line {}: broken {}; set .encoding to the file's code page, such as windows-1252, or save it as UTF-8",
+            line(), encoding);
+    }
     if (text.starts_with("\uFEFF")) text.erase(0, 3);
     return text;
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 #include <unordered_set>
+#include <utility>
 
 #include "ebb/core/log.hpp"
 #include "ebb/io/csv.hpp"
@@ -42,7 +43,8 @@ MarksSeen marks_in(const Column& column) {
     return number_lead >= 0 ? seen : MarksSeen{};
 }
 
-/// 1,234 and 1.234 can be read two ways. The rest of the column decides, or else the rest of the file.
+/// 1,234 and 1.234 can be read two ways, and the rest of the column decides. Other columns may hold lists such as 1,2
+/// or versions such as 1.2, so they can only confirm the mark that goes with the separator.
 void choose_decimal_marks(std::vector<Column>& columns, char separator) {
     MarksSeen anywhere;
     for (Column& column : columns) {
@@ -51,11 +53,12 @@ void choose_decimal_marks(std::vector<Column>& columns, char separator) {
         anywhere.point |= seen.point;
         anywhere.comma |= seen.comma;
     }
+    const char usual = separator == ';' ? ',' : '.';
     for (Column& column : columns) {
         if (column.decimal != 0) continue;
         // Where commas separate cells, a point is a decimal point unless another column casts doubt on that.
-        const bool favours_points = separator == ',' && column.cells.find(',') == std::string::npos;
-        column.decimal = !favours_points ? anywhere.only() : anywhere.comma ? '\0' : '.';
+        const bool is_plain = separator == ',' && !anywhere.comma && column.cells.find(',') == std::string::npos;
+        if (is_plain || anywhere.only() == usual) column.decimal = usual;
     }
 }
 
@@ -71,7 +74,7 @@ public:
         for (const std::string& name : options_.names.empty() ? header_.cells : options_.names) {
             table_.columns.push_back({.name = std::string(trim(name))});
         }
-        for (Record record; records.next(record);) add_row(record, layout.separator);
+        for (Record record; records.next_or_empty(record);) add_row(record, layout.separator);
         drop_footer();
         if (options_.names.empty() && options_.header_line == 0) require_true_header();
 
@@ -161,6 +164,7 @@ private:
 
     void add_row(const Record& record, char separator) {
         require_whole(record);
+        if (record.extent() == 0) return empty_lines_.push_back(record.line);
         const std::size_t width = table_.columns.size();
         if (record.cells.size() < width || record.extent() > width || !misfits_.empty()) {
             // A note under the table need not have its width.
@@ -171,7 +175,11 @@ private:
         // Files that were joined end to end repeat their header.
         if (width > 1 && header_.cells.size() == width &&
             std::equal(header_.cells.begin(), header_.cells.end(), record.cells.begin())) {
-            return;
+            return empty_lines_.clear();
+        }
+        for (const Index line : std::exchange(empty_lines_, {})) {
+            for (Column& column : table_.columns) column.push_back({});
+            table_.lines.push_back(line);
         }
         for (std::size_t i = 0; i < width; ++i) table_.columns[i].push_back(record.cells[i]);
         table_.lines.push_back(record.line);
@@ -189,9 +197,17 @@ private:
                    width + 1, width, record.extent(), shown);
     }
 
+    bool is_empty_row(std::size_t row) const {
+        const auto is_empty = [row](const Column& column) { return column[row].empty(); };
+        return std::all_of(table_.columns.begin(), table_.columns.end(), is_empty);
+    }
+
+    /// Empty rows do not count as part of a footer, but go with it.
     void drop_footer() {
-        const Index footer = options_.footer_rows.value_or(0) - std::ssize(misfits_);
-        const std::size_t rows = std::max<Index>(std::ssize(table_.lines) - footer, 0);
+        std::size_t rows = table_.lines.size();
+        for (Index footer = options_.footer_rows.value_or(0) - std::ssize(misfits_); rows > 0; --rows) {
+            if (!is_empty_row(rows - 1) && footer-- <= 0) break;
+        }
         table_.lines.resize(rows);
         for (Column& column : table_.columns) {
             column.ends.resize(rows);
@@ -202,18 +218,21 @@ private:
     /// A name above a number shows a true header. Without one, the line may be data, under a header with gaps or under
     /// none; or a comment, though "# x,y" is also how NumPy writes a header.
     void require_true_header() const {
+        std::size_t first = 0;
+        while (first < table_.lines.size() && is_empty_row(first)) ++first;
         const Column* numbered = nullptr;
         for (const Column& column : table_.columns) {
             if (is_number(column.name)) {
                 numbered = &column;
-            } else if (!is_missing(column.name, true) && column.size() > 0 && is_number(column[0])) {
+            } else if (!is_missing(column.name, true) && first < column.size() && is_number(column[first])) {
                 return;
             }
         }
         const auto ask = [&](const char* doubt, Index line, Index next) {
             file_.fail("line {0} may be {1}, or the header; set .header_line to {0} or to {2}", line, doubt, next);
         };
-        if (header_.cells[0].starts_with('#') && !table_.lines.empty()) ask("a comment", header_.line, table_.lines[0]);
+        if (header_.cells[0].starts_with('#') && !table_.lines.empty())
+            ask("a comment", header_.line, table_.lines[first]);
         if (title_.extent() > (numbered == nullptr ? 1 : 0)) ask("a title", title_.line, header_.line);
         if (numbered == nullptr) return;
         file_.fail("line {0}: expected names, got the number {1}; add a header, or set .header_line to {0}",
@@ -236,6 +255,8 @@ private:
     Index first_line_ = 1;
     Record header_, title_;  ///< The last title that had the table's width.
     std::vector<Record> misfits_;
+    /// Rows of empty cells are missing values if data follows them. At the end, they are a spreadsheet's padding.
+    std::vector<Index> empty_lines_;
     TableContents table_;
 };
 

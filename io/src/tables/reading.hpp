@@ -8,7 +8,7 @@
 namespace ebb::detail {
 
 /// A text file's bytes as UTF-8, with no byte-order mark and with "\n" for every kind of line end. Throws for what is
-/// not text in the encoding that is `named`, or, if none is, in one that can be told from the bytes.
+/// not text in the encoding that its byte-order mark states, or else the one that is `named`, or else UTF-8.
 std::string decode_text(const std::string& bytes, const std::string& named, const FileName& file);
 
 /// One row of a delimited file.
@@ -22,7 +22,7 @@ struct Record {
     const char* problem = nullptr;  ///< What is wrong with the last cell, if the row could not be read to its end.
 };
 
-/// Splits text into records as RFC 4180 does. Blanks round a cell are dropped, and so are rows of empty cells.
+/// Splits text into records as RFC 4180 does. Blanks round a cell are dropped, and so are blank lines.
 class RecordReader {
 public:
     RecordReader(std::string_view text, Index first_line, char separator, Index max_cells)
@@ -30,6 +30,8 @@ public:
 
     /// False at the end of the text. After a record with a problem, reading goes on from the next line.
     bool next(Record& record);
+    /// The same, but it does not pass over rows of empty cells.
+    bool next_or_empty(Record& record);
 
 private:
     void read_record(Record& record);

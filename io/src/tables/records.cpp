@@ -14,9 +14,17 @@ std::size_t Record::extent() const {
 }
 
 bool RecordReader::next(Record& record) {
-    while (!rest_.empty()) {
-        read_record(record);
+    while (next_or_empty(record)) {
         if (record.problem != nullptr || record.extent() > 0) return true;
+    }
+    return false;
+}
+
+bool RecordReader::next_or_empty(Record& record) {
+    while (!rest_.empty()) {
+        const bool is_quoted = rest_.starts_with('"');
+        read_record(record);
+        if (record.problem != nullptr || is_quoted || record.cells.size() > 1 || !record.cells[0].empty()) return true;
     }
     return false;
 }

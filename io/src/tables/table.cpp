@@ -27,9 +27,31 @@ std::vector<const Column*> matches(const TableContents& table, std::string_view 
     return found;
 }
 
+bool holds_percentage(const Column& column) {
+    if (column.cells.find('%') == std::string::npos) return false;
+    for (std::size_t row = 0; row < column.size(); ++row) {
+        const std::string_view cell = detail::trim(column[row]);
+        if (cell.find('%') != std::string_view::npos && detail::is_number(cell)) return true;
+    }
+    return false;
+}
+
 void index_column(TableContents& table, std::size_t position) {
-    table.positions.emplace(table.columns[position].name, position);
-    table.loose_positions.emplace(loose_name(table.columns[position].name), position);
+    Column& column = table.columns[position];
+    table.positions.emplace(column.name, position);
+    table.loose_positions.emplace(loose_name(column.name), position);
+    column.has_percentages = column.has_percentages || holds_percentage(column);
+}
+
+/// Whether `cell` spells out a whole number, digit by digit, that is not `held`.
+bool loses_digits(std::string_view cell, char decimal, double held) {
+    if (cell.find_first_of("eE%") != std::string_view::npos) return false;
+    const std::size_t mark = std::min(cell.find(decimal), cell.size());
+    if (cell.find_first_of("123456789", mark) != std::string_view::npos) return false;
+    std::string digits(cell.substr(0, mark));
+    std::erase_if(digits, [](char c) { return c < '0' || c > '9'; });
+    digits.erase(0, digits.find_first_not_of('0'));
+    return !digits.empty() && digits != fmt::format("{:.0f}", std::abs(held));
 }
 
 /// Points at a first row that has `name` among its cells: what was taken for the header was then a remark above it.
@@ -56,30 +78,44 @@ public:
         if constexpr (std::is_integral_v<T>) {
             T whole = 0;
             const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), whole);
-            if (error == std::errc{} && end == cell.data() + cell.size()) return whole;
+            if (error == std::errc{} && end == cell.data() + cell.size() && !column_.has_percentages) return whole;
         }
         const double number = parse(cell);
         const bool fits = std::is_integral_v<T> ? number == std::trunc(number) && std::abs(number) < 0x1p53
                                                 : !std::isinf(static_cast<T>(number)) || std::isinf(number);
         if (!fits) refuse(fmt::format("is {}, which {} cannot hold", number, options_.dtype));
+        if constexpr (std::is_floating_point_v<T>) {
+            constexpr auto exact_up_to = static_cast<double>(std::int64_t{1} << std::numeric_limits<T>::digits);
+            if (std::abs(number) >= exact_up_to && !options_.allow_rounding &&
+                loses_digits(cell, decimal_mark(), static_cast<T>(number))) {
+                refuse(fmt::format("is a whole number that {} cannot hold; set .dtype to {}, or set .allow_rounding",
+                                   options_.dtype, options_.dtype == f32 ? "f64 or i64" : "i64"));
+            }
+        }
         return static_cast<T>(number);
     }
 
 private:
+    char decimal_mark() const { return column_.decimal == ',' ? ',' : '.'; }
+
     double parse(std::string_view cell) {
         if (detail::is_missing(cell, true)) {
             if (!options_.missing) refuse("is a missing value; fill it in, leave the row out, or impute it");
             return *options_.missing;
         }
-        const char decimal = column_.decimal == ',' ? ',' : '.', other = decimal == '.' ? ',' : '.';
+        const char decimal = decimal_mark(), other = decimal == '.' ? ',' : '.';
         const auto number = detail::parse_number(cell, decimal);
         if (!number || column_.decimal == 0) {
             const auto rival = detail::parse_number(cell, other);
             if (!number && !rival) refuse("is not a number");
             if (!number) refuse(fmt::format("is not a number with the column's decimal mark, '{}'", decimal));
             if (rival && rival->value != number->value) {
-                refuse(fmt::format("may be {} or {}; set the decimal mark", number->value, rival->value));
+                refuse(fmt::format("may be {} or {}; set .decimal to the file's decimal mark", number->value,
+                                   rival->value));
             }
+        }
+        if (column_.has_percentages && !number->is_percentage && number->value != 0) {
+            refuse("is among percentages; write the whole column with a % sign, or without");
         }
         if (unit_.empty()) unit_ = number->unit;
         if (!number->unit.empty() && number->unit != unit_) refuse(fmt::format("is among amounts in {}", unit_));
@@ -199,7 +235,8 @@ Table Table::batch(const std::vector<Index>& rows) const {
         if (!contents_.lines.empty()) part.lines.push_back(contents_.lines[row]);
     }
     for (const Column& column : contents_.columns) {
-        part.columns.push_back({.name = column.name, .decimal = column.decimal});
+        part.columns.push_back(
+            {.name = column.name, .decimal = column.decimal, .has_percentages = column.has_percentages});
         for (const Index row : rows) part.columns.back().push_back(column[row]);
     }
     return Table(std::move(part));
@@ -209,7 +246,7 @@ Table& Table::add(std::string name, const Tensor& numbers) {
     if (numbers.rank() != 1) fail("Table::add: expected a vector for {}, got shape {}", excerpt(name), numbers.shape());
     Column column{.name = std::move(name)};
     detail::with_type(numbers.dtype(), [&]<class T>(T) {
-        for (const T number : numbers.data<T>()) column.push_back(fmt::format("{}", +number));
+        for (const T number : numbers.data<T>()) column.push_number(number);
     });
     return append(std::move(column));
 }

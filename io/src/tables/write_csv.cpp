@@ -19,13 +19,9 @@ bool has_decimal_commas(const Column& column) {
     return true;
 }
 
-/// Left as it was, 1.234 would read back as another number. Only the marks change, so no digit is lost.
-std::string with_decimal_point(std::string_view cell) {
-    std::string text(cell);
-    if (detail::is_missing(detail::trim(cell), true)) return text;
-    std::erase(text, '.');
-    std::replace(text.begin(), text.end(), ',', '.');
-    return text;
+/// Left as it was, 1.234 would read back as another number.
+std::string converted_cell(std::string_view cell) {
+    return detail::is_missing(detail::trim(cell), true) ? std::string(cell) : detail::with_decimal_point(cell);
 }
 
 }  // namespace
@@ -48,7 +44,7 @@ void write_csv(const std::filesystem::path& path, const Table& table, const CsvW
     std::string line;
     const auto end_row = [&] {
         line.back() = '\n';
-        // A row with nothing in it would be skipped as a blank one.
+        // A row with nothing in it could be taken for a blank line, or for padding at the end.
         if (line.size() == columns.size()) line.insert(0, "NA");
         file.write(line);
         line.clear();
@@ -57,8 +53,7 @@ void write_csv(const std::filesystem::path& path, const Table& table, const CsvW
     end_row();
     for (Index row = 0; row < table.size(); ++row) {
         for (std::size_t i = 0; i < columns.size(); ++i) {
-            line +=
-                (converted[i] ? as_text(with_decimal_point(columns[i][row])) : as_text(columns[i][row])) + separator;
+            line += (converted[i] ? as_text(converted_cell(columns[i][row])) : as_text(columns[i][row])) + separator;
         }
         end_row();
     }

@@ -5,10 +5,11 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <charconv>
+#include <fstream>
 #include <set>
 
-#include "ebb/core/detail/base/atomic_file.hpp"
-#include "ebb/core/log.hpp"
+#include "ebb/core/detail/base/run_folder.hpp"
 #include "samplers/drawn_sites.hpp"
 
 namespace ebb {
@@ -93,6 +94,24 @@ lp__,accept_stat__,stepsize__,treedepth__,n_leapfrog__,divergent__,energy__{}
 )";
 constexpr std::string_view stan_ending = "# \n#  Elapsed Time: not recorded\n# \n";
 
+/// Sets aside the files that `chains` new ones would replace, and ebb's files of further chains, which would be read
+/// with them. Any other file of such a name, such as "draws_2024.csv", is the user's.
+void set_aside_chains(const std::filesystem::path& stem, Index chains) {
+    const std::filesystem::path folder = stem.parent_path();
+    const std::string prefix = stem.filename().string() + '_';
+    const auto is_chain = [&](const std::string& name) {
+        if (!name.starts_with(prefix)) return false;
+        Index number = 0;
+        std::from_chars(name.data() + prefix.size(), name.data() + name.size(), number);
+        if (number < 1 || name != fmt::format("{}{}.csv", prefix, number)) return false;
+        const std::string_view signature = stan_preamble.substr(0, stan_preamble.find('\n') + 1);
+        std::string start(signature.size(), ' ');
+        std::ifstream(folder / name).read(start.data(), std::ssize(start));
+        return number <= chains || start == signature;
+    };
+    detail::set_aside_run({"save_csv", folder}, {.includes = is_chain});
+}
+
 }  // namespace
 
 std::vector<std::string> Draws::save_csv(const std::string& stem) const {
@@ -100,12 +119,12 @@ std::vector<std::string> Draws::save_csv(const std::string& stem) const {
     const auto& [log_density, acceptance, step_size, tree_depth, steps, divergent, energy] = statistics_;
     const std::array figures{&log_density, &acceptance, &step_size, &tree_depth, &steps, &divergent, &energy};
     const Index chains = values_.shape(0), length = values_.shape(1), width = values_.shape(2);
-    const auto path_of = [&](Index chain) { return fmt::format("{}_{}.csv", stem, chain + 1); };
+    set_aside_chains(stem, chains);
 
     std::vector<std::string> paths;
     std::vector<double> line;
     for (Index chain = 0; chain < chains; ++chain) {
-        detail::AtomicFile file("save_csv", paths.emplace_back(path_of(chain)));
+        detail::AtomicFile file("save_csv", paths.emplace_back(fmt::format("{}_{}.csv", stem, chain + 1)));
         // CmdStanPy refuses a warm-up of 0. With no trees the depth is always 0, which must not pass for the limit.
         file.write(fmt::format(stan_preamble, length, std::max<Index>(warmup_, 1), depth_limit_ > 0 ? "nuts" : "static",
                                std::max(depth_limit_, 1), chain + 1, stan.names,
@@ -118,12 +137,6 @@ std::vector<std::string> Draws::save_csv(const std::string& stem) const {
         }
         file.write(stan_ending);
         file.commit();
-    }
-    if (std::error_code ignored; std::filesystem::exists(path_of(chains), ignored)) {
-        detail::write_log(LogLevel::warning,
-                          fmt::format("save_csv: {} is left from a run with more chains; remove it, or it may be read "
-                                      "with these",
-                                      path_of(chains)));
     }
     return paths;
 }

@@ -16,11 +16,11 @@ struct CsvOptions {
     std::optional<Index> footer_rows{};  ///< How many rows at the end, such as totals, are not data.
     std::uint64_t max_bytes = std::uint64_t{1} << 30;
     Index max_columns = 1 << 17;
-    std::string encoding{};  ///< Such as "windows-1250" or "Shift_JIS". A byte-order mark overrides it.
+    std::string encoding{};  ///< UTF-8, unless it is such as "windows-1252". A byte-order mark overrides it.
 };
 
-/// Reads CSV or TSV in UTF-8, UTF-16, UTF-32, Latin-1 or `options.encoding`, from a file or a pipe, in linear time and
-/// memory. Throws, naming the line, for a row of another width, a broken quote, a repeated name, a header that is in
+/// Reads CSV or TSV from a file or a pipe, in linear time and memory.
+/// Throws, naming the line, for a row of another width, a broken quote, a repeated name, a header that is in
 /// doubt, a row of totals, bytes that the encoding does not allow, or a limit passed.
 Table read_csv(const std::filesystem::path& path, const CsvOptions& options = {});
 

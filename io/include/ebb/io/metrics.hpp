@@ -21,7 +21,8 @@ struct LoggedValue {
 };
 
 struct MetricsLogOptions {
-    /// The last step that the checkpoint includes. Rows of later steps are dropped. Unless given, all rows stay.
+    /// The last step that the checkpoint includes. Rows of later steps are dropped. 0 starts a new run.
+    /// Unless it is given, so does a first row that goes back to a step which one of its names has reached.
     std::optional<Index> resume_step{};
 };
 
@@ -29,8 +30,8 @@ struct MetricsLogOptions {
 /// was being written. It is for one thread at a time.
 class MetricsLog {
 public:
-    /// Makes the folder, or carries on with the log in it. Throws if another `MetricsLog` is writing there, or if
-    /// `metrics.csv` is not such a log.
+    /// Makes the folder, or carries on with the log in it. A new run moves that log into a numbered subfolder, and logs
+    /// where. Throws if another `MetricsLog` is writing there, or if `metrics.csv` is not such a log.
     explicit MetricsLog(const std::filesystem::path& folder, MetricsLogOptions options = {});
     MetricsLog(MetricsLog&&) noexcept;
     MetricsLog& operator=(MetricsLog&&) noexcept;

@@ -47,11 +47,13 @@ struct Standardiser {
 };
 
 struct CategoryOptions {
-    bool match_case = false;  ///< Keep "Red" and "red" apart.
+    /// Whether "Red" and "red" are two categories. Unless it is given, a stray spelling joins the usual one, and two
+    /// that are both common are an error.
+    std::optional<bool> match_case{};
 };
 
 /// The values of a column, numbered in alphabetical order, or numerical if they are numbers. Composed and decomposed
-/// accents are the same.
+/// accents are the same, and so are 2 and 2.0. Other spellings of a number, such as 7 and 007, are not.
 class Categories {
 public:
     static Categories fit(const Table& table, std::string_view column, const CategoryOptions& options = {});
@@ -71,13 +73,16 @@ private:
 
     std::vector<std::string> names_, keys_;
     bool match_case_ = false, numeric_ = false;
+    /// False in files from ebb 0.1, which joined all spellings of a number, and took "Na" for a missing value.
+    bool as_written_ = true;
 };
 
 struct EncoderOptions {
     std::vector<std::string> categories{};  ///< Columns that are categories though they hold numbers.
     bool impute = false;                    ///< A missing number becomes its column's mean, and sets a flag beside it.
-    bool match_case = false;
-    Index max_categories = 1000;  ///< In one column.
+    std::optional<bool> match_case{};       ///< As in `CategoryOptions`.
+    Index max_categories = 1000;            ///< In one column.
+    bool allow_unknown = false;             ///< A category that `fit` did not see is all zeros, and not an error.
 };
 
 /// A table's rows as a model's inputs. It keeps one number for each cell, and spreads categories out only in the rows
@@ -113,10 +118,13 @@ public:
     /// The names of those that it reads.
     std::vector<std::string> columns() const;
 
-    /// [rows, width], from the columns of the same names. A category that `fit` did not see is all zeros, and logs a
-    /// warning.
+    /// Changes that option after fitting or loading.
+    TableEncoder& allow_unknown(bool allowed = true);
+
+    /// [rows, width], from the columns of the same names. Throws for a category that `fit` did not see, unless that
+    /// is allowed, and as `Table::numbers`.
     Tensor operator()(const Table& table, DType dtype = f32) const;
-    /// The same a batch at a time, where all of it would be too large. Any error or warning about a cell comes here.
+    /// The same a batch at a time, where all of it would be too large. Any error about a cell comes here.
     EncodedRows rows(const Table& table, DType dtype = f32) const;
 
     void ebb_archive(Archive& archive);
@@ -134,6 +142,7 @@ private:
 
     std::vector<Feature> features_;
     bool impute_ = false;
+    std::optional<bool> allow_unknown_ = false;  ///< Files from ebb 0.1 have none: they allow it, with a warning.
 };
 
 }  // namespace ebb

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <map>
 #include <optional>
 #include <string>
@@ -22,10 +23,19 @@ struct Column {
     }
     std::size_t size() const { return ends.size(); }
     void push_back(std::string_view cell) { ends.push_back(cells.append(cell).size()); }
+    template <class Number>
+    void push_number(Number number) {
+        // The shortest spelling of a large float may be a whole number that no float holds, which is refused when read.
+        if constexpr (std::is_same_v<Number, float>) {
+            if (std::abs(number) > 0x1p24F && std::abs(number) <= 1e16F) return push_number<double>(number);
+        }
+        push_back(fmt::format("{}", +number));
+    }
 
     std::string name{}, cells{};
     std::vector<std::size_t> ends{};
-    char decimal = '.';  ///< '.' or ','; 0 where the file does not show which.
+    char decimal = '.';            ///< '.' or ','; 0 where the file does not show which.
+    bool has_percentages = false;  ///< In any row of the table that this one's rows were taken from.
 };
 
 struct TableContents {
@@ -47,6 +57,7 @@ inline const TableContents& contents_of(const Table& table);
 struct NumberOptions {
     DType dtype = f32;                ///< f32, f64 or i64.
     std::optional<double> missing{};  ///< Stands in for a missing value, which is otherwise an error. It may be NaN.
+    bool allow_rounding = false;      ///< Of whole numbers with more digits than f32 or f64 holds.
 };
 
 /// Named columns of one length. A name is matched exactly, or else without regard to letter case, the spelling of
@@ -71,7 +82,8 @@ public:
     /// A `boolean` vector: which cells are empty, or hold a mark such as NA.
     Tensor missing(std::string_view name) const;
 
-    /// A column as [rows]. Throws for a cell that is missing, no number, ambiguous, or more than the dtype can hold.
+    /// A column as [rows]. Throws for a cell that is missing, no number, ambiguous, a plain number among
+    /// percentages, too large for the dtype, or a whole number that it would round.
     Tensor numbers(std::string_view name, const NumberOptions& options = {}) const;
     /// Several columns as [rows, columns].
     Tensor matrix(const std::vector<std::string>& names, const NumberOptions& options = {}) const;
@@ -88,7 +100,7 @@ public:
     template <class Number>
     requires std::is_arithmetic_v<Number> Table& add(std::string name, const std::vector<Number>& numbers) {
         detail::Column column{.name = std::move(name)};
-        for (const Number number : numbers) column.push_back(fmt::format("{}", +number));
+        for (const Number number : numbers) column.push_number(number);
         return append(std::move(column));
     }
 

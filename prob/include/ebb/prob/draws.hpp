@@ -73,7 +73,8 @@ public:
     Summary summary() const;
 
     /// Writes `<stem>_1.csv`, `<stem>_2.csv` ..., one for each chain, in CmdStan's format, and returns their paths.
-    /// Each is replaced atomically. Throws for one that cannot be written.
+    /// An earlier run's files move into a numbered subfolder, and the log says where. Throws for one that cannot be
+    /// written.
     std::vector<std::string> save_csv(const std::string& stem) const;
 
 private:
