@@ -168,7 +168,7 @@ TEST_CASE("a metrics log that keeps meeting new names is seldom rewritten, and i
     int rewrites = 0;
     for (int i = 0; i < count; ++i) {
         fs::create_hard_link(csv, folder / "before");
-        log->add(i, {{name_of(i), i}});
+        log->add(i, {{name_of(i), static_cast<double>(i)}});
         rewrites += fs::equivalent(csv, folder / "before") ? 0 : 1;
         fs::remove(folder / "before");
     }
