@@ -236,21 +236,15 @@ TEST_CASE("Categorical") {
     CHECK_THROWS_AS(Categorical({.logits = tensor({-inf, -inf})}), InvalidParameter);
 }
 
-TEST_CASE("a Categorical draws a label for each row, or a number") {
+TEST_CASE("a Categorical draws a label for each row") {
     const Categorical batch{{.logits = 1000 * gather(eye(3), tensor({2, 0, 1, 2}, i64))}};
     const Tensor labels = batch.sample();
     CHECK((labels.dtype() == i64 && labels.shape() == Shape{4}));
     CHECK(labels.to_vector() == Numbers{2, 0, 1, 2});
     CHECK(batch.logpdf(batch.sample()) == 0);
-    CHECK_THROWS_WITH(value(batch.sample()), ContainsSubstring("[4]") && ContainsSubstring("Tensor"));
 
-    const Categorical one{tensor({0, 0, 1})};
-    const double number = one.sample();
-    CHECK((number == 2 && one.sample() == 2 && one.sample() + 0.5 > 2 && one.sample() == one.sample()));
-    CHECK(static_cast<Index>(one.sample()) == 2);
-    Real total = Real(3) * one.sample();
-    CHECK((total += one.sample()) == 8);
-    CHECK(fmt::format("{:.1f}", one.sample()) == "2.0");
+    const Tensor one = Categorical{tensor({0, 0, 1})}.sample();
+    CHECK((one.rank() == 0 && one.dtype() == i64 && value(one) == 2));
 }
 
 TEST_CASE("a user's law gets every path") {

@@ -67,8 +67,6 @@ Tensor Categorical::pointwise_logpdf(const Tensor& x) const {
                   detail::positions_of("Categorical", x, log_probabilities_));
 }
 
-detail::Labels Categorical::sample(Rng& rng) const { return detail::Labels(sample(shape(), rng)); }
-
 Tensor Categorical::sample(const Shape& size, Rng& rng) const {
     detail::require_broadcasts("Categorical", shape(), size);
     const Tensor cumulative = cumsum(exp(stop_gradient(log_probabilities_)), -1);

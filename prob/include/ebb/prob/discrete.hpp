@@ -7,7 +7,6 @@
 
 #include "ebb/prob/detail/chance.hpp"
 #include "ebb/prob/detail/count_laws.hpp"
-#include "ebb/prob/detail/labels.hpp"
 #include "ebb/prob/univariate.hpp"
 
 namespace ebb {
@@ -110,8 +109,8 @@ public:
     Real logpdf(const Real& x) const;
     Real logpdf(const Tensor& x) const;
     Tensor pointwise_logpdf(const Tensor& x) const;
-    /// A label for each distribution of the batch: an i64 `Tensor` of `shape()`, or without a batch a `double`.
-    detail::Labels sample(Rng& rng = default_rng()) const;
+    /// A label for each distribution of the batch: an i64 tensor of `shape()`.
+    Tensor sample(Rng& rng = default_rng()) const { return sample(shape(), rng); }
     Tensor sample(const Shape& size, Rng& rng = default_rng()) const;
     Support support() const { return {Support::Kind::whole_numbers, 0, log_probabilities_.shape(-1) - 1}; }
     Shape shape() const;

@@ -54,7 +54,7 @@ class Draws {
 public:
     /// For samplers: `values` is [chain, draw, column]. A `depth_limit` of 0 stands for none.
     Draws(std::vector<detail::DrawnSite> sites, Tensor values, SamplerStatistics statistics, int depth_limit,
-          Index warmup = 0);
+          Index warmup);
 
     /// A site as [chain, draw, ...], f64. "x[2]" is one indexed site, and "x" all of them, with the indices as axes.
     /// Throws for an unknown name, and for indexed sites that have gaps or differ in shape.
