@@ -79,16 +79,18 @@ void fit_curve(const SampleOptions& options, const std::filesystem::path& pictur
 
 int main(int argc, char** argv) {
     return examples::run_main([&] {
-        SampleOptions options{.draws = 500, .warmup = 500, .seed = 1};
+        SampleOptions options{.draws = 500, .warmup = 500};
+        std::uint64_t random_seed = 1;
         std::filesystem::path folder = "out";
         examples::Flags flags("Samples the posterior of a small neural network, and draws its predictive band.");
         flags.add("--draws", options.draws, "Draws kept of each chain", {.min = 1})
             .add("--warmup", options.warmup, "Iterations of adaptation", {.min = 0})
-            .add("--seed", options.seed, "Seeds the data and the chains")
+            .add("--seed", random_seed, "Seeds the data and the chains")
             .add("--out", folder, "Where the picture goes");
         flags.parse(argc, argv);
         examples::prepare_output(folder);
-        seed(options.seed);
+        seed(random_seed);
+        options.seed = random_seed;
 
         // Sixty weights can fit ten points exactly, so the posterior narrows into a funnel as sigma nears zero.
         // Expect the diagnostics to say so.

@@ -48,17 +48,19 @@ void explore(Index n, const SampleOptions& options, const std::filesystem::path&
 int main(int argc, char** argv) {
     return examples::run_main([&] {
         Index dimensions = 250;
-        SampleOptions options{.warmup = 500, .seed = 1};
+        SampleOptions options{.warmup = 500};
+        std::uint64_t random_seed = 1;
         std::filesystem::path folder = "out";
         examples::Flags flags("Samples a correlated Gaussian with NUTS, and compares the draws with the exact answer.");
         flags.add("--dimensions", dimensions, "The Gaussian's size", {.min = 1, .max = 5000})
             .add("--draws", options.draws, "Draws kept of each chain", {.min = 4})
             .add("--warmup", options.warmup, "Iterations of adaptation", {.min = 0})
-            .add("--seed", options.seed, "Seeds the covariance and the chains")
+            .add("--seed", random_seed, "Seeds the covariance and the chains")
             .add("--out", folder, "Where the picture goes");
         flags.parse(argc, argv);
         examples::prepare_output(folder);
-        seed(options.seed);
+        seed(random_seed);
+        options.seed = random_seed;
         explore(dimensions, options, folder);
     });
 }

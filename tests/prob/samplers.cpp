@@ -28,7 +28,7 @@ void check_posterior(const Estimate& got, double mean, double deviation) {
 
 void standard_normal(Trace& m) { m.sample("x", Normal{0, 1}); }
 
-const SampleOptions brief{.draws = 20, .warmup = 30, .chains = 2};
+const SampleOptions brief{.draws = 20, .warmup = 30, .chains = 2, .seed = 0};
 
 }  // namespace
 
@@ -93,13 +93,23 @@ TEST_CASE("a seed fixes the draws, whatever the number of threads") {
     CHECK_FALSE(any_true(row(y, 0) == row(y, 1)));
 }
 
+TEST_CASE("without a seed of their own, the draws follow the default generator") {
+    const auto run = [] { return sample(standard_normal, Nuts{}, {.draws = 5, .warmup = 30, .chains = 1})["x"]; };
+    seed(1);
+    const Tensor first = run(), second = run();
+    seed(2);
+    CHECK_FALSE(any_true((first == run()) | (first == second)));
+    seed(1);
+    CHECK(all_true(first == run()));
+}
+
 TEST_CASE("a NaN energy, or an invalid parameter, is a rejection and a counted divergence") {
     const Model with_nan = [](Trace& m) { m.add(0 * sqrt(m.sample("x", Normal{0, 1}))); };
     const Model with_invalid = [](Trace& m) { static_cast<void>(HalfNormal{m.sample("x", Normal{0, 1})}); };
     for (const Model& model : {with_nan, with_invalid}) {
         const CapturedLog log;
         for (const Draws& draws :
-             {sample(model, Nuts{}, {.draws = 4000}), sample(model, Hmc{0.3, 3}, {.draws = 4000})}) {
+             {sample(model, Nuts{}, {.draws = 4000, .seed = 0}), sample(model, Hmc{0.3, 3}, {.draws = 4000, .seed = 0})}) {
             CHECK(min(draws["x"]) > 0);
             CHECK(draws.divergences() > 0);
             CHECK(max(draws.statistics().step_size) < 2);
@@ -113,7 +123,7 @@ TEST_CASE("a NaN energy, or an invalid parameter, is a rejection and a counted d
 TEST_CASE("the step size shrinks while trajectories meet NaNs") {
     const auto step_size = [](double wall) {
         const auto model = [=](Trace& m) { m.add(0 * sqrt(wall - abs(m.sample("x", Normal{0, 1})))); };
-        return value(sample(model, Nuts{}, {.draws = 1, .chains = 1, .start = {{"x", 0}}}).statistics().step_size);
+        return value(sample(model, Nuts{}, {.draws = 1, .chains = 1, .seed = 0, .start = {{"x", 0}}}).statistics().step_size);
     };
     const CapturedLog log;
     CHECK(step_size(0.5) < step_size(100));
@@ -129,8 +139,8 @@ TEST_CASE("an error in a chain reaches the caller") {
     const auto branching = [](Trace& m) {
         if (m.sample("x", Normal{0, 1}) > 2.5) m.sample("extra", Normal{0, 1});
     };
-    CHECK_THROWS_WITH(sample(branching, Nuts{}), ContainsSubstring("'extra'"));
-    CHECK_THROWS_WITH(sample([](Trace& m) { m.sample("x", Flat{}); }, Nuts{}), ContainsSubstring("improper"));
+    CHECK_THROWS_WITH(sample(branching, Nuts{}, {.seed = 0}), ContainsSubstring("'extra'"));
+    CHECK_THROWS_WITH(sample([](Trace& m) { m.sample("x", Flat{}); }, Nuts{}, {.seed = 0}), ContainsSubstring("improper"));
     CHECK_THROWS_WITH(sample([](Trace&) {}, Nuts{}), ContainsSubstring("no latent"));
 }
 
@@ -144,7 +154,7 @@ TEST_CASE("bad settings are refused, and any short warm-up works") {
     CHECK_THROWS_WITH(sample(standard_normal, Hmc{0.1, 0}), ContainsSubstring("steps"));
     const CapturedLog log;
     for (const Index warmup : {0, 1, 5, 19, 20, 21, 149, 150, 151}) {
-        const Draws draws = sample(standard_normal, Nuts{}, {.draws = 2000, .warmup = warmup});
+        const Draws draws = sample(standard_normal, Nuts{}, {.draws = 2000, .warmup = warmup, .seed = 0});
         INFO(warmup);
         CHECK_THAT(value(sqrt(variance(draws["x"]))), WithinRel(1.0, 0.15));
     }
@@ -163,7 +173,7 @@ TEST_CASE("estimates match ArviZ") {
 
 TEST_CASE("the summary warns of bad chains") {
     const CapturedLog log;
-    const std::string slow = to_string(sample(standard_normal, Hmc{1e-3, 1}, {.draws = 200, .warmup = 0}).summary());
+    const std::string slow = to_string(sample(standard_normal, Hmc{1e-3, 1}, {.draws = 200, .warmup = 0, .seed = 0}).summary());
     CHECK_THAT(slow, ContainsSubstring("R-hat is above 1.01 for x") && ContainsSubstring("effective sample size"));
     CHECK_THAT(to_string(sample(standard_normal, Hmc{50, 2}, brief).summary()),
                ContainsSubstring("almost no proposal"));

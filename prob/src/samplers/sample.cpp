@@ -28,6 +28,7 @@ public:
     /// A `depth_limit` of 0 stands for none.
     Run(Model model, const SampleOptions& options, int depth_limit)
         : options_(options),
+          seed_(options.seed ? *options.seed : default_rng()()),
           depth_limit_(depth_limit),
           density_(std::move(model), {.start = options.start}),
           progress_(options.chains, options.warmup + options.draws) {
@@ -127,8 +128,8 @@ private:
         // Stream 0 is left to `seed`, from which the user's data may have come. A model may draw too, for what it
         // records.
         const auto stream = 2 * static_cast<std::uint64_t>(chain);
-        Rng rng(options_.seed, stream + 1);
-        default_rng() = Rng(options_.seed, stream + 2);
+        Rng rng(seed_, stream + 1);
+        default_rng() = Rng(seed_, stream + 2);
         detail::Hamiltonian system(density_);
         detail::Phase phase = system.start(rng);
         const std::unique_ptr<detail::Kernel> kernel = make_kernel(system, rng);
@@ -167,6 +168,7 @@ private:
     }
 
     const SampleOptions& options_;
+    std::uint64_t seed_;
     int depth_limit_;
     LogDensity density_;
     std::vector<detail::DrawnSite> sites_;

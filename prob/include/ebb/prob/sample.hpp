@@ -28,7 +28,8 @@ struct SampleOptions {
     Index draws = 1000;   ///< Kept, of each chain.
     Index warmup = 1000;  ///< Run first, and dropped.
     int chains = 4;
-    std::uint64_t seed = 0;  ///< The same seed gives the same draws, on any number of threads.
+    /// The same seed gives the same draws, on any number of threads. Without one, it is drawn from `default_rng()`.
+    std::optional<std::uint64_t> seed{};
     SiteValues start{};      ///< Values to start some sites at; see `LogDensity::start`.
     bool progress = true;    ///< On standard error, once a run has lasted a moment.
 };
