@@ -105,7 +105,7 @@ TEST_CASE("tails pass the gradient check, with broadcasting") {
         const std::vector<Numbers> points = ordinary_points(one);
         for (const Numbers& point : {points[points.size() / 3], points[points.size() / 2]}) {
             INFO(fmt::format("{} at {}", one.name, fmt::join(point, " ")));
-            const std::vector<Shape> all_shapes{{2}, {2, 1}, {}, {}};
+            const std::vector<Shape> all_shapes{{1, 2}, {2, 1}, {}, {}};
             const std::size_t whole = whole_operands(one, point);
             const auto op = [&](const std::vector<Tensor>& by) {
                 Arguments at;

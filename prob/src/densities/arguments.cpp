@@ -26,6 +26,20 @@ bool extremes_allowed(Domain domain, std::span<const double> elements) {
     return allows(domain, low) && allows(domain, high);
 }
 
+/// Whether `a` and `b` hold the same run of lengths, which an axis of length 1 has pushed out of line.
+/// Shapes of one rank never are, so those are the way to ask for every pair.
+bool are_misaligned(const Shape& a, const Shape& b) {
+    if (a.rank() == b.rank() || broadcasts_to(a, b) || broadcasts_to(b, a)) return false;
+    const auto lengths = [](const Shape& shape) {
+        std::vector<Index> kept(shape.begin(), shape.end());
+        std::erase(kept, 1);
+        return kept;
+    };
+    const std::vector<Index> of_a = lengths(a), of_b = lengths(b);
+    const Index shared = std::min(std::ssize(of_a), std::ssize(of_b));
+    return shared > 0 && std::equal(of_a.end() - shared, of_a.end(), of_b.end() - shared);
+}
+
 }  // namespace
 
 void bad_parameter(const char* owner, const char* name, Domain domain, double x) {
@@ -69,6 +83,24 @@ void require_broadcasts(const char* owner, const Shape& parameters, const Shape&
     if (!broadcasts_to(parameters, shape)) {
         fail("{}: expected a shape that the parameters' {} broadcasts to, got {}", owner, parameters, shape);
     }
+}
+
+Shape matched_shapes(const char* owner, std::initializer_list<Shape> shapes) {
+    Shape all = *shapes.begin();
+    for (const Shape& shape : shapes) {
+        if (!shape.empty() && shape != all) all = broadcast_shapes(owner, all, shape);
+    }
+    if (std::find(shapes.begin(), shapes.end(), all) != shapes.end()) return all;
+    for (const Shape* a = shapes.begin(); a != shapes.end(); ++a) {
+        for (const Shape* b = a + 1; b != shapes.end(); ++b) {
+            if (!are_misaligned(*a, *b)) continue;
+            fail(
+                "{}: expected shapes that match element by element, got {} and {}, which would make {} pairs; reshape "
+                "one to the other's shape, or for every pair give both as many axes, as in [n, 1] and [1, n]",
+                owner, *a, *b, all);
+        }
+    }
+    return all;
 }
 
 void require_single(const char* owner, const Shape& batch) {

@@ -56,7 +56,7 @@ Tensor row_starts(const char* owner, const Tensor& table, const Shape& shape) {
     const Shape batch = batch_of(table);
     Tensor starts = uninitialised(batch, i64);
     for (Index i = 0; i < starts.size(); ++i) out<std::int64_t>(starts)[i] = i * table.shape(-1);
-    return broadcast_to(starts, broadcast_shapes(owner, batch, shape));
+    return broadcast_to(starts, matched_shapes(owner, {shape, batch}));
 }
 
 Tensor positions_of(const char* owner, const Tensor& labels, const Tensor& table) {

@@ -84,7 +84,7 @@ Real Categorical::log_tail(laws::Side side, const Real& x) const {
 }
 
 Tensor Categorical::log_tail(laws::Side side, const Tensor& x) const {
-    detail::broadcast_shapes("Categorical", shape(), x.shape());
+    detail::matched_shapes("Categorical", {x.shape(), shape()});
     const Tensor at = detail::constant(x), reached = arange(log_probabilities_.shape(-1), f64) <= unsqueeze(at, -1);
     const Tensor lower = logsumexp(where(reached, log_probabilities_, -infinity), -1);
     const Tensor upper = logsumexp(where(reached, -infinity, log_probabilities_), -1);
@@ -100,7 +100,7 @@ Tensor kl_divergence(const Categorical& p, const Categorical& q) {
     if (log_p.shape(-1) != log_q.shape(-1)) {
         detail::fail("kl_divergence: expected as many classes in each, got {} and {}", log_p.shape(), log_q.shape());
     }
-    detail::broadcast_shapes("kl_divergence", log_p.shape(), log_q.shape());
+    detail::matched_shapes("kl_divergence", {log_p.shape(), log_q.shape()});
     const Tensor gaps = where_possible(log_p, log_p - log_q), unbounded = gaps == infinity;
     const Tensor terms = where(unbounded, infinity, exp(log_p) * where(unbounded, 0, gaps));
     return cast(sum(terms, -1), p.dtype_ == q.dtype_ ? p.dtype_ : f64);

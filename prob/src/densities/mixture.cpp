@@ -25,14 +25,17 @@ Mixing::Mixing(const Chance& weights, const Shape& components, int value_rank)
         fail("Mixture: expected components as [..., {}{}], one for each weight, got {}", log_weights_.shape(-1),
              value_rank == 0 ? "" : ", n", components);
     }
-    shape_ = chained_axes(broadcast_shapes("Mixture", batch_of(log_weights_), sub_shape(components, 0, batch_rank)),
+    shape_ = chained_axes(matched_shapes("Mixture", {batch_of(log_weights_), sub_shape(components, 0, batch_rank)}),
                           sub_shape(components, batch_rank + 1, components.rank()));
 }
 
 Tensor Mixing::mixed(const Tensor& x, Pointwise components) const {
     if (axis_ != -1) require_vectors("Mixture", "values", x.shape(), shape_[-1]);
-    broadcast_shapes("Mixture", x.shape(), shape_);
-    const Tensor terms = components(unsqueeze(widened(x), axis_)) + log_weights_;
+    matched_shapes("Mixture", {x.shape(), shape_});
+    // Every pair of a value and a component is meant, even if there are as many of each.
+    const Tensor column = unsqueeze(widened(x), axis_);
+    const Tensor terms =
+        components(broadcast_to(column, broadcast_shapes("Mixture", column.shape(), components_))) + log_weights_;
     if (terms.rank() == 1) return logsumexp(terms, 0);
     // There are usually too few components to fill a SIMD vector, so the sum runs across the values.
     return reshape(logsumexp(transpose(reshape(terms, {terms.size() / terms.shape(-1), terms.shape(-1)})), 0),

@@ -16,14 +16,14 @@ Multinomial::Multinomial(const Argument& trials, const detail::Chance& named)
       log_rates_(detail::log_probabilities("Multinomial", named)),
       dtype_(detail::dtype_of_chances(named)) {
     detail::require("Multinomial", "trials", detail::Domain::count, trials);
-    detail::broadcast_shapes("Multinomial", trials.shape(), detail::batch_of(log_rates_));
+    detail::matched_shapes("Multinomial", {trials.shape(), detail::batch_of(log_rates_)});
     log_rates_ = log_rates_ + log(trials_);
 }
 
 /// The log-probability that the Poisson counts have the right total, or +inf where those of `x` do not.
 Tensor Multinomial::totals(const Tensor& x) const {
     detail::require_vectors("Multinomial", "counts", x.shape(), log_rates_.shape(-1));
-    const Shape size = detail::broadcast_shapes("Multinomial", x.shape(), shape());
+    const Shape size = detail::matched_shapes("Multinomial", {x.shape(), shape()});
     const Tensor trials = squeeze(trials_, -1), gaps = sum(detail::constant(x), -1) - trials;
     return broadcast_to(where(abs(gaps) > 0, detail::infinity, Poisson{trials}.pointwise_logpdf(trials)),
                         detail::sub_shape(size, 0, size.rank() - 1));

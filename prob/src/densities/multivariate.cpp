@@ -105,8 +105,8 @@ MvNormal::MvNormal(Argument mean, detail::Spread spread) : mean_(std::move(mean)
     if (factor_.rank() == 2) normaliser_ = value(normaliser(factor_));
     detail::require("MvNormal", "mean", Domain::finite, mean_);
     if (!mean_.shape().empty()) require_vectors("MvNormal", "the mean", mean_.shape(), spread_.shape(-1));
-    shape_ = detail::broadcast_shapes("MvNormal", mean_.shape(),
-                                      form_ == Form::scale ? spread_.shape() : detail::batch_of(spread_));
+    shape_ = detail::matched_shapes("MvNormal",
+                                    {mean_.shape(), form_ == Form::scale ? spread_.shape() : detail::batch_of(spread_)});
 }
 
 Tensor MvNormal::tracked_factor() const {
@@ -155,7 +155,7 @@ Real MvNormal::logpdf(const Tensor& x) const {
     require_vectors("MvNormal", "values", x.shape(), spread_.shape(-1));
     if (form_ == Form::scale) return Normal{mean_, spread_}.logpdf(x);
     if (factor_.rank() > 2) return detail::settled(sum(terms(x)));
-    const Shape size = detail::broadcast_shapes("MvNormal", x.shape(), shape_);
+    const Shape size = detail::matched_shapes("MvNormal", {x.shape(), shape_});
     if (is_nested()) return nested_logpdf(as_columns(cast(x, f64) - detail::widened(mean_)));
     const Tensor deviations = as_columns(constant(x) - constant(mean_)), whitened = whiten(factor_, deviations);
     const double distance = value(sum(square(whitened)));
@@ -182,7 +182,7 @@ Real MvNormal::logpdf(const Tensor& x) const {
 Tensor MvNormal::terms(const Tensor& x) const {
     const Tensor values = cast(x, f64);
     if (form_ == Form::scale) return sum(Normal{mean_, spread_}.pointwise_logpdf(values), -1);
-    detail::broadcast_shapes("MvNormal", x.shape(), shape_);
+    detail::matched_shapes("MvNormal", {x.shape(), shape_});
     const Index n = spread_.shape(-1);
     const Tensor factor = tracked_factor(), log_roots = sum(log(diagonals(factor)), -1);
     const bool of_precision = form_ == Form::precision;
@@ -231,7 +231,7 @@ Dirichlet::Dirichlet(const Tensor& concentration) : concentration_(cast(concentr
 Real Dirichlet::logpdf(const Tensor& x) const {
     const Index n = concentration_.shape(-1);
     require_vectors("Dirichlet", "values", x.shape(), n);
-    const Shape size = detail::broadcast_shapes("Dirichlet", x.shape(), shape());
+    const Shape size = detail::matched_shapes("Dirichlet", {x.shape(), shape()});
     if (!support().contains(x)) return any_true(isnan(x)) ? std::numeric_limits<double>::quiet_NaN() : -infinity;
     const Tensor a = detail::for_partials(concentration_), y = detail::for_partials(x);
     const Tensor totals = sum(a, -1, {.keep_dims = true}), log_y = log(y), excess = a - 1;

@@ -20,7 +20,11 @@ public:
             const Tensor* given = tensor(k);
             if (given && given->shape() != shape_) shape_ = broadcast_shapes(family.name, shape_, given->shape());
         }
-        size_ = shape_ == x.shape() ? x.size() : element_count(shape_);
+        size_ = x.size();
+        if (shape_ == x.shape()) return;
+        size_ = element_count(shape_);
+        const auto shape_of = [&](std::size_t k) { return k < count() ? parameters[k - 1].shape() : Shape{}; };
+        matched_shapes(family.name, {x.shape(), shape_of(1), shape_of(2), shape_of(3)});
     }
 
     std::size_t count() const { return parameters_.size() + 1; }

@@ -47,7 +47,7 @@ OrderedLogistic::OrderedLogistic(Argument location, Tensor cutpoints)
 }
 
 Tensor OrderedLogistic::terms(const Tensor& x) const {
-    detail::broadcast_shapes(ordered_logistic, x.shape(), shape_);
+    detail::matched_shapes(ordered_logistic, {x.shape(), location_.shape(), detail::batch_of(cutpoints_)});
     const Tensor floors = class_floors(cutpoints_), ceilings = class_ceilings(cutpoints_);
     const Tensor positions = detail::positions_of(ordered_logistic, x, floors), location = detail::widened(location_);
     return picked(log(-expm1(floors - ceilings)), positions) - softplus(location - picked(ceilings, positions)) -
@@ -79,7 +79,7 @@ Real OrderedLogistic::log_tail(laws::Side side, const Real& x) const {
 }
 
 Tensor OrderedLogistic::log_tail(laws::Side side, const Tensor& x) const {
-    detail::broadcast_shapes(ordered_logistic, x.shape(), shape_);
+    detail::matched_shapes(ordered_logistic, {x.shape(), location_.shape(), detail::batch_of(cutpoints_)});
     const Tensor at = detail::constant(x), ceilings = class_ceilings(cutpoints_);
     const Tensor labels = where(at >= 0, minimum(floor(at), static_cast<double>(cutpoints_.shape(-1))), 0);
     const Tensor reach =

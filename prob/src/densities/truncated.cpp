@@ -72,7 +72,7 @@ Truncation::Truncation(Bounds bounds, const Support& whole, const Shape& batch, 
         log_mass_ = log_mass_between<Real>(excluded_, upper_, tails);
         if (log_mass_.number() > -infinity) return;
     } else {
-        shape_ = broadcast_shapes("Truncated", batch, common_shape("Truncated", std::array{excluded_, upper_}));
+        shape_ = matched_shapes("Truncated", {batch, excluded_.shape(), upper_.shape()});
         log_mass_ = broadcast_to(log_mass_between<Tensor>(excluded_, upper_, tails), shape_);
         if (all_true(log_mass_.tensor() > -infinity)) return;
     }
@@ -93,7 +93,7 @@ Real Truncation::logpdf(const Real& x, const Real& whole) const {
 }
 
 Real Truncation::logpdf(const Tensor& x, FunctionRef<Real(const Tensor&)> whole) const {
-    const Tensor all = broadcast_to(x, broadcast_shapes("Truncated", x.shape(), shape_));
+    const Tensor all = broadcast_to(x, matched_shapes("Truncated", {x.shape(), shape_}));
     if (all.size() == 0) return 0;
     if (any_true(outside(x)))
         return any_true(isnan(constant(x))) ? std::numeric_limits<double>::quiet_NaN() : -infinity;
@@ -103,7 +103,7 @@ Real Truncation::logpdf(const Tensor& x, FunctionRef<Real(const Tensor&)> whole)
 }
 
 Tensor Truncation::pointwise_logpdf(const Tensor& x, FunctionRef<Tensor(const Tensor&)> whole) const {
-    broadcast_shapes("Truncated", x.shape(), shape_);
+    matched_shapes("Truncated", {x.shape(), shape_});
     const Tensor each = whole(widened(x)) - widened(log_mass_);
     return cast(where(outside(x) | (each == -infinity), -infinity, each), dtype_for(x));
 }
@@ -122,7 +122,7 @@ Real Truncation::log_tail(Side side, const Real& x, Tails tails) const {
 }
 
 Tensor Truncation::log_tail(Side side, const Tensor& x, Tails tails) const {
-    broadcast_shapes("Truncated", x.shape(), shape_);
+    matched_shapes("Truncated", {x.shape(), shape_});
     return cast(any_log_tail(side, widened(x), tails), dtype_for(x));
 }
 

@@ -94,6 +94,9 @@ Tensor constant(const Argument& x);
 /// Whether broadcasting `from` against `to` gives `to`. The second form throws if not, naming `owner` and both.
 bool broadcasts_to(const Shape& from, const Shape& to);
 void require_broadcasts(const char* owner, const Shape& parameters, const Shape& shape);
+/// The shape to which values and parameters broadcast. It throws, naming `owner`, if there is none, and where that would
+/// pair every element of one with every element of another that it could match one to one, as [n, 1] and [n] do.
+Shape matched_shapes(const char* owner, std::initializer_list<Shape> shapes);
 /// Throws, naming `owner`, if one number is asked of a batch.
 void require_single(const char* owner, const Shape& batch);
 
