@@ -15,6 +15,7 @@ target_link_libraries(ebb PUBLIC fmt::fmt Threads::Threads)
 set(EBB_LATE_SOURCES factorise solve symmetric triangular
   dormand_prince ode root weighted_sum
   attention positions transformer gates recurrence recurrent unroll
+  lbfgs minimize
   determinant expm qr svd
   augment event_file image image_folder jpeg metrics/metrics metrics_table npy npz)
 list(JOIN EBB_LATE_SOURCES "|" EBB_LATE_SOURCES)

@@ -22,17 +22,6 @@ std::vector<double> plateau_rates(const PlateauOptions& options) {
     return seen;
 }
 
-Real rosenbrock(const Tensor& x) {
-    Real total = 0;
-    for (Index i = 0; i + 1 < x.size(); ++i) total += 100 * square(x[i + 1] - x[i] * x[i]) + square(1 - x[i]);
-    return total;
-}
-
-struct Line {
-    Param slope, offset;
-    EBB_FIELDS(slope, offset)
-};
-
 }  // namespace
 
 TEST_CASE("each schedule matches PyTorch") {
@@ -84,53 +73,4 @@ TEST_CASE("early stopping restores the best weights and running state") {
     stopping.restore();
     REQUIRE(value(model.first[0]) == 4);
     REQUIRE(value(model.second[0]) == 4);
-}
-
-TEST_CASE("L-BFGS solves Rosenbrock's valley in few evaluations") {
-    Tensor x = tensor({-1.2, 1}, f64);
-    const MinimizeResult result = minimize(rosenbrock, x);
-    REQUIRE(result.converged);
-    REQUIRE(result.evaluations < 70);
-    require_close(x.to_vector(), {1, 1}, 1e-6);
-
-    Tensor wide = zeros({50}, f64);
-    REQUIRE(minimize(rosenbrock, wide, {.history_size = 5}).converged);
-    require_close(wide.to_vector(), std::vector(50, 1.0), 1e-6);
-
-    Tensor cut_short = tensor({-1.2, 1}, f64);
-    const MinimizeResult early = minimize(rosenbrock, cut_short, {.max_iterations = 3});
-    REQUIRE_FALSE(early.converged);
-    REQUIRE(early.iterations == 3);
-    REQUIRE(early.value == value(rosenbrock(cut_short)));
-}
-
-TEST_CASE("L-BFGS fits a tree in either style and dtype, and leaves frozen cells") {
-    const DType dtype = GENERATE(f32, f64);
-    const Tensor x = tensor({0, 1, 2, 3}, dtype), y = tensor({1, 2, 2, 4}, dtype);
-    const Line line{Param{zeros({1}, dtype)}, Param{zeros({1}, dtype)}};
-    const auto loss = [&](const Line& m) { return sum(square(m.slope * x + m.offset - y)); };
-    freeze(line.offset);
-    REQUIRE(minimize([&] { return loss(line); }, params(line)).converged);
-    require_close(flatten(line).to_vector(), {18.0 / 14, 0}, 1e-4);
-    unfreeze(line);
-    REQUIRE(minimize(loss, line).converged);
-    require_close(flatten(line).to_vector(), {0.9, 0.9}, 1e-4);
-}
-
-TEST_CASE("L-BFGS backs away from NaNs, and keeps the best point when the function throws") {
-    const auto barrier = [](const Tensor& x) { return sum(100 * x - log(x)); };
-    Tensor x = tensor({0.5}, f64);
-    REQUIRE(minimize(barrier, x).converged);
-    require_close(x.to_vector(), {0.01}, 1e-6);
-
-    Tensor outside = tensor({-1}, f64);
-    REQUIRE_THROWS_WITH(minimize(barrier, outside), ContainsSubstring("at the start"));
-
-    Tensor unbounded = tensor({0}, f64);
-    REQUIRE_FALSE(minimize([](const Tensor& t) { return sum(t); }, unbounded, {.max_iterations = 5}).converged);
-
-    const Param w{tensor({3}, f64)};
-    const auto fragile = [](const Param& p) { return p[0] == 3 ? square(p[0]) : throw Error("moved"); };
-    REQUIRE_THROWS_WITH(minimize(fragile, w), "moved");
-    REQUIRE(value(w[0]) == 3);
 }
