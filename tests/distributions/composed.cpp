@@ -244,7 +244,8 @@ TEST_CASE("the composed distributions are priors and likelihoods") {
     };
     const SiteValues start{{"low", -1}, {"high", 1}};
     const Summary summary =
-        sample(model, Nuts{}, {.draws = 400, .warmup = 200, .chains = 1, .seed = 0, .start = start, .progress = false}).summary();
+        sample(model, Nuts{}, {.draws = 400, .warmup = 200, .chains = 1, .seed = 0, .start = start, .progress = false})
+            .summary();
     const std::map<std::string, double> truth{{"low", -2}, {"high", 2}, {"s", 0.5}, {"share", 0.3}};
     for (const auto& [name, expected] : truth)
         CHECK(std::abs(summary[name].mean - expected) < 4 * summary[name].deviation);

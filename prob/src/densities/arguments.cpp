@@ -8,10 +8,11 @@
 namespace ebb::detail {
 namespace {
 
-const char* describe(Domain domain) {
+const char* describe(Domain domain, double x) {
     switch (domain) {
         case Domain::finite: return "finite";
         case Domain::positive: return "positive and finite";
+        case Domain::divisor: return x > 0 && x < infinity ? "at least 2.3e-308" : "positive and finite";
         case Domain::non_negative: return "finite and not negative";
         case Domain::probability: return "within [0, 1]";
         case Domain::count: return "a whole number from 0 to 2^53";
@@ -43,7 +44,7 @@ bool are_misaligned(const Shape& a, const Shape& b) {
 }  // namespace
 
 void bad_parameter(const char* owner, const char* name, Domain domain, double x) {
-    throw InvalidParameter(fmt::format("{}: expected {} to be {}, got {}", owner, name, describe(domain), x));
+    throw InvalidParameter(fmt::format("{}: expected {} to be {}, got {}", owner, name, describe(domain, x), x));
 }
 
 void require_elements(const char* owner, const char* name, Domain domain, const Tensor& x) {
@@ -53,7 +54,7 @@ void require_elements(const char* owner, const char* name, Domain domain, const 
     const auto bad = std::find_if(elements.begin(), elements.end(), [&](double one) { return !allows(domain, one); });
     if (bad == elements.end()) return;
     throw InvalidParameter(fmt::format("{}: expected {} to be {}, got {} at element {} of {}", owner, name,
-                                       describe(domain), *bad, bad - elements.begin(), x.shape()));
+                                       describe(domain, *bad), *bad, bad - elements.begin(), x.shape()));
 }
 
 void bad_bounds(const char* owner, double lower, double upper) {
@@ -77,7 +78,21 @@ Tensor constant(const Argument& x) {
     return x.is_tensor() ? cast(stop_gradient(x.tensor()), f64) : full({}, value(x.number()), f64);
 }
 
-Tensor reciprocal(const Tensor& x) { return 1 / cast(x, f64); }
+void require_slope_of_reciprocal(const char* owner, const Argument& scale) {
+    if (!(scale.is_tensor() ? is_tracked(scale.tensor()) : is_tracked(scale.number()))) return;
+    const Tensor constants = constant(scale);
+    if (constants.size() == 0) return;
+    const auto [low, high] = tuned<ArgumentKernels>().extremes(in<double>(constants), constants.size());
+    if (is_moderate_scale(low) && is_moderate_scale(high)) return;
+    throw InvalidParameter(
+        fmt::format("{}: expected a scale from 1e-150 to 1e150 to differentiate, got {}; give .rate instead", owner,
+                    is_moderate_scale(low) ? high : low));
+}
+
+Tensor reciprocal(const char* owner, const Tensor& scale) {
+    require_slope_of_reciprocal(owner, scale);
+    return 1 / cast(scale, f64);
+}
 
 void require_broadcasts(const char* owner, const Shape& parameters, const Shape& shape) {
     if (!broadcasts_to(parameters, shape)) {

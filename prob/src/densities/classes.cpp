@@ -47,6 +47,17 @@ Tensor log_probabilities(const char* owner, const Chance& named) {
     return log(probabilities);
 }
 
+std::optional<Tensor> probabilities_at_edge(const Chance& named) {
+    if (!named.probability) return std::nullopt;
+    const Tensor& given = named.probability->tensor();
+    if (!is_tracked(given) || all_true(given)) return std::nullopt;
+    return cast(given, f64);
+}
+
+Tensor log_total(const Tensor& log_probabilities, const std::optional<Tensor>& at_edge) {
+    return at_edge ? log(sum(*at_edge, -1)) : logsumexp(log_probabilities, -1);
+}
+
 DType dtype_of_chances(const Chance& named) {
     const Choice& given = named.logits ? named.logits : named.probability;
     return given && given->tensor().dtype() == f32 ? f32 : f64;

@@ -16,6 +16,10 @@ void require_vectors(const char* owner, const char* what, const Shape& shape, In
 
 /// The f64 logarithms of the probabilities [..., classes], given either way. Throws unless they are a distribution.
 Tensor log_probabilities(const char* owner, const Chance& named);
+/// The same in f64 and not as logarithms, if they are tracked and one is zero: its logarithm has lost its derivative.
+std::optional<Tensor> probabilities_at_edge(const Chance& named);
+/// The logarithm of their sum, which is one but for rounding. Dividing by it makes a whole range's chance a constant.
+Tensor log_total(const Tensor& log_probabilities, const std::optional<Tensor>& at_edge);
 /// f32 if they were given so, and else f64.
 DType dtype_of_chances(const Chance& named);
 

@@ -109,6 +109,26 @@ double unit_log_diagonal(const Tensor& factor, const Tensor& matrix) {
     return total;
 }
 
+Tensor dirichlet_draws(Tensor concentration, Rng& rng) {
+    const auto n = static_cast<std::size_t>(concentration.shape(-1));
+    const std::span<double> all = concentration.mutable_data<double>();
+    for (std::size_t first = 0; first < all.size(); first += n) {
+        // Each shape becomes the logarithm of its Gamma draw, less a constant that softmax ignores.
+        const std::span<double> shapes = all.subspan(first, n);
+        const double greatest = *std::max_element(shapes.begin(), shapes.end());
+        for (double& shape : shapes) {
+            if (greatest < laws::vanishing_shape) {
+                shape = laws::draw_log_gamma(rng, shape / greatest * laws::vanishing_shape);
+            } else if (shape >= laws::normal_shape) {
+                shape = std::log(laws::draw_narrow_gamma(rng, shape) / greatest);
+            } else {
+                shape = laws::draw_log_gamma(rng, shape) - (greatest >= laws::normal_shape ? std::log(greatest) : 0);
+            }
+        }
+    }
+    return maximum(softmax(concentration), std::numeric_limits<double>::min());
+}
+
 Tensor definite_draw(Tensor matrix) {
     const Index n = matrix.shape(0);
     for (int bit = -50; bit <= 0 && !factor_of(matrix); ++bit) {

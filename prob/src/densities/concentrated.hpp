@@ -3,7 +3,7 @@
 // The distributions on vectors and matrices where they are so concentrated that their textbook formulas cancel, and
 // their draws where they are so diffuse that rounding would put them outside the support. All tensors are f64.
 
-#include "ebb/core/tensor.hpp"
+#include "ebb/core/random.hpp"
 
 namespace ebb::detail::careful {
 
@@ -13,6 +13,9 @@ Tensor corrected(const Tensor& rounded, const Tensor& exact);
 /// A Dirichlet's log-density, summed over the vectors of `x`, and its partial in `concentration`, of the same shape.
 Real dirichlet_density(const Tensor& x, const Tensor& concentration);
 Tensor dirichlet_partial(const Tensor& x, const Tensor& concentration);
+
+/// A Dirichlet draw for each vector of the constant `concentration`.
+Tensor dirichlet_draws(Tensor concentration, Rng& rng);
 
 /// The terms of a Wishart's log-density that cancel, and their partial in `df`. `whitened` is the value's Cholesky
 /// factor, solved against the scale's.

@@ -19,6 +19,11 @@ Tensor where_possible(const Tensor& log_probabilities, const Tensor& terms) {
     return where(log_probabilities == -infinity, 0, terms);
 }
 
+/// Terms that hold p log p fall infinitely steeply from p = 0.
+Tensor with_edge_slopes(const Tensor& terms, const std::optional<Tensor>& at_edge) {
+    return at_edge ? terms + strong_product(where(*at_edge == 0, *at_edge, 0), -infinity) : terms;
+}
+
 }  // namespace
 
 Bernoulli::Bernoulli(Argument probability) : Counts(chances, std::move(probability), {}) {}
@@ -37,7 +42,9 @@ NegativeBinomial::NegativeBinomial(detail::Overdispersion named)
 
 Categorical::Categorical(const Tensor& probabilities) : Categorical(detail::Chance{.probability = probabilities}) {}
 Categorical::Categorical(const detail::Chance& named)
-    : log_probabilities_(detail::log_probabilities("Categorical", named)), dtype_(detail::dtype_of_chances(named)) {}
+    : log_probabilities_(detail::log_probabilities("Categorical", named)),
+      at_edge_(detail::probabilities_at_edge(named)),
+      dtype_(detail::dtype_of_chances(named)) {}
 
 Shape Categorical::shape() const { return detail::batch_of(log_probabilities_); }
 
@@ -86,13 +93,17 @@ Real Categorical::log_tail(laws::Side side, const Real& x) const {
 Tensor Categorical::log_tail(laws::Side side, const Tensor& x) const {
     detail::matched_shapes("Categorical", {x.shape(), shape()});
     const Tensor at = detail::constant(x), reached = arange(log_probabilities_.shape(-1), f64) <= unsqueeze(at, -1);
-    const Tensor lower = logsumexp(where(reached, log_probabilities_, -infinity), -1);
-    const Tensor upper = logsumexp(where(reached, -infinity, log_probabilities_), -1);
-    return where(isnan(at), at, detail::from_smaller(side, lower, upper));
+    const Tensor log_total = detail::log_total(log_probabilities_, at_edge_);
+    const auto log_chance = [&](const Tensor& classes) {
+        if (at_edge_) return log(sum(where(classes, *at_edge_, 0), -1)) - log_total;
+        return logsumexp(where(classes, log_probabilities_, -infinity), -1) - log_total;
+    };
+    return where(isnan(at), at, detail::from_smaller(side, log_chance(reached), log_chance(!reached)));
 }
 
 Tensor Categorical::entropy() const {
-    return cast(-sum(exp(log_probabilities_) * where_possible(log_probabilities_, log_probabilities_), -1), dtype_);
+    const Tensor terms = exp(log_probabilities_) * where_possible(log_probabilities_, log_probabilities_);
+    return cast(-sum(with_edge_slopes(terms, at_edge_), -1), dtype_);
 }
 
 Tensor kl_divergence(const Categorical& p, const Categorical& q) {
@@ -103,7 +114,7 @@ Tensor kl_divergence(const Categorical& p, const Categorical& q) {
     detail::matched_shapes("kl_divergence", {log_p.shape(), log_q.shape()});
     const Tensor gaps = where_possible(log_p, log_p - log_q), unbounded = gaps == infinity;
     const Tensor terms = where(unbounded, infinity, exp(log_p) * where(unbounded, 0, gaps));
-    return cast(sum(terms, -1), p.dtype_ == q.dtype_ ? p.dtype_ : f64);
+    return cast(sum(with_edge_slopes(terms, p.at_edge_), -1), p.dtype_ == q.dtype_ ? p.dtype_ : f64);
 }
 
 }  // namespace ebb

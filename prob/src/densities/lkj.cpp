@@ -81,7 +81,12 @@ Tensor LkjCholesky::sample(Rng& rng) const {
     for (Index i = 1; i < n_; ++i) {
         for (Index j = 0; j < i; ++j) {
             // The link takes atanh of a partial correlation, which is half the log-odds of its Beta.
-            const double b = beta_parameter(value(concentration_), n_ - 1 - j), first = laws::draw_log_gamma(rng, b);
+            const double b = std::max(beta_parameter(value(concentration_), n_ - 1 - j), laws::vanishing_shape);
+            if (b >= laws::normal_shape) {
+                *next++ = rng.normal() * std::sqrt(0.5 / b);
+                continue;
+            }
+            const double first = laws::draw_log_gamma(rng, b);
             // Further out, the factor's diagonal would underflow.
             *next++ = std::clamp(0.5 * (first - laws::draw_log_gamma(rng, b)), -650.0, 650.0);
         }

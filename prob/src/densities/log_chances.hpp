@@ -17,11 +17,19 @@ Value log_difference(const Value& a, const Value& b) {
     return where(a <= b, -infinity, a + log_complement(b - a));
 }
 
+/// log(1 + zero / exp(log_total)): what a probability that is `zero`, but has derivatives, adds to `log_total`.
+template <class Value>
+Value vanishing_share(const Value& zero, const Value& log_total) {
+    return log1p(strong_product(zero, exp(-log_total)));
+}
+
 /// One `side` of two tails that were each worked out as a sum or a ratio, so that only the smaller kept its digits.
+/// If the other is -inf it has lost its derivatives, so this side keeps its own.
 template <class Value>
 Value from_smaller(laws::Side side, const Value& lower, const Value& upper) {
     const Value &own = side == laws::Side::lower ? lower : upper, &other = side == laws::Side::lower ? upper : lower;
-    return where(other < own, log_complement(other), where(own == -infinity, -infinity, own));
+    const Value from_other = where(other == -infinity, own - stop_gradient(own), log_complement(other));
+    return where(other < own, from_other, where(own == -infinity, -infinity, own));
 }
 
 /// The dtype in which a distribution that is made of others answers for `x`.

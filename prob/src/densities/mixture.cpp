@@ -3,6 +3,7 @@
 #include "densities/classes.hpp"
 #include "densities/first_order.hpp"
 #include "densities/log_chances.hpp"
+#include "ebb/core/create.hpp"
 #include "ebb/core/indexing.hpp"
 #include "ebb/prob/discrete.hpp"
 
@@ -16,10 +17,22 @@ Shape chained_axes(const Shape& first, const Shape& second) {
     return lengths;
 }
 
+/// `logsumexp` over the last axis.
+Tensor sum_of_components(const Tensor& terms) {
+    if (terms.rank() == 1) return logsumexp(terms, 0);
+    // There are usually too few components to fill a SIMD vector, so the sum runs across the values.
+    return reshape(logsumexp(transpose(reshape(terms, {terms.size() / terms.shape(-1), terms.shape(-1)})), 0),
+                   batch_of(terms));
+}
+
 }  // namespace
 
-Mixing::Mixing(const Chance& weights, const Shape& components, int value_rank)
-    : log_weights_(log_probabilities("Mixture", weights)), axis_(-1 - value_rank), components_(components) {
+Mixing::Mixing(const Chance& weights, const Shape& components, int value_rank, bool components_have_edges)
+    : log_weights_(log_probabilities("Mixture", weights)),
+      at_edge_(probabilities_at_edge(weights)),
+      components_have_edges_(components_have_edges),
+      axis_(-1 - value_rank),
+      components_(components) {
     const int batch_rank = components.rank() - value_rank - 1;
     if (batch_rank < 0 || components[axis_] != log_weights_.shape(-1)) {
         fail("Mixture: expected components as [..., {}{}], one for each weight, got {}", log_weights_.shape(-1),
@@ -29,27 +42,55 @@ Mixing::Mixing(const Chance& weights, const Shape& components, int value_rank)
                           sub_shape(components, batch_rank + 1, components.rank()));
 }
 
-Tensor Mixing::mixed(const Tensor& x, Pointwise components) const {
+/// `x` beside each component. Every such pair is meant, even if there are as many values as components.
+Tensor Mixing::for_components(const Tensor& x) const {
     if (axis_ != -1) require_vectors("Mixture", "values", x.shape(), shape_[-1]);
     matched_shapes("Mixture", {x.shape(), shape_});
-    // Every pair of a value and a component is meant, even if there are as many of each.
     const Tensor column = unsqueeze(widened(x), axis_);
-    const Tensor terms =
-        components(broadcast_to(column, broadcast_shapes("Mixture", column.shape(), components_))) + log_weights_;
-    if (terms.rank() == 1) return logsumexp(terms, 0);
-    // There are usually too few components to fill a SIMD vector, so the sum runs across the values.
-    return reshape(logsumexp(transpose(reshape(terms, {terms.size() / terms.shape(-1), terms.shape(-1)})), 0),
-                   batch_of(terms));
+    return broadcast_to(column, broadcast_shapes("Mixture", column.shape(), components_));
 }
 
-Real Mixing::logpdf(const Tensor& x, Pointwise components) const { return settled(sum(mixed(x, components))); }
+/// The logarithm of the weighted sum of the terms. A weight or a term of zero has lost its derivatives in its
+/// logarithm, so those products are added as they are. `vanished()` gives the terms that are zero.
+Tensor Mixing::mixed(const Tensor& log_terms, FunctionRef<Tensor()> vanished) const {
+    const std::span<const double> log_weights = log_weights_.data<double>();
+    const bool any_weightless = std::find(log_weights.begin(), log_weights.end(), -infinity) != log_weights.end();
+    // A component without weight does not count, even where its density is infinite.
+    const Tensor weighted = log_terms + log_weights_;
+    Tensor total = sum_of_components(any_weightless ? where(log_weights_ == -infinity, -infinity, weighted) : weighted);
+    const bool any_vanished = components_have_edges_ && is_tracked(log_terms) && any_true(log_terms == -infinity);
+    if (!at_edge_ && !any_vanished) return total;
 
-Tensor Mixing::pointwise_logpdf(const Tensor& x, Pointwise components) const {
-    return cast(mixed(x, components), dtype_for(x));
+    const Tensor log_sum = unsqueeze(total, -1);
+    Tensor shares = zeros({}, f64);
+    if (at_edge_) shares = strong_product(where(*at_edge_ == 0, *at_edge_, 0), exp(log_terms - log_sum));
+    if (any_vanished) {
+        const Tensor zero = where(log_terms == -infinity, vanished(), 0);
+        const Tensor weights = at_edge_ ? *at_edge_ : exp(log_weights_);
+        shares = shares + strong_product(weights * (zero - stop_gradient(zero)), exp(-log_sum));
+    }
+    return where(total == -infinity, -infinity, total + log1p(sum(shares, -1)));
+}
+
+Tensor Mixing::log_densities(const Tensor& x, Pointwise log_density, Pointwise cdf) const {
+    const Tensor at = for_components(x);
+    return mixed(log_density(at), [&] { return cdf(at) - cdf(ceil(at) - 1); });
+}
+
+Real Mixing::logpdf(const Tensor& x, Pointwise log_density, Pointwise cdf) const {
+    return settled(sum(log_densities(x, log_density, cdf)));
+}
+
+Tensor Mixing::pointwise_logpdf(const Tensor& x, Pointwise log_density, Pointwise cdf) const {
+    return cast(log_densities(x, log_density, cdf), dtype_for(x));
 }
 
 Tensor Mixing::log_tail(laws::Side side, const Tensor& x, Pointwise log_cdf, Pointwise log_ccdf) const {
-    return cast(from_smaller(side, mixed(x, log_cdf), mixed(x, log_ccdf)), dtype_for(x));
+    const Tensor at = for_components(x), below = log_cdf(at), above = log_ccdf(at);
+    const Tensor all = log_total(log_weights_, at_edge_);
+    const Tensor lower = mixed(below, [&] { return -expm1(above); }),
+                 upper = mixed(above, [&] { return -expm1(below); });
+    return cast(from_smaller(side, lower - all, upper - all), dtype_for(x));
 }
 
 Tensor Mixing::sample(const Shape& size, Rng& rng, FunctionRef<Tensor(const Shape&)> draw_components) const {

@@ -14,10 +14,15 @@ Multinomial::Multinomial(const Argument& trials, const Tensor& probabilities)
 Multinomial::Multinomial(const Argument& trials, const detail::Chance& named)
     : trials_(unsqueeze(detail::constant(trials), -1)),
       log_rates_(detail::log_probabilities("Multinomial", named)),
+      at_edge_(detail::probabilities_at_edge(named)),
       dtype_(detail::dtype_of_chances(named)) {
     detail::require("Multinomial", "trials", detail::Domain::count, trials);
     detail::matched_shapes("Multinomial", {trials.shape(), detail::batch_of(log_rates_)});
     log_rates_ = log_rates_ + log(trials_);
+}
+
+Poisson Multinomial::counts() const {
+    return at_edge_ ? Poisson{*at_edge_ * trials_} : Poisson{{.log_rate = log_rates_}};
 }
 
 /// The log-probability that the Poisson counts have the right total, or +inf where those of `x` do not.
@@ -31,11 +36,11 @@ Tensor Multinomial::totals(const Tensor& x) const {
 
 Real Multinomial::logpdf(const Tensor& x) const {
     const Real given = sum(totals(x));
-    return detail::settled(Poisson{{.log_rate = log_rates_}}.logpdf(x) - given);
+    return detail::settled(counts().logpdf(x) - given);
 }
 
 Tensor Multinomial::pointwise_logpdf(const Tensor& x) const {
-    const Tensor given = totals(x), each = sum(Poisson{{.log_rate = log_rates_}}.pointwise_logpdf(x), -1) - given;
+    const Tensor given = totals(x), each = sum(counts().pointwise_logpdf(x), -1) - given;
     return cast(where(each == -detail::infinity, -detail::infinity, each), x.dtype() == f64 ? f64 : dtype_);
 }
 

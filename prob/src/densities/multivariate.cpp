@@ -93,10 +93,11 @@ MvNormal::MvNormal(Argument mean, detail::Spread spread) : mean_(std::move(mean)
     const char* name = std::array{"covariance", "precision", "cholesky", "scale"}[static_cast<std::size_t>(form_)];
     if (form_ == Form::scale) {
         if (spread_.rank() == 0) detail::fail("MvNormal: expected scale to be a vector, got {}", spread_.shape());
-        detail::require("MvNormal", name, Domain::positive, spread_);
+        detail::require("MvNormal", name, Domain::divisor, spread_);
     } else if (spread_.rank() < 2 || spread_.shape(-2) != spread_.shape(-1) || spread_.shape(-1) == 0) {
         detail::fail("MvNormal: expected {} to be a square matrix, or a batch of them, got {}", name, spread_.shape());
     } else if (form_ == Form::cholesky) {
+        detail::require_lower("MvNormal", name, stop_gradient(spread_));
         factor_ = spread_.rank() == 2 ? stop_gradient(spread_) : spread_;
         detail::require("MvNormal", "the diagonal of cholesky", Domain::positive, diagonals(stop_gradient(spread_)));
     } else {
@@ -105,8 +106,8 @@ MvNormal::MvNormal(Argument mean, detail::Spread spread) : mean_(std::move(mean)
     if (factor_.rank() == 2) normaliser_ = value(normaliser(factor_));
     detail::require("MvNormal", "mean", Domain::finite, mean_);
     if (!mean_.shape().empty()) require_vectors("MvNormal", "the mean", mean_.shape(), spread_.shape(-1));
-    shape_ = detail::matched_shapes("MvNormal",
-                                    {mean_.shape(), form_ == Form::scale ? spread_.shape() : detail::batch_of(spread_)});
+    shape_ = detail::matched_shapes(
+        "MvNormal", {mean_.shape(), form_ == Form::scale ? spread_.shape() : detail::batch_of(spread_)});
 }
 
 Tensor MvNormal::tracked_factor() const {
@@ -207,7 +208,10 @@ Tensor MvNormal::sample(const Shape& size, Rng& rng) const {
     require_vectors("MvNormal", "draws", size, spread_.shape(-1));
     detail::require_broadcasts("MvNormal", shape_, size);
     const Tensor white = randn(size, f64, rng);
-    if (form_ == Form::scale) return constant(mean_) + white * stop_gradient(spread_);
+    if (form_ == Form::scale) {
+        constexpr double greatest = std::numeric_limits<double>::max();
+        return clamp(constant(mean_) + white * stop_gradient(spread_), -greatest, greatest);
+    }
     if (factor_.rank() > 2) {
         const Tensor factor = stop_gradient(factor_);
         const Tensor colouring = form_ == Form::precision
@@ -264,9 +268,7 @@ Real Dirichlet::logpdf(const Tensor& x) const {
 Tensor Dirichlet::sample(const Shape& size, Rng& rng) const {
     require_vectors("Dirichlet", "draws", size, concentration_.shape(-1));
     detail::require_broadcasts("Dirichlet", shape(), size);
-    Tensor log_gammas = broadcast_to(stop_gradient(concentration_), size);
-    for (double& element : log_gammas.mutable_data<double>()) element = laws::draw_log_gamma(rng, element);
-    return maximum(softmax(log_gammas), std::numeric_limits<double>::min());
+    return careful::dirichlet_draws(broadcast_to(stop_gradient(concentration_), size), rng);
 }
 
 Wishart::Wishart(const detail::WishartParameters& named) : df_(named.df), scale_(cast(named.scale, f64)) {

@@ -68,8 +68,13 @@ double draw_log_gamma(Rng& rng, double shape) {
 }
 
 double draw_beta(Rng& rng, double a, double b) {
-    const double first = draw_log_gamma(rng, a);
-    return std::clamp(sigmoid(first - draw_log_gamma(rng, b)), std::numeric_limits<double>::min(), 1 - 0x1p-53);
+    if (const double larger = std::max(a, b); larger < vanishing_shape) {
+        return draw_beta(rng, a / larger * vanishing_shape, b / larger * vanishing_shape);
+    }
+    const bool narrow = std::min(a, b) >= normal_shape;
+    const double first = narrow ? draw_narrow_gamma(rng, a) : draw_log_gamma(rng, a);
+    const double share = narrow ? 1 / (1 + draw_narrow_gamma(rng, b) / first) : sigmoid(first - draw_log_gamma(rng, b));
+    return std::clamp(share, std::numeric_limits<double>::min(), 1 - 0x1p-53);
 }
 
 double draw_binomial(Rng& rng, double trials, double chance) {

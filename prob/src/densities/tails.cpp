@@ -14,6 +14,12 @@ Real log_chance_of(laws::Side side, const laws::Tail& tail) {
     return side == tail.side ? given : given == -infinity ? 0 : settled(log_complement(given));
 }
 
+Tensor cdf_from(const Tensor& log_cdf, FunctionRef<Tensor()> log_ccdf) {
+    const Tensor impossible = log_cdf == -infinity;
+    if (recorder.tape == nullptr || !any_true(impossible)) return exp(log_cdf);
+    return where(impossible, 0 - expm1(log_ccdf()), exp(log_cdf));
+}
+
 void require_one_tail(const char* owner, const Shape& batch) {
     if (batch.empty()) return;
     fail("{}: expected one distribution for a cdf at a number, got a batch of shape {}; give a tensor for one each",
@@ -59,8 +65,20 @@ Tail logit_tail(const char* owner, const Real& a, const Real& b, const Real& log
 }
 
 Tail share_tail(const char* owner, const Real& a, const Real& b, const Real& p) {
-    if (p == 0 || p == 1) return {p == 0 ? Side::lower : Side::upper, -infinity};
     return incomplete_beta(owner, careful::share_saddles(a, b, p), p, 1 - p);
+}
+
+/// The tail at an end of a parameter's range, where the count is certain to be 0. The other side's logarithm is -inf,
+/// and has lost its derivatives. So this sums the chances up to `count`, from the first and each one's `ratio` to the
+/// last. Later terms would only change derivatives beyond the sixteenth.
+Tail tail_at_edge(const Real& count, const Real& log_first, const auto& ratio) {
+    Real term = 1, rest = 0;
+    for (int k = 1; k <= 16 && count >= k; ++k) rest += term *= ratio(k);
+    return {Side::lower, log_first + log1p(rest)};
+}
+
+Tail binomial_at_edge(const Real& count, const Real& n, const Real& p) {
+    return tail_at_edge(count, n * log1p(-p), [&](int k) { return (n - (k - 1)) / k * p / (1 - p); });
 }
 
 /// There are more than `count` arrivals if the next comes in time.
@@ -151,18 +169,26 @@ Tail Pareto::tail(const Real& x, const Real& shape, const Real& scale) {
 }
 
 Tail Bernoulli::tail(const Real& /*x*/, const Real& p) {
-    return p < 0.5 ? Tail{Side::upper, log(p)} : Tail{Side::lower, log1p(-p)};
+    return p < 0.5 ? Tail{Side::lower, log1p(-p)} : Tail{Side::upper, log(p)};
 }
 
 Tail BernoulliLogit::tail(const Real& /*x*/, const Real& logit) { return Logistic::tail(0, logit, 1); }
 
-Tail Binomial::tail(const Real& x, const Real& n, const Real& p) { return mirrored(share_tail(name, x + 1, n - x, p)); }
+Tail Binomial::tail(const Real& x, const Real& n, const Real& p) {
+    if (p == 0) return binomial_at_edge(x, n, p);
+    if (p == 1) return mirrored(binomial_at_edge(n - x - 1, n, 1 - p));
+    if (x == 0) return {Side::lower, n * log1p(-p)};
+    return mirrored(share_tail(name, x + 1, n - x, p));
+}
 
 Tail BinomialLogit::tail(const Real& x, const Real& n, const Real& logit) {
     return mirrored(logit_tail(name, x + 1, n - x, logit));
 }
 
-Tail Poisson::tail(const Real& x, const Real& rate) { return arrivals_tail(x, rate, log(rate)); }
+Tail Poisson::tail(const Real& x, const Real& rate) {
+    if (rate == 0 || x == 0) return tail_at_edge(x, -rate, [&](int k) { return rate / k; });
+    return arrivals_tail(x, rate, log(rate));
+}
 
 Tail PoissonLog::tail(const Real& x, const Real& log_rate) { return arrivals_tail(x, exp(log_rate), log_rate); }
 

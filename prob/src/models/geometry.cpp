@@ -17,6 +17,22 @@ void require_matrix(const char* owner, const Tensor& x, const Shape& shape) {
     if (x.shape() != shape) fail("{}: expected a value of shape {}, got {}", owner, shape, x.shape());
 }
 
+void require_lower(const char* owner, const char* what, const Tensor& factors) {
+    const Index n = factors.shape(-1);
+    for (Index first = 0; first < factors.size(); first += n * n) {
+        const double* a = in<double>(factors) + first;
+        bool below = false, above = false;
+        for (Index i = 1; i < n && !below; ++i) {
+            for (Index j = 0; j < i; ++j) {
+                below = below || a[i * n + j] != 0;
+                above = above || std::abs(a[j * n + i]) > 0;
+            }
+        }
+        if (above && !below)
+            fail("{}: expected {} to be lower triangular, got an upper one; transpose it", owner, what);
+    }
+}
+
 bool is_symmetric(const Tensor& matrix) {
     const Index n = matrix.shape(0);
     const double* a = in<double>(matrix);

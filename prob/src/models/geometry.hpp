@@ -18,6 +18,10 @@ void require_square(const char* owner, const char* what, const Shape& shape);
 /// Throws, naming `owner`, unless the value `x` has this shape.
 void require_matrix(const char* owner, const Tensor& x, const Shape& shape);
 
+/// Throws if one of the f64 `factors` [..., n, n] is upper triangular and not diagonal: only its diagonal would be
+/// read.
+void require_lower(const char* owner, const char* what, const Tensor& factors);
+
 /// These take a square f64 matrix.
 bool is_symmetric(const Tensor& matrix);
 bool has_unit_diagonal(const Tensor& matrix);

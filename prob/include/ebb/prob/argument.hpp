@@ -40,13 +40,14 @@ namespace detail {
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 
-/// The values that a parameter may take.
-enum class Domain : unsigned char { finite, positive, non_negative, probability, count, log_odds, log_weight };
+/// The values that a parameter may take. A `divisor` is positive, with a finite reciprocal.
+enum class Domain : unsigned char { finite, positive, divisor, non_negative, probability, count, log_odds, log_weight };
 
 [[gnu::always_inline]] inline bool allows(Domain domain, double x) {
     switch (domain) {
         case Domain::finite: return std::abs(x) < infinity;
         case Domain::positive: return x > 0 && x < infinity;
+        case Domain::divisor: return x >= std::numeric_limits<double>::min() && x < infinity;
         case Domain::non_negative: return x >= 0 && x < infinity;
         case Domain::probability: return x >= 0 && x <= 1;
         case Domain::count: return x >= 0 && x <= 0x1p53 && x == std::floor(x);
@@ -94,8 +95,8 @@ Tensor constant(const Argument& x);
 /// Whether broadcasting `from` against `to` gives `to`. The second form throws if not, naming `owner` and both.
 bool broadcasts_to(const Shape& from, const Shape& to);
 void require_broadcasts(const char* owner, const Shape& parameters, const Shape& shape);
-/// The shape to which values and parameters broadcast. It throws, naming `owner`, if there is none, and where that would
-/// pair every element of one with every element of another that it could match one to one, as [n, 1] and [n] do.
+/// The shape to which values and parameters broadcast. It throws, naming `owner`, if there is none, and where that
+/// would pair every element of one with every element of another that it could match one to one, as [n, 1] and [n] do.
 Shape matched_shapes(const char* owner, std::initializer_list<Shape> shapes);
 /// Throws, naming `owner`, if one number is asked of a batch.
 void require_single(const char* owner, const Shape& batch);

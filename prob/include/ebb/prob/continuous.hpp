@@ -57,14 +57,20 @@ struct ShapeAndScale {
     Argument shape{}, scale{};
 };
 
-Tensor reciprocal(const Tensor& x);
+/// Whether doubles can hold the derivative of 1 / scale. The next two throw for a tracked scale where they cannot.
+inline bool is_moderate_scale(double scale) { return scale >= 1e-150 && scale <= 1e150; }
+void require_slope_of_reciprocal(const char* owner, const Argument& scale);
+Tensor reciprocal(const char* owner, const Tensor& scale);
 
 [[gnu::always_inline]] inline Argument rate_from(const char* owner, Choice& rate, const Choice& scale) {
     if (rate && !scale) return std::move(*rate);
     require_one_of(owner, ".rate and .scale", int{rate.has_value()} + int{scale.has_value()});
     const Argument& given = *scale;  // NOLINT(bugprone-unchecked-optional-access)
-    require(owner, "scale", Domain::positive, given);
-    if (given.is_tensor()) return reciprocal(given.tensor());
+    if (given.is_tensor() || !is_moderate_scale(value(given.number()))) {
+        require(owner, "scale", Domain::divisor, given);
+        if (given.is_tensor()) return reciprocal(owner, given.tensor());
+        require_slope_of_reciprocal(owner, Argument(given.number()));
+    }
     return 1 / given.number();
 }
 

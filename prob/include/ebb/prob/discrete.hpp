@@ -28,6 +28,8 @@ struct Overdispersion {
 template <class PlainLaw, class LogLaw>
 class Counts : public Cumulative<Counts<PlainLaw, LogLaw>> {
 public:
+    static constexpr bool has_edges = true;
+
     Real logpdf(const Real& x) const {
         return visit([&](const auto& form) { return form.logpdf(x); });
     }
@@ -102,6 +104,8 @@ struct NegativeBinomial : detail::Counts<detail::law::NegativeBinomial, detail::
 /// axes are the batch. Probabilities sum to one; a logit of -inf rules its class out.
 class Categorical : public detail::Cumulative<Categorical> {
 public:
+    static constexpr bool has_edges = true;
+
     explicit Categorical(const Tensor& probabilities);
     explicit Categorical(const detail::Chance& named);
 
@@ -125,6 +129,7 @@ private:
     Tensor log_tail(laws::Side side, const Tensor& x) const;
 
     Tensor log_probabilities_;
+    std::optional<Tensor> at_edge_;  ///< The probabilities, if they are tracked and one is zero.
     DType dtype_;
 };
 
@@ -180,9 +185,11 @@ public:
 
 private:
     Tensor totals(const Tensor& x) const;
+    Poisson counts() const;
 
-    Tensor trials_;     ///< [..., 1]
-    Tensor log_rates_;  ///< The logarithms of the expected counts.
+    Tensor trials_;                  ///< [..., 1]
+    Tensor log_rates_;               ///< The logarithms of the expected counts.
+    std::optional<Tensor> at_edge_;  ///< The probabilities, if they are tracked and one is zero.
     DType dtype_;
 };
 

@@ -31,6 +31,8 @@ struct Parameter {
 constexpr Parameter finite(const char* name) { return {name, detail::Domain::finite}; }
 constexpr Parameter location(const char* name) { return {name, detail::Domain::finite, true}; }
 constexpr Parameter positive(const char* name) { return {name, detail::Domain::positive}; }
+/// Positive, and not so small that its reciprocal overflows.
+constexpr Parameter divisor(const char* name) { return {name, detail::Domain::divisor}; }
 constexpr Parameter non_negative(const char* name) { return {name, detail::Domain::non_negative}; }
 constexpr Parameter probability(const char* name) { return {name, detail::Domain::probability}; }
 /// A whole number from zero up. It is never differentiated.
@@ -117,6 +119,12 @@ inline double draw_uniform(Rng& rng) { return (static_cast<double>(rng() >> 12) 
 inline double draw_exponential(Rng& rng) { return -std::log(draw_uniform(rng)); }
 /// The logarithm of a draw from Gamma(shape, 1), which for a small shape would itself underflow.
 double draw_log_gamma(Rng& rng, double shape);
+/// From this shape up, a Gamma is so narrow that a draw's logarithm would round its spread away, and is normal.
+inline constexpr double normal_shape = 1e20;
+inline double draw_narrow_gamma(Rng& rng, double shape) { return shape + std::sqrt(shape) * rng.normal(); }
+/// Shapes below this give all of a Beta or Dirichlet draw to one part, with a chance in proportion to its shape.
+/// The logarithms of their Gamma draws may all be -inf, so they are scaled up first.
+inline constexpr double vanishing_shape = 1e-200;
 double draw_beta(Rng& rng, double a, double b);
 double draw_binomial(Rng& rng, double trials, double chance);
 double draw_poisson(Rng& rng, double rate);

@@ -21,19 +21,24 @@ class Mixing {
 public:
     using Pointwise = FunctionRef<Tensor(const Tensor&)>;
 
-    Mixing(const Chance& weights, const Shape& components, int value_rank);
+    Mixing(const Chance& weights, const Shape& components, int value_rank, bool components_have_edges);
 
-    Real logpdf(const Tensor& x, Pointwise components) const;
-    Tensor pointwise_logpdf(const Tensor& x, Pointwise components) const;
+    /// `cdf` is called only if the components have edges.
+    Real logpdf(const Tensor& x, Pointwise log_density, Pointwise cdf) const;
+    Tensor pointwise_logpdf(const Tensor& x, Pointwise log_density, Pointwise cdf) const;
     Tensor log_tail(laws::Side side, const Tensor& x, Pointwise log_cdf, Pointwise log_ccdf) const;
     Tensor sample(const Shape& size, Rng& rng, FunctionRef<Tensor(const Shape&)> draw_components) const;
     Support support(Support of_components) const;
     const Shape& shape() const { return shape_; }
 
 private:
-    Tensor mixed(const Tensor& x, Pointwise components) const;
+    Tensor for_components(const Tensor& x) const;
+    Tensor log_densities(const Tensor& x, Pointwise log_density, Pointwise cdf) const;
+    Tensor mixed(const Tensor& log_terms, FunctionRef<Tensor()> vanished) const;
 
     Tensor log_weights_;
+    std::optional<Tensor> at_edge_;  ///< The weights, if they are tracked and one is zero.
+    bool components_have_edges_;
     Index axis_;  ///< That of the components, from the end.
     Shape components_, shape_;
 };
@@ -47,16 +52,17 @@ template <class Components>
 class Mixture : public detail::Cumulative<Mixture<Components>> {
 public:
     static constexpr int value_rank = detail::value_rank_of<Components>();
+    static constexpr bool has_edges = detail::has_edges_of<Components>();
 
     /// Throws an `InvalidParameter` for weights that are not probabilities, and an `Error` for shapes that do not fit.
     Mixture(const detail::Chance& weights, Components components)
-        : components_(std::move(components)), mixing_(weights, components_.shape(), value_rank) {}
+        : components_(std::move(components)), mixing_(weights, components_.shape(), value_rank, has_edges) {}
     Mixture(const Tensor& weights, Components components)
-        : components_(std::move(components)), mixing_({.probability = weights}, components_.shape(), value_rank) {}
+        : Mixture(detail::Chance{.probability = weights}, std::move(components)) {}
 
     Real logpdf(const Real& x) const { return logpdf(detail::widened(x)); }
-    Real logpdf(const Tensor& x) const { return mixing_.logpdf(x, densities()); }
-    Tensor pointwise_logpdf(const Tensor& x) const { return mixing_.pointwise_logpdf(x, densities()); }
+    Real logpdf(const Tensor& x) const { return mixing_.logpdf(x, densities(), cdfs()); }
+    Tensor pointwise_logpdf(const Tensor& x) const { return mixing_.pointwise_logpdf(x, densities(), cdfs()); }
 
     /// One number, which throws for a batch; or on vectors a tensor of `shape()`.
     auto sample(Rng& rng = default_rng()) const {
@@ -80,6 +86,12 @@ private:
 
     auto densities() const {
         return [this](const Tensor& x) { return components_.pointwise_logpdf(x); };
+    }
+    auto cdfs() const {
+        return [&](const Tensor& x) {
+            if constexpr (has_edges) return components_.cdf(x);
+            return x;
+        };
     }
     Real log_tail(laws::Side side, const Real& x) const {
         detail::require_one_tail("Mixture", shape());

@@ -13,34 +13,58 @@ struct Bounds {
     Argument lower = -infinity, upper = infinity;
 };
 
+/// The distribution that is being truncated.
+struct Untruncated {
+    /// The logarithm of a tail: a number at a number, and a tensor at a tensor.
+    FunctionRef<Argument(laws::Side, const Argument& x)> log_tail;
+    FunctionRef<Tensor(const Tensor&)> log_density;  ///< Of each element.
+};
+
 /// The part of `Truncated` that is the same for every distribution. It gives them numbers, or f64 tensors.
 class Truncation {
 public:
-    /// The logarithm of a tail of the whole distribution: a number at a number, and a tensor at a tensor.
-    using Tails = FunctionRef<Argument(laws::Side, const Argument& x)>;
+    Truncation(Bounds bounds, const Support& own, const Shape& batch, const Untruncated& whole);
 
-    Truncation(Bounds bounds, const Support& whole, const Shape& batch, Tails tails);
-
-    Real logpdf(const Real& x, const Real& whole) const;
-    Real logpdf(const Tensor& x, FunctionRef<Real(const Tensor&)> whole) const;
-    Tensor pointwise_logpdf(const Tensor& x, FunctionRef<Tensor(const Tensor&)> whole) const;
-    Real log_tail(laws::Side side, const Real& x, Tails tails) const;
-    Tensor log_tail(laws::Side side, const Tensor& x, Tails tails) const;
-    Tensor sample(const Shape& size, Rng& rng, Tails tails, FunctionRef<Tensor()> draw_whole) const;
+    /// `log_density` is the whole distribution's, and `summed` its sum over a tensor.
+    Real logpdf(const Real& x, const Real& log_density) const;
+    Real logpdf(const Tensor& x, const Untruncated& whole, FunctionRef<Real(const Tensor&)> summed) const;
+    Tensor pointwise_logpdf(const Tensor& x, const Untruncated& whole) const;
+    Real log_tail(laws::Side side, const Real& x, const Untruncated& whole) const;
+    Tensor log_tail(laws::Side side, const Tensor& x, const Untruncated& whole) const;
+    Tensor sample(const Shape& size, Rng& rng, const Untruncated& whole, FunctionRef<Tensor()> draw_whole) const;
 
     const Support& support() const { return support_; }
     const Shape& shape() const { return shape_; }
-    /// Whether there is no tensor among the bounds, and no batch.
+    /// Whether there is no tensor among the bounds, and no batch, and the bounds are not far in a tail.
     bool is_on_numbers() const { return !log_mass_.is_tensor(); }
 
 private:
+    /// The logarithms of a probability between two points, and of the tail that it was cut from.
     template <class Value>
-    Value any_log_tail(laws::Side side, const Value& x, Tails tails) const;
+    struct Mass {
+        Value log_mass, log_tail;
+    };
+
+    /// The elements of the batch that are left to a `FarTail`. Their `log_mass` is over the density at `start`.
+    struct Far {
+        Tensor mask, direction, start, end, log_mass;
+    };
+
+    bool is_discrete() const { return support_.kind == Support::Kind::whole_numbers; }
+    template <class Value>
+    Mass<Value> mass_between(const Argument& low, const Argument& high, const Untruncated& whole) const;
+    Tensor summed_where_narrow(const Mass<Tensor>& mass, const Tensor& low, const Tensor& high,
+                               const Untruncated& whole) const;
+    void set_far_apart(const Tensor& log_tail, const Untruncated& whole);
+    template <class Value>
+    Value any_log_tail(laws::Side side, const Value& x, const Untruncated& whole) const;
+    Tensor log_densities(const Tensor& x, const Untruncated& whole) const;
     Tensor outside(const Tensor& x) const;
-    Tensor draw_by_inversion(const Shape& size, Rng& rng, Tails tails) const;
+    Tensor draw_by_inversion(const Shape& size, Rng& rng, const Untruncated& whole) const;
 
     Argument excluded_;  ///< The greatest value that the lower bound cuts off, or for a density the bound itself.
     Argument upper_, log_mass_;
+    std::optional<Far> far_;
     Support support_;
     Shape shape_;
 };
@@ -53,26 +77,27 @@ private:
 template <class Whole>
 class Truncated : public detail::Cumulative<Truncated<Whole>> {
 public:
-    /// Throws an `InvalidParameter` unless lower < upper, with some probability between them.
+    static constexpr bool has_edges = detail::has_edges_of<Whole>();
+
+    /// Throws an `InvalidParameter` unless lower < upper, with a probability between them that can be worked out.
     Truncated(Whole whole, detail::Bounds bounds)
-        : whole_(std::move(whole)), truncation_(std::move(bounds), whole_.support(), whole_.shape(), tails()) {}
+        : whole_(std::move(whole)),
+          truncation_(std::move(bounds), whole_.support(), whole_.shape(), {tails(), densities()}) {}
 
     Real logpdf(const Real& x) const {
         return truncation_.is_on_numbers() ? truncation_.logpdf(x, whole_.logpdf(x)) : logpdf(detail::widened(x));
     }
     Real logpdf(const Tensor& x) const {
-        return truncation_.logpdf(x, [&](const Tensor& at) { return whole_.logpdf(at); });
+        return truncation_.logpdf(x, {tails(), densities()}, [&](const Tensor& at) { return whole_.logpdf(at); });
     }
-    Tensor pointwise_logpdf(const Tensor& x) const {
-        return truncation_.pointwise_logpdf(x, [&](const Tensor& at) { return whole_.pointwise_logpdf(at); });
-    }
+    Tensor pointwise_logpdf(const Tensor& x) const { return truncation_.pointwise_logpdf(x, {tails(), densities()}); }
 
     double sample(Rng& rng = default_rng()) const {
         detail::require_single("Truncated", shape());
         return value(sample(Shape{}, rng));
     }
     Tensor sample(const Shape& size, Rng& rng = default_rng()) const {
-        return truncation_.sample(size, rng, tails(), [&] { return whole_.sample(size, rng); });
+        return truncation_.sample(size, rng, {tails(), densities()}, [&] { return whole_.sample(size, rng); });
     }
 
     Support support() const { return truncation_.support(); }
@@ -87,9 +112,12 @@ private:
             return detail::tail_of(whole_, side, x.number());
         };
     }
+    auto densities() const {
+        return [this](const Tensor& x) { return whole_.pointwise_logpdf(x); };
+    }
     template <class Value>
     Value log_tail(laws::Side side, const Value& x) const {
-        return truncation_.log_tail(side, x, tails());
+        return truncation_.log_tail(side, x, {tails(), densities()});
     }
 
     Whole whole_;

@@ -8,7 +8,7 @@ namespace ebb::detail::law {
 
 struct LogNormal : BuiltIn {
     static constexpr const char* name = "LogNormal";
-    static constexpr std::array parameters{location("mean"), positive("scale")};
+    static constexpr std::array parameters{location("mean"), divisor("scale")};
     static auto support(const auto&...) { return above(0.0); }
 
     static auto log_density(auto x, auto mean, auto scale) {
@@ -95,8 +95,9 @@ struct Gamma : BuiltIn {
     }
     static Tail tail(const Real& x, const Real& shape, const Real& rate);
     static double draw(Rng& rng, double shape, double rate) {
+        if (shape >= normal_shape) return positive_draw(draw_narrow_gamma(rng, shape) / rate);
         const double exponent = draw_log_gamma(rng, shape);
-        return scaled_draw(std::exp(exponent) / rate, 1 / rate, exponent);
+        return positive_draw(exponent > -700 ? std::exp(exponent) / rate : std::exp(exponent - std::log(rate)));
     }
 };
 
@@ -141,6 +142,7 @@ struct InverseGamma : BuiltIn {
     }
     static Tail tail(const Real& x, const Real& shape, const Real& scale);
     static double draw(Rng& rng, double shape, double scale) {
+        if (shape >= normal_shape) return positive_draw(scale / draw_narrow_gamma(rng, shape));
         const double exponent = -draw_log_gamma(rng, shape);
         return scaled_draw(scale * std::exp(exponent), scale, exponent);
     }
@@ -176,7 +178,7 @@ struct Beta : BuiltIn {
 
 struct Weibull : BuiltIn {
     static constexpr const char* name = "Weibull";
-    static constexpr std::array parameters{positive("shape"), positive("scale")};
+    static constexpr std::array parameters{positive("shape"), divisor("scale")};
     static auto support(const auto&...) { return above(0.0); }
 
     static auto is_extreme(const auto& log_ratio, const auto& shape) {

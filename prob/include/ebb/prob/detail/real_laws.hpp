@@ -41,7 +41,7 @@ auto sigmoid_slope(auto z) {
 
 struct Normal : BuiltIn {
     static constexpr const char* name = "Normal";
-    static constexpr std::array parameters{location("mean"), positive("scale")};
+    static constexpr std::array parameters{location("mean"), divisor("scale")};
     static auto support(const auto&...) { return anywhere(); }
 
     static auto log_density(auto x, auto mean, auto scale) {
@@ -64,7 +64,7 @@ struct Normal : BuiltIn {
 
 struct Cauchy : BuiltIn {
     static constexpr const char* name = "Cauchy";
-    static constexpr std::array parameters{location("location"), positive("scale")};
+    static constexpr std::array parameters{location("location"), divisor("scale")};
     static auto support(const auto&...) { return anywhere(); }
 
     static auto log_density(auto x, auto centre, auto scale) {
@@ -92,7 +92,7 @@ struct Cauchy : BuiltIn {
 
 struct StudentT : BuiltIn {
     static constexpr const char* name = "StudentT";
-    static constexpr std::array parameters{positive("df"), location("location"), positive("scale")};
+    static constexpr std::array parameters{positive("df"), location("location"), divisor("scale")};
     static auto support(const auto&...) { return anywhere(); }
 
     static auto is_extreme(const auto& z, const auto& df) { return !(z * z <= where(df + 1 / df > large, -1, 1e200)); }
@@ -133,14 +133,15 @@ struct StudentT : BuiltIn {
     static Tail tail(const Real& x, const Real& df, const Real& centre, const Real& scale);
     static double draw(Rng& rng, double df, double centre, double scale) {
         const double normal = rng.normal(), size = scale * std::abs(normal);
-        const double stretch = 0.5 * (std::log(0.5 * df) - draw_log_gamma(rng, 0.5 * df));
+        const double shape = std::max(0.5 * df, vanishing_shape);
+        const double stretch = 0.5 * (std::log(shape) - draw_log_gamma(rng, shape));
         return finite_draw(centre + std::copysign(scaled_draw(size * std::exp(stretch), size, stretch), normal));
     }
 };
 
 struct Laplace : BuiltIn {
     static constexpr const char* name = "Laplace";
-    static constexpr std::array parameters{location("location"), positive("scale")};
+    static constexpr std::array parameters{location("location"), divisor("scale")};
     static auto support(const auto&...) { return anywhere(); }
 
     static auto log_density(auto x, auto centre, auto scale) {
@@ -164,7 +165,7 @@ struct Laplace : BuiltIn {
 
 struct Logistic : BuiltIn {
     static constexpr const char* name = "Logistic";
-    static constexpr std::array parameters{location("location"), positive("scale")};
+    static constexpr std::array parameters{location("location"), divisor("scale")};
     static auto support(const auto&...) { return anywhere(); }
 
     static auto log_density(auto x, auto centre, auto scale) {
@@ -189,7 +190,7 @@ struct Logistic : BuiltIn {
 
 struct Gumbel : BuiltIn {
     static constexpr const char* name = "Gumbel";
-    static constexpr std::array parameters{location("location"), positive("scale")};
+    static constexpr std::array parameters{location("location"), divisor("scale")};
     static auto support(const auto&...) { return anywhere(); }
 
     static auto log_density(auto x, auto centre, auto scale) {
@@ -213,7 +214,7 @@ struct Gumbel : BuiltIn {
 /// The distance from zero of a symmetric law that is centred there.
 template <class Whole>
 struct Folded : BuiltIn {
-    static constexpr std::array parameters{positive("scale")};
+    static constexpr std::array parameters{divisor("scale")};
     static auto support(const auto&) { return above(0.0); }
 
     static auto log_density(auto x, auto scale) { return Whole::log_density(x, 0.0, scale) + ln2; }
