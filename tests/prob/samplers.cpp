@@ -108,8 +108,8 @@ TEST_CASE("a NaN energy, or an invalid parameter, is a rejection and a counted d
     const Model with_invalid = [](Trace& m) { static_cast<void>(HalfNormal{m.sample("x", Normal{0, 1})}); };
     for (const Model& model : {with_nan, with_invalid}) {
         const CapturedLog log;
-        for (const Draws& draws :
-             {sample(model, Nuts{}, {.draws = 4000, .seed = 0}), sample(model, Hmc{0.3, 3}, {.draws = 4000, .seed = 0})}) {
+        for (const Draws& draws : {sample(model, Nuts{}, {.draws = 4000, .seed = 0}),
+                                   sample(model, Hmc{0.3, 3}, {.draws = 4000, .seed = 0})}) {
             CHECK(min(draws["x"]) > 0);
             CHECK(draws.divergences() > 0);
             CHECK(max(draws.statistics().step_size) < 2);
@@ -123,7 +123,8 @@ TEST_CASE("a NaN energy, or an invalid parameter, is a rejection and a counted d
 TEST_CASE("the step size shrinks while trajectories meet NaNs") {
     const auto step_size = [](double wall) {
         const auto model = [=](Trace& m) { m.add(0 * sqrt(wall - abs(m.sample("x", Normal{0, 1})))); };
-        return value(sample(model, Nuts{}, {.draws = 1, .chains = 1, .seed = 0, .start = {{"x", 0}}}).statistics().step_size);
+        return value(
+            sample(model, Nuts{}, {.draws = 1, .chains = 1, .seed = 0, .start = {{"x", 0}}}).statistics().step_size);
     };
     const CapturedLog log;
     CHECK(step_size(0.5) < step_size(100));
@@ -140,7 +141,8 @@ TEST_CASE("an error in a chain reaches the caller") {
         if (m.sample("x", Normal{0, 1}) > 2.5) m.sample("extra", Normal{0, 1});
     };
     CHECK_THROWS_WITH(sample(branching, Nuts{}, {.seed = 0}), ContainsSubstring("'extra'"));
-    CHECK_THROWS_WITH(sample([](Trace& m) { m.sample("x", Flat{}); }, Nuts{}, {.seed = 0}), ContainsSubstring("improper"));
+    CHECK_THROWS_WITH(sample([](Trace& m) { m.sample("x", Flat{}); }, Nuts{}, {.seed = 0}),
+                      ContainsSubstring("improper"));
     CHECK_THROWS_WITH(sample([](Trace&) {}, Nuts{}), ContainsSubstring("no latent"));
 }
 
@@ -173,7 +175,8 @@ TEST_CASE("estimates match ArviZ") {
 
 TEST_CASE("the summary warns of bad chains") {
     const CapturedLog log;
-    const std::string slow = to_string(sample(standard_normal, Hmc{1e-3, 1}, {.draws = 200, .warmup = 0, .seed = 0}).summary());
+    const std::string slow =
+        to_string(sample(standard_normal, Hmc{1e-3, 1}, {.draws = 200, .warmup = 0, .seed = 0}).summary());
     CHECK_THAT(slow, ContainsSubstring("R-hat is above 1.01 for x") && ContainsSubstring("effective sample size"));
     CHECK_THAT(to_string(sample(standard_normal, Hmc{50, 2}, brief).summary()),
                ContainsSubstring("almost no proposal"));

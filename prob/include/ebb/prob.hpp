@@ -7,6 +7,7 @@
 #include "ebb/prob/draws.hpp"
 #include "ebb/prob/log_density.hpp"
 #include "ebb/prob/mixture.hpp"
+#include "ebb/prob/mode.hpp"
 #include "ebb/prob/multivariate.hpp"
 #include "ebb/prob/sample.hpp"
 #include "ebb/prob/support.hpp"

@@ -58,15 +58,17 @@ void detail::KeptValues::for_each(const std::vector<Site>& sites,
     }
 }
 
-std::optional<double> Survey::run(const LogDensity& density, const Tensor& position) {
-    Trace trace(density.sites_, position, density.options_.linked, this);
+std::optional<double> Survey::run(const Model& model, const std::vector<Site>& sites, const LogDensityOptions& options,
+                                  const Tensor& position) {
+    Trace trace(sites, position, options, this);
     return unless_rejected(
         [&]() -> std::optional<double> {
-            density.model_(trace);
+            model(trace);
             return value(trace.finish());
         },
         [&](const Error& error) {
-            if (fault.empty()) fault = fmt::format("{}, {}", place(trace.begin_, trace.next_), error.what());
+            rejection = fmt::format("{}, {}", place(trace.begin_, trace.next_), error.what());
+            if (fault.empty()) fault = rejection;
             return std::nullopt;
         });
 }
@@ -92,6 +94,7 @@ void Survey::add_site(const SiteName& name, Site::Role role, const Support& supp
 }
 
 Constrained<Tensor> Survey::choose(const Site& site, const Support& support, bool linked) {
+    if (stored) return {stored(site), 0};
     Tensor free;
     if (const auto entry = given->find(site.label()); entry != given->end()) {
         if (!broadcasts_to(entry->second.shape(), site.shape)) {
@@ -146,7 +149,7 @@ Real LogDensity::operator()(const Tensor& position) const {
     require_position(position);
     return unless_rejected(
         [&] {
-            Trace trace(sites_, position, options_.linked, nullptr);
+            Trace trace(sites_, position, options_, nullptr);
             model_(trace);
             return trace.finish();
         },

@@ -19,12 +19,18 @@ struct KeptValues {
 class Survey {
 public:
     /// Runs the model at `position`. Returns the log-density, or nothing if it met an invalid parameter.
-    std::optional<double> run(const LogDensity& density, const Tensor& position);
+    std::optional<double> run(const Model& model, const std::vector<Site>& sites, const LogDensityOptions& options,
+                              const Tensor& position);
+    std::optional<double> run(const LogDensity& density, const Tensor& position) {
+        return run(density.model_, density.sites_, density.options_, position);
+    }
 
     /// The site that a run has come to, in the course of finding the sites.
     void add_site(const SiteName& name, Site::Role role, const Support& support, const Shape& shape);
 
-    /// A latent site's value, from `given` or from `rng`. It is added to `chosen`.
+    bool chooses() const { return rng != nullptr || stored; }
+
+    /// A latent site's value: the `stored` one, or else from `given` or from `rng`, and then added to `chosen`.
     Constrained<Tensor> choose(const Site& site, const Support& support, bool linked);
 
     void keep(const Real& x) {
@@ -37,16 +43,21 @@ public:
     std::vector<Site>* found = nullptr;  ///< Finds the sites, instead of checking them.
     Rng* rng = nullptr;                  ///< Chooses the position, instead of reading it.
     const SiteValues* given = nullptr;
-    KeptValues* kept = nullptr;  ///< Runs what the model generates, and appends the values.
+    std::function<Tensor(const Site&)> stored;  ///< Gives the latent sites' values, instead of the position.
+    KeptValues* kept = nullptr;                 ///< Runs what the model generates, and appends the values.
 
     std::vector<double> chosen;
-    std::string fault;  ///< What first kept the density from being finite.
+    std::string fault;      ///< What first kept the density from being finite.
+    std::string rejection;  ///< The error that ended the run, if one did.
     Index observations = 0, added_terms = 0;
     bool observation_is_named = false;
 
 private:
     std::set<std::string> labels_;
 };
+
+/// The seed that was given, or else one from the default generator.
+inline std::uint64_t seed_from(const std::optional<std::uint64_t>& given) { return given ? *given : default_rng()(); }
 
 /// Throws unless a site of this shape leaves room for the axes of chains and draws.
 void require_drawable(std::string_view label, const Shape& shape);

@@ -39,12 +39,14 @@ constexpr const char* same_sites = "a model must visit the same sites on every c
 
 }  // namespace
 
-Trace::Trace(const std::vector<Site>& sites, const Tensor& position, bool linked, detail::Survey* survey)
+Trace::Trace(const std::vector<Site>& sites, const Tensor& position, const LogDensityOptions& options,
+             detail::Survey* survey)
     : begin_(sites.data()),
       next_(begin_),
       end_(begin_ + sites.size()),
       position_(&position),
-      linked_(linked),
+      linked_(options.linked),
+      jacobian_(options.linked && options.jacobian),
       survey_(survey) {}
 
 const Site& Trace::visit(const SiteName& name, Site::Role role, const Support& support, const Shape& shape) {
@@ -97,13 +99,13 @@ Support Trace::narrowed(const SiteName& name, const Support& own, const Support&
 }
 
 Real Trace::latent_number(const SiteName& name, const Support& support) {
-    if (survey_ != nullptr && survey_->rng != nullptr) return latent_tensor(name, support, {}, {})();
+    if (survey_ != nullptr && survey_->chooses()) return latent_tensor(name, support, {}, {})();
     visit(name, Site::Role::latent, support, {});
     Real x = detail::read_element(*position_, offset_++);
     if (linked_) {
         const Constrained<Real> linked = constrain(support, x);
         x = linked.value;
-        add_term(linked.log_jacobian, Term::prior);
+        if (jacobian_) add_term(linked.log_jacobian, Term::prior);
     }
     if (survey_ != nullptr) survey_->keep(x);
     return x;
@@ -120,14 +122,14 @@ Tensor Trace::latent_tensor(const SiteName& name, const Support& support, const 
         return as == position_->shape() ? *position_ : detail::segment(*position_, first, as);
     };
     Constrained<Tensor> x;
-    if (survey_ != nullptr && survey_->rng != nullptr) {
+    if (survey_ != nullptr && survey_->chooses()) {
         x = survey_->choose(site, support, linked_);
     } else if (site.unconstrained || !linked_) {
         x.value = take(site.size, shape);
     } else {
         x = constrain(support, take(site.free_size, {site.free_size}), shape);
     }
-    if (linked_) add_term(x.log_jacobian, Term::prior);
+    if (jacobian_) add_term(x.log_jacobian, Term::prior);
     if (survey_ != nullptr) survey_->keep(x.value);
     return std::move(x.value);
 }

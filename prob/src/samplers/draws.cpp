@@ -11,22 +11,48 @@
 #include "ebb/core/math.hpp"
 #include "ebb/core/reduce.hpp"
 #include "samplers/drawn_sites.hpp"
+#include "samplers/pareto.hpp"
 
 namespace ebb {
 namespace {
 
 using detail::DrawnArray, detail::DrawnSite, detail::fail, detail::positions_in, detail::SiteFamily, detail::SiteLabel;
 
+[[noreturn]] void no_such_site(const char* owner, const std::vector<DrawnSite>& sites, std::string_view name) {
+    std::set<std::string> stems;
+    for (const DrawnSite& site : sites) stems.insert(SiteLabel(site.label).stem);
+    fail("{}: no site is named '{}'; there are {}", owner, name, fmt::format("{}", fmt::join(stems, ", ")));
+}
+
+/// The site that `name` is, or the indexed sites whose stem it is, or the one element that it is.
+std::vector<DrawnSite> sites_named(const std::vector<DrawnSite>& sites, const std::string& name) {
+    const auto labelled = [&](const std::string& label) {
+        return std::find_if(sites.begin(), sites.end(), [&](const DrawnSite& site) { return site.label == label; });
+    };
+    if (const auto site = labelled(name); site != sites.end()) return {*site};
+    std::vector<DrawnSite> members;
+    std::copy_if(sites.begin(), sites.end(), std::back_inserter(members),
+                 [&](const DrawnSite& site) { return SiteLabel(site.label).stem == name; });
+    if (!members.empty()) return members;
+
+    const SiteLabel element(name);
+    const auto site = labelled(element.stem);
+    if (site == sites.end()) no_such_site("summary", sites, name);
+    if (!std::equal(element.indices.begin(), element.indices.end(), site->shape.begin(), site->shape.end(),
+                    std::less{})) {
+        fail("summary: expected an element of '{}', whose shape is {}, got '{}'", site->label, site->shape, name);
+    }
+    Index offset = 0;
+    for (int axis = 0; axis < site->shape.rank(); ++axis) offset = offset * site->shape[axis] + element.indices[axis];
+    return {{name, {}, site->column + offset}};
+}
+
 DrawnArray indexed_sites(const std::vector<DrawnSite>& sites, std::string_view stem) {
     SiteFamily members;
     for (const DrawnSite& site : sites) {
         if (SiteLabel label(site.label); label.stem == stem) members.emplace(std::move(label.indices), &site);
     }
-    if (members.empty()) {
-        std::set<std::string> stems;
-        for (const DrawnSite& site : sites) stems.insert(SiteLabel(site.label).stem);
-        fail("draws: no site is named '{}'; there are {}", stem, fmt::format("{}", fmt::join(stems, ", ")));
-    }
+    if (members.empty()) no_such_site("draws", sites, stem);
     if (std::optional<DrawnArray> array = as_array(members)) return std::move(*array);
     fail("draws: the sites '{}[...]' have gaps in their indices or differ in shape; ask for one, such as '{}'", stem,
          members.begin()->second->label);
@@ -52,12 +78,14 @@ std::string figure(fmt::format_string<double&> format, double x) {
 
 }  // namespace
 
-Draws::Draws(std::vector<DrawnSite> sites, Tensor values, SamplerStatistics statistics, int depth_limit, Index warmup)
+Draws::Draws(std::vector<DrawnSite> sites, Tensor values, SamplerStatistics statistics, int depth_limit, Index warmup,
+             std::optional<double> pareto_k)
     : sites_(std::move(sites)),
       values_(std::move(values)),
       statistics_(std::move(statistics)),
       depth_limit_(depth_limit),
-      warmup_(warmup) {}
+      warmup_(warmup),
+      pareto_k_(pareto_k) {}
 
 Tensor Draws::operator[](std::string_view name) const {
     const auto shaped = [&](Tensor columns, const Shape& each) {
@@ -81,9 +109,19 @@ std::vector<std::string> Draws::names() const {
 
 Index Draws::divergences() const { return static_cast<Index>(value(sum(statistics_.divergent))); }
 
-Summary Draws::summary() const {
-    Summary result{.rows = {}, .divergences = divergences(), .warnings = {}};
-    for (const DrawnSite& site : sites_) {
+Summary Draws::summary() const { return summary_of(sites_); }
+
+Summary Draws::summary(const std::vector<std::string>& names) const {
+    std::vector<DrawnSite> chosen;
+    for (const std::string& name : names) {
+        for (DrawnSite& site : sites_named(sites_, name)) chosen.push_back(std::move(site));
+    }
+    return summary_of(chosen);
+}
+
+Summary Draws::summary_of(const std::vector<DrawnSite>& sites) const {
+    Summary result{.rows = {}, .divergences = divergences(), .warnings = {}, .pareto_k = pareto_k()};
+    for (const DrawnSite& site : sites) {
         Index column = site.column;
         for (const std::vector<Index>& position : positions_in(site.shape)) {
             result.rows.push_back(estimate(squeeze(slice(values_, 2, column, column + 1), 2)));
@@ -94,6 +132,9 @@ Summary Draws::summary() const {
     }
 
     const Index total = statistics_.divergent.size(), enough = 100 * values_.shape(0);
+    if (const auto doubt = pareto_k_ ? detail::doubt_of_approximation(*pareto_k_, total) : std::nullopt) {
+        result.warnings.push_back(*doubt);
+    }
     if (result.divergences > 0) {
         result.warnings.push_back(fmt::format("{} of {} draws were divergent: take smaller steps, or reparameterise",
                                               result.divergences, total));
@@ -108,6 +149,7 @@ Summary Draws::summary() const {
     }
     warn_of(result, "draws are not finite", "check what the model records",
             [](const Estimate& row) { return std::isnan(row.mean); });
+    if (pareto_k_) return result;  // Independent draws have no chains to disagree, or to mix slowly.
     warn_of(result, "R-hat is above 1.01", "the chains disagree", [](const Estimate& row) { return row.r_hat > 1.01; });
     warn_of(result, fmt::format("the effective sample size is under {}", enough), "draw more",
             [&](const Estimate& row) {
@@ -136,7 +178,8 @@ std::string to_string(const Summary& summary) {
                         figure("{:.4g}", row.median), figure("{:.4g}", row.q95), figure("{:.2g}", row.mcse),
                         figure("{:.0f}", row.ess_bulk), figure("{:.0f}", row.ess_tail), figure("{:.3f}", row.r_hat));
     }
-    text += fmt::format("\ndivergences: {}", summary.divergences);
+    text += std::isnan(summary.pareto_k) ? fmt::format("\ndivergences: {}", summary.divergences)
+                                         : fmt::format("\nPareto k: {:.2f}", summary.pareto_k);
     for (const std::string& warning : summary.warnings) text += "\nwarning: " + warning;
     return text;
 }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <iosfwd>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,7 +11,10 @@
 
 namespace ebb {
 
-/// What the sampler did at each draw. Each is [chain, draw], f64.
+class Trace;
+
+/// What the sampler did at each draw. Each is [chain, draw], f64. An approximation takes no steps, and its `energy` is
+/// minus its own log-density, up to a constant.
 struct SamplerStatistics {
     Tensor log_density;  ///< Linked.
     Tensor acceptance, step_size, tree_depth, steps, divergent, energy;
@@ -33,6 +38,7 @@ struct Summary {
     std::vector<Estimate> rows;
     Index divergences = 0;
     std::vector<std::string> warnings;
+    double pareto_k = std::numeric_limits<double>::quiet_NaN();  ///< See `Draws::pareto_k`.
 };
 
 std::string to_string(const Summary& summary);
@@ -52,9 +58,10 @@ struct DrawnSite {
 /// The draws of every latent, recorded and generated site, after warm-up.
 class Draws {
 public:
-    /// For samplers: `values` is [chain, draw, column]. A `depth_limit` of 0 stands for none.
+    /// For samplers: `values` is [chain, draw, column]. A `depth_limit` of 0 stands for none. Only an
+    /// approximation has a `pareto_k`.
     Draws(std::vector<detail::DrawnSite> sites, Tensor values, SamplerStatistics statistics, int depth_limit,
-          Index warmup);
+          Index warmup, std::optional<double> pareto_k);
 
     /// A site as [chain, draw, ...], f64. "x[2]" is one indexed site, and "x" all of them, with the indices as axes.
     /// Throws for an unknown name, and for indexed sites that have gaps or differ in shape.
@@ -68,24 +75,40 @@ public:
     /// How many draws ended a trajectory whose energy blew up, or that left the region of finite density.
     Index divergences() const;
 
+    /// That of an approximation's importance ratios: under 0.5 it is good, and above 0.7 poor. NaN for Markov chains.
+    double pareto_k() const { return pareto_k_.value_or(std::numeric_limits<double>::quiet_NaN()); }
+
     /// A row for each number. It warns of divergences, an R-hat above 1.01, an effective sample size under 100 a
-    /// chain, and trees that reached the depth limit.
+    /// chain, trees that reached the depth limit, and a poor approximation.
     Summary summary() const;
+
+    /// The same for some sites, in this order, at the cost of those alone. A name is a site, the stem of indexed sites,
+    /// or one element, as in "w[2]". Throws for any other.
+    Summary summary(const std::vector<std::string>& names) const;
 
     /// Writes `<stem>_1.csv`, `<stem>_2.csv` ..., one for each chain, in CmdStan's format, and returns their paths.
     /// Each is replaced atomically. Throws for one that cannot be written.
     std::vector<std::string> save_csv(const std::string& stem) const;
 
 private:
+    friend Draws predict(const std::function<void(Trace&)>& model, const Draws& draws);
+
+    Summary summary_of(const std::vector<detail::DrawnSite>& sites) const;
+
     std::vector<detail::DrawnSite> sites_;
     Tensor values_;
     SamplerStatistics statistics_;
     int depth_limit_;
     Index warmup_;
+    std::optional<double> pareto_k_;
 };
 
 /// The estimate from any [chain, draw] values.
 Estimate estimate(const Tensor& draws);
+
+/// The shape of the generalised Pareto distribution that fits the largest importance ratios, given as logarithms up to
+/// a constant. It is 0 if those are all equal, and NaN for 20 ratios or fewer. Throws for a NaN or +inf.
+double pareto_k(const Tensor& log_ratios);
 
 }  // namespace ebb
 

@@ -15,12 +15,14 @@ using Model = std::function<void(Trace&)>;
 using SiteValues = std::map<std::string, Argument>;
 
 struct LogDensityOptions {
-    /// Whether a position holds unconstrained numbers, and the density has their log-Jacobian, or the sites' values.
+    /// Whether a position holds unconstrained numbers, or the sites' own values.
     bool linked = true;
     /// Whether to take gradients by forward mode, which costs a pass for each coordinate.
     bool forward = false;
     /// Values for some latent sites, at which to find the sites and to start.
     SiteValues start{};
+    /// Whether a linked density has the log-Jacobian. Samplers need it. Without it, the peak is the model's own mode.
+    bool jacobian = true;
 };
 
 /// A model's joint log-density as a function of one flat f64 vector, the position: its latent sites, in order.

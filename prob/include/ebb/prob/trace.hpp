@@ -5,6 +5,8 @@
 
 namespace ebb {
 
+struct LogDensityOptions;
+
 namespace detail {
 class Survey;
 }
@@ -121,7 +123,8 @@ private:
 
     enum class Term : unsigned char { prior, observation, added };
 
-    Trace(const std::vector<detail::Site>& sites, const Tensor& position, bool linked, detail::Survey* survey);
+    Trace(const std::vector<detail::Site>& sites, const Tensor& position, const LogDensityOptions& options,
+          detail::Survey* survey);
 
     /// For the slow paths: if they were given the name itself, the quick one would have to put it in memory.
     [[gnu::always_inline]] static detail::SiteName copy(const detail::SiteName& name) {
@@ -156,7 +159,7 @@ private:
     const Tensor* position_;
     Index offset_ = 0;
     Real total_;
-    bool linked_;
+    bool linked_, jacobian_;
     detail::Survey* survey_;
 };
 
