@@ -47,6 +47,17 @@ Tensor log_probabilities(const char* owner, const Chance& named) {
     return log(probabilities);
 }
 
+std::optional<Tensor> probabilities_at_edge(const Chance& named) {
+    if (!named.probability) return std::nullopt;
+    const Tensor& given = named.probability->tensor();
+    if (!is_tracked(given) || all_true(given)) return std::nullopt;
+    return cast(given, f64);
+}
+
+Tensor log_total(const Tensor& log_probabilities, const std::optional<Tensor>& at_edge) {
+    return at_edge ? log(sum(*at_edge, -1)) : logsumexp(log_probabilities, -1);
+}
+
 DType dtype_of_chances(const Chance& named) {
     const Choice& given = named.logits ? named.logits : named.probability;
     return given && given->tensor().dtype() == f32 ? f32 : f64;
@@ -56,7 +67,7 @@ Tensor row_starts(const char* owner, const Tensor& table, const Shape& shape) {
     const Shape batch = batch_of(table);
     Tensor starts = uninitialised(batch, i64);
     for (Index i = 0; i < starts.size(); ++i) out<std::int64_t>(starts)[i] = i * table.shape(-1);
-    return broadcast_to(starts, broadcast_shapes(owner, batch, shape));
+    return broadcast_to(starts, matched_shapes(owner, {shape, batch}));
 }
 
 Tensor positions_of(const char* owner, const Tensor& labels, const Tensor& table) {

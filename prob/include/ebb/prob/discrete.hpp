@@ -7,7 +7,6 @@
 
 #include "ebb/prob/detail/chance.hpp"
 #include "ebb/prob/detail/count_laws.hpp"
-#include "ebb/prob/detail/labels.hpp"
 #include "ebb/prob/univariate.hpp"
 
 namespace ebb {
@@ -29,6 +28,8 @@ struct Overdispersion {
 template <class PlainLaw, class LogLaw>
 class Counts : public Cumulative<Counts<PlainLaw, LogLaw>> {
 public:
+    static constexpr bool has_edges = true;
+
     Real logpdf(const Real& x) const {
         return visit([&](const auto& form) { return form.logpdf(x); });
     }
@@ -103,6 +104,8 @@ struct NegativeBinomial : detail::Counts<detail::law::NegativeBinomial, detail::
 /// axes are the batch. Probabilities sum to one; a logit of -inf rules its class out.
 class Categorical : public detail::Cumulative<Categorical> {
 public:
+    static constexpr bool has_edges = true;
+
     explicit Categorical(const Tensor& probabilities);
     explicit Categorical(const detail::Chance& named);
 
@@ -110,8 +113,8 @@ public:
     Real logpdf(const Real& x) const;
     Real logpdf(const Tensor& x) const;
     Tensor pointwise_logpdf(const Tensor& x) const;
-    /// A label for each distribution of the batch: an i64 `Tensor` of `shape()`, or without a batch a `double`.
-    detail::Labels sample(Rng& rng = default_rng()) const;
+    /// A label for each distribution of the batch: an i64 tensor of `shape()`.
+    Tensor sample(Rng& rng = default_rng()) const { return sample(shape(), rng); }
     Tensor sample(const Shape& size, Rng& rng = default_rng()) const;
     Support support() const { return {Support::Kind::whole_numbers, 0, log_probabilities_.shape(-1) - 1}; }
     Shape shape() const;
@@ -126,6 +129,7 @@ private:
     Tensor log_tail(laws::Side side, const Tensor& x) const;
 
     Tensor log_probabilities_;
+    std::optional<Tensor> at_edge_;  ///< The probabilities, if they are tracked and one is zero.
     DType dtype_;
 };
 
@@ -181,9 +185,11 @@ public:
 
 private:
     Tensor totals(const Tensor& x) const;
+    Poisson counts() const;
 
-    Tensor trials_;     ///< [..., 1]
-    Tensor log_rates_;  ///< The logarithms of the expected counts.
+    Tensor trials_;                  ///< [..., 1]
+    Tensor log_rates_;               ///< The logarithms of the expected counts.
+    std::optional<Tensor> at_edge_;  ///< The probabilities, if they are tracked and one is zero.
     DType dtype_;
 };
 
