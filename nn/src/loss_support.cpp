@@ -1,7 +1,7 @@
 #include "loss_support.hpp"
 
 #include "ebb/core/detail/base/shared_batch.hpp"
-#include "ebb/core/detail/ops/origin.hpp"
+#include "ebb/core/detail/ops/producer.hpp"
 #include "ebb/core/math.hpp"
 
 namespace ebb {
@@ -29,14 +29,14 @@ void require_none_negative(const char* op, const char* what, const Tensor& x) {
 }  // namespace
 
 void require_logits(const char* loss, const Tensor& logits) {
-    if (const char* op = origin_among(logits, {"sigmoid", "softmax"})) {
+    if (const char* op = producer_among(logits, {"sigmoid", "softmax"})) {
         fail("{0}: expected logits, got the result of {1}; the loss makes the probabilities, so leave the {1} out",
              loss, op);
     }
 }
 
 void require_logarithm(const char* loss, const char* what, const Tensor& logarithm) {
-    if (const char* op = origin_among(logarithm, {"exp", "softplus"})) {
+    if (const char* op = producer_among(logarithm, {"exp", "softplus"})) {
         fail("{0}: expected {1}, got the result of {2}; leave the {2} out, or take the log", loss, what, op);
     }
 }

@@ -136,7 +136,7 @@ void rethrow_stashed_error() { std::rethrow_exception(std::exchange(stashed_erro
     const Slot slot = tape.add_variable(output);
     Node& node = tape.add_node(name, Node::Kind::tensor, operand_count, kept_bytes);
     node.output = slot;
-    recorder.variables[slot].maker = &node;
+    recorder.variables[slot].producer = &node;
     set_id(output, recorder.base + slot);
     return node;
 }

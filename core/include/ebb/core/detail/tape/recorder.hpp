@@ -32,7 +32,7 @@ struct Variable {
     bool written = false;  ///< Changed in place, so a block would go stale: each read is recorded instead.
     DType dtype = f32;
     std::uint32_t readers = 0;    ///< How often it has been the operand of a node.
-    const Node* maker = nullptr;  ///< Null for an input of a gradient call.
+    const Node* producer = nullptr;  ///< Null for an input of a gradient call.
     Index size = 0;
     Shape shape = {};
 };

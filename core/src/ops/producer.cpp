@@ -1,4 +1,4 @@
-#include "ebb/core/detail/ops/origin.hpp"
+#include "ebb/core/detail/ops/producer.hpp"
 
 #include <algorithm>
 
@@ -16,8 +16,8 @@ bool only_moves_elements(std::string_view op) {
 
 }  // namespace
 
-const char* origin_among(const Tensor& x, std::initializer_list<std::string_view> suspects) {
-    const char* origin = nullptr;
+const char* producer_among(const Tensor& x, std::initializer_list<std::string_view> suspects) {
+    const char* producer = nullptr;
     PoolVector<Slot> waiting;  // A heap. Taking the latest first brings repeats together, so each is visited once.
     for (Slot slot = slot_of(id_of(x)); slot != 0; slot = waiting.empty() ? 0 : waiting.front()) {
         while (!waiting.empty() && waiting.front() == slot) {
@@ -25,12 +25,12 @@ const char* origin_among(const Tensor& x, std::initializer_list<std::string_view
             waiting.pop_back();
         }
         const Variable& variable = recorder.variables[slot];
-        if (variable.maker == nullptr || variable.written) return nullptr;
-        const std::string_view op = variable.maker->name;
+        if (variable.producer == nullptr || variable.written) return nullptr;
+        const std::string_view op = variable.producer->name;
         if (std::find(suspects.begin(), suspects.end(), op) != suspects.end()) {
-            origin = variable.maker->name;
+            producer = variable.producer->name;
         } else if (only_moves_elements(op)) {
-            for (const Operand& source : variable.maker->operands()) {
+            for (const Operand& source : variable.producer->operands()) {
                 if (source.slot == 0) continue;
                 if (source.scalar) return nullptr;
                 waiting.push_back(source.slot);
@@ -40,7 +40,7 @@ const char* origin_among(const Tensor& x, std::initializer_list<std::string_view
             return nullptr;
         }
     }
-    return origin;
+    return producer;
 }
 
 }  // namespace ebb::detail
