@@ -43,6 +43,14 @@ bool are_misaligned(const Shape& a, const Shape& b) {
 
 }  // namespace
 
+void ParamSource::require_current(Id origin, Id kept) {
+    if (slot_of(kept) != 0 || !is_differentiated(origin)) return;
+    fail(
+        "a distribution was made from a Param before this gradient call, and holds the values from then, so it would "
+        "give that Param no gradient. Make it inside the loss; if it is meant as a constant, make it from "
+        "stop_gradient of its parameters");
+}
+
 void bad_parameter(const char* owner, const char* name, Domain domain, double x) {
     throw InvalidParameter(fmt::format("{}: expected {} to be {}, got {}", owner, name, describe(domain, x), x));
 }

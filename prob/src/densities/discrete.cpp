@@ -49,12 +49,14 @@ Categorical::Categorical(const detail::Chance& named)
 Shape Categorical::shape() const { return detail::batch_of(log_probabilities_); }
 
 Real Categorical::logpdf(const Real& x) const {
+    source_.require_current(log_probabilities_);
     if (log_probabilities_.rank() > 1 || !is_class(value(x), log_probabilities_.size()))
         return logpdf(full({}, value(x), f64));
     return detail::settled(log_probabilities_[static_cast<Index>(value(x))]);
 }
 
 Real Categorical::logpdf(const Tensor& x) const {
+    source_.require_current(log_probabilities_);
     const Tensor positions = detail::positions_of("Categorical", x, log_probabilities_);
     double total = 0;
     for (const std::int64_t position : positions.data<std::int64_t>())
@@ -70,6 +72,7 @@ Real Categorical::logpdf(const Tensor& x) const {
 }
 
 Tensor Categorical::pointwise_logpdf(const Tensor& x) const {
+    source_.require_current(log_probabilities_);
     return gather(reshape(log_probabilities_, {log_probabilities_.size()}),
                   detail::positions_of("Categorical", x, log_probabilities_));
 }
@@ -91,6 +94,7 @@ Real Categorical::log_tail(laws::Side side, const Real& x) const {
 }
 
 Tensor Categorical::log_tail(laws::Side side, const Tensor& x) const {
+    source_.require_current(log_probabilities_);
     detail::matched_shapes("Categorical", {x.shape(), shape()});
     const Tensor at = detail::constant(x), reached = arange(log_probabilities_.shape(-1), f64) <= unsqueeze(at, -1);
     const Tensor log_total = detail::log_total(log_probabilities_, at_edge_);
@@ -102,12 +106,15 @@ Tensor Categorical::log_tail(laws::Side side, const Tensor& x) const {
 }
 
 Tensor Categorical::entropy() const {
+    source_.require_current(log_probabilities_);
     const Tensor terms = exp(log_probabilities_) * where_possible(log_probabilities_, log_probabilities_);
     return cast(-sum(with_edge_slopes(terms, at_edge_), -1), dtype_);
 }
 
 Tensor kl_divergence(const Categorical& p, const Categorical& q) {
     const Tensor &log_p = p.log_probabilities_, &log_q = q.log_probabilities_;
+    p.source_.require_current(log_p);
+    q.source_.require_current(log_q);
     if (log_p.shape(-1) != log_q.shape(-1)) {
         detail::fail("kl_divergence: expected as many classes in each, got {} and {}", log_p.shape(), log_q.shape());
     }

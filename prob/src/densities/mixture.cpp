@@ -44,6 +44,7 @@ Mixing::Mixing(const Chance& weights, const Shape& components, int value_rank, b
 
 /// `x` beside each component. Every such pair is meant, even if there are as many values as components.
 Tensor Mixing::for_components(const Tensor& x) const {
+    source_.require_current(log_weights_);
     if (axis_ != -1) require_vectors("Mixture", "values", x.shape(), shape_[-1]);
     matched_shapes("Mixture", {x.shape(), shape_});
     const Tensor column = unsqueeze(widened(x), axis_);

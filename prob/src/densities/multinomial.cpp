@@ -19,9 +19,11 @@ Multinomial::Multinomial(const Argument& trials, const detail::Chance& named)
     detail::require("Multinomial", "trials", detail::Domain::count, trials);
     detail::matched_shapes("Multinomial", {trials.shape(), detail::batch_of(log_rates_)});
     log_rates_ = log_rates_ + log(trials_);
+    source_ = detail::ParamSource(log_rates_);
 }
 
 Poisson Multinomial::counts() const {
+    source_.require_current(log_rates_);
     return at_edge_ ? Poisson{*at_edge_ * trials_} : Poisson{{.log_rate = log_rates_}};
 }
 

@@ -86,6 +86,7 @@ MvNormal::MvNormal(Argument mean, detail::Spread spread) : mean_(std::move(mean)
             ++given;
             form_ = static_cast<Form>(k);
             spread_ = cast(*form, f64);
+            source_ = detail::ParamSource(spread_);
             dtype_ = form->dtype();
         }
     }
@@ -153,6 +154,7 @@ Real MvNormal::nested_logpdf(const Tensor& deviations) const {
 }
 
 Real MvNormal::logpdf(const Tensor& x) const {
+    source_.require_current(spread_);
     require_vectors("MvNormal", "values", x.shape(), spread_.shape(-1));
     if (form_ == Form::scale) return Normal{mean_, spread_}.logpdf(x);
     if (factor_.rank() > 2) return detail::settled(sum(terms(x)));
@@ -181,6 +183,7 @@ Real MvNormal::logpdf(const Tensor& x) const {
 }
 
 Tensor MvNormal::terms(const Tensor& x) const {
+    source_.require_current(spread_);
     const Tensor values = cast(x, f64);
     if (form_ == Form::scale) return sum(Normal{mean_, spread_}.pointwise_logpdf(values), -1);
     detail::matched_shapes("MvNormal", {x.shape(), shape_});
@@ -233,6 +236,7 @@ Dirichlet::Dirichlet(const Tensor& concentration) : concentration_(cast(concentr
 }
 
 Real Dirichlet::logpdf(const Tensor& x) const {
+    source_.require_current(concentration_);
     const Index n = concentration_.shape(-1);
     require_vectors("Dirichlet", "values", x.shape(), n);
     const Shape size = detail::matched_shapes("Dirichlet", {x.shape(), shape()});
@@ -281,6 +285,7 @@ Wishart::Wishart(const detail::WishartParameters& named) : df_(named.df), scale_
 }
 
 Real Wishart::logpdf(const Tensor& x) const {
+    source_.require_current(scale_);
     require_matrix("Wishart", x, shape());
     const std::optional<Tensor> root = detail::factor_of(constant(x));
     if (!root) return -infinity;

@@ -47,6 +47,7 @@ OrderedLogistic::OrderedLogistic(Argument location, Tensor cutpoints)
 }
 
 Tensor OrderedLogistic::terms(const Tensor& x) const {
+    source_.require_current(cutpoints_);
     detail::matched_shapes(ordered_logistic, {x.shape(), location_.shape(), detail::batch_of(cutpoints_)});
     const Tensor floors = class_floors(cutpoints_), ceilings = class_ceilings(cutpoints_);
     const Tensor positions = detail::positions_of(ordered_logistic, x, floors), location = detail::widened(location_);
@@ -55,6 +56,7 @@ Tensor OrderedLogistic::terms(const Tensor& x) const {
 }
 
 Real OrderedLogistic::logpdf(const Real& x) const {
+    source_.require_current(cutpoints_);
     const Index last = cutpoints_.size();
     if (!shape_.empty() || location_.is_tensor() || !detail::is_class(value(x), last + 1))
         return logpdf(detail::constant(x));
@@ -79,6 +81,7 @@ Real OrderedLogistic::log_tail(laws::Side side, const Real& x) const {
 }
 
 Tensor OrderedLogistic::log_tail(laws::Side side, const Tensor& x) const {
+    source_.require_current(cutpoints_);
     detail::matched_shapes(ordered_logistic, {x.shape(), location_.shape(), detail::batch_of(cutpoints_)});
     const Tensor at = detail::constant(x), ceilings = class_ceilings(cutpoints_);
     const Tensor labels = where(at >= 0, minimum(floor(at), static_cast<double>(cutpoints_.shape(-1))), 0);

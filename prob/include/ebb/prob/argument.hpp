@@ -3,8 +3,8 @@
 #include <limits>
 #include <optional>
 
+#include "ebb/core/param.hpp"
 #include "ebb/core/reduce.hpp"
-#include "ebb/core/tensor.hpp"
 
 namespace ebb {
 
@@ -14,6 +14,32 @@ public:
     using Error::Error;
 };
 
+namespace detail {
+
+/// The `Param` that a distribution's parameter was read or computed from, if any. A distribution keeps the values that
+/// it was made with, so in a later gradient call it would give that `Param` no gradient.
+class ParamSource {
+public:
+    ParamSource() = default;
+    explicit ParamSource(const Param& given) : origin_(static_cast<std::uint32_t>(cell_of(given).origin())) {}
+    explicit ParamSource(const Tensor& given)
+        : origin_(is_origin(id_of(given)) && is_outside_calls() ? static_cast<std::uint32_t>(id_of(given)) : 0) {}
+
+    /// Throws if a running call differentiates the `Param`, and does not track `kept`, the distribution's copy.
+    [[gnu::always_inline]] void require_current(const Tensor& kept) const {
+        if (origin_ != 0) [[unlikely]] {
+            require_current(origin_, id_of(kept));
+        }
+    }
+
+private:
+    static void require_current(Id origin, Id kept);
+
+    std::uint32_t origin_ = 0;  ///< Origins fit, and so an `Argument` is no larger for it.
+};
+
+}  // namespace detail
+
 /// What a distribution takes for a parameter: a number, a `Real`, a `Tensor` or a `Param`.
 class Argument {
 public:
@@ -21,18 +47,28 @@ public:
     template <std::convertible_to<Real> Number>
     [[gnu::always_inline]] Argument(const Number& number) : number_(number) {}
     template <std::convertible_to<Tensor> Values>
-    Argument(Values&& values) : tensor_(std::forward<Values>(values)), is_tensor_(true) {}
+    Argument(Values&& values) : tensor_(std::forward<Values>(values)), is_tensor_(true) {
+        if constexpr (std::derived_from<std::remove_cvref_t<Values>, Param>) {
+            source_ = detail::ParamSource(values);
+        } else {
+            source_ = detail::ParamSource(tensor_);
+        }
+    }
 
     bool is_tensor() const { return is_tensor_; }
     /// Each is for an argument of its kind only.
     const Real& number() const { return number_; }
-    const Tensor& tensor() const { return tensor_; }
+    [[gnu::always_inline]] const Tensor& tensor() const {
+        source_.require_current(tensor_);
+        return tensor_;
+    }
 
-    Shape shape() const { return is_tensor() ? tensor().shape() : Shape{}; }
+    Shape shape() const { return is_tensor() ? tensor_.shape() : Shape{}; }
 
 private:
     Real number_;
     Tensor tensor_;
+    detail::ParamSource source_;
     bool is_tensor_ = false;
 };
 
@@ -65,7 +101,7 @@ void require_elements(const char* owner, const char* name, Domain domain, const 
 [[gnu::always_inline, gnu::flatten]] inline void require(const char* owner, const char* name, Domain domain,
                                                          const Argument& x) {
     if (x.is_tensor()) return require_elements(owner, name, domain, Tensor(x.tensor()));
-    if (!allows(domain, value(x.number()))) bad_parameter(owner, name, domain, value(x.number()));
+    if (!allows(domain, primal(x.number()))) bad_parameter(owner, name, domain, primal(x.number()));
 }
 
 [[noreturn, gnu::cold]] void bad_bounds(const char* owner, double lower, double upper);
@@ -76,7 +112,7 @@ void require_elements_ordered(const char* owner, const Argument& lower, const Ar
                                                                  const Argument& upper) {
     if (lower.is_tensor() || upper.is_tensor())
         return require_elements_ordered(owner, Argument(lower), Argument(upper));
-    if (!(lower.number() < upper.number())) bad_bounds(owner, value(lower.number()), value(upper.number()));
+    if (!(lower.number() < upper.number())) bad_bounds(owner, primal(lower.number()), primal(upper.number()));
 }
 
 /// An `Argument` that may be left out of an options struct.

@@ -66,7 +66,7 @@ Tensor reciprocal(const char* owner, const Tensor& scale);
     if (rate && !scale) return std::move(*rate);
     require_one_of(owner, ".rate and .scale", int{rate.has_value()} + int{scale.has_value()});
     const Argument& given = *scale;  // NOLINT(bugprone-unchecked-optional-access)
-    if (given.is_tensor() || !is_moderate_scale(value(given.number()))) {
+    if (given.is_tensor() || !is_moderate_scale(primal(given.number()))) {
         require(owner, "scale", Domain::divisor, given);
         if (given.is_tensor()) return reciprocal(owner, given.tensor());
         require_slope_of_reciprocal(owner, Argument(given.number()));

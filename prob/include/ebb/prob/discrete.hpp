@@ -129,6 +129,7 @@ private:
     Tensor log_tail(laws::Side side, const Tensor& x) const;
 
     Tensor log_probabilities_;
+    detail::ParamSource source_{log_probabilities_};
     std::optional<Tensor> at_edge_;  ///< The probabilities, if they are tracked and one is zero.
     DType dtype_;
 };
@@ -161,6 +162,7 @@ private:
 
     Argument location_;
     Tensor cutpoints_;
+    detail::ParamSource source_{cutpoints_};
     Shape shape_;
 };
 
@@ -187,8 +189,9 @@ private:
     Tensor totals(const Tensor& x) const;
     Poisson counts() const;
 
-    Tensor trials_;                  ///< [..., 1]
-    Tensor log_rates_;               ///< The logarithms of the expected counts.
+    Tensor trials_;     ///< [..., 1]
+    Tensor log_rates_;  ///< The logarithms of the expected counts.
+    detail::ParamSource source_;
     std::optional<Tensor> at_edge_;  ///< The probabilities, if they are tracked and one is zero.
     DType dtype_;
 };

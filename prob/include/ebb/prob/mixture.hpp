@@ -37,6 +37,7 @@ private:
     Tensor mixed(const Tensor& log_terms, FunctionRef<Tensor()> vanished) const;
 
     Tensor log_weights_;
+    ParamSource source_{log_weights_};
     std::optional<Tensor> at_edge_;  ///< The weights, if they are tracked and one is zero.
     bool components_have_edges_;
     Index axis_;  ///< That of the components, from the end.

@@ -61,6 +61,7 @@ private:
     Argument mean_;
     Form form_ = Form::covariance;
     Tensor spread_, factor_;  ///< As given, in f64; and its lower Cholesky factor, a constant unless it is a batch.
+    detail::ParamSource source_;
     double normaliser_ = 0;
     Shape shape_;
     DType dtype_ = f64;  ///< That of the spread as it was given.
@@ -80,6 +81,7 @@ public:
 
 private:
     Tensor concentration_;
+    detail::ParamSource source_{concentration_};
 };
 
 /// `Wishart{{.df = v, .scale = S}}`, with the mean v S, on [n, n] covariance matrices. It needs v > n - 1.
@@ -95,6 +97,7 @@ public:
 private:
     Real df_;
     Tensor scale_, factor_;
+    detail::ParamSource source_{scale_};
 };
 
 /// `LkjCholesky{n, concentration}`: the lower Cholesky factor of an `Lkj` matrix, which spares a model factorising it.

@@ -79,7 +79,7 @@ public:
         require_fit(distribution.shape(), data.shape());
         const Real term = distribution.logpdf(data);
         total_ += term;
-        if (survey_ == nullptr || !report_term(value(term), Term::observation)) return;
+        if (survey_ == nullptr || !report_term(detail::primal(term), Term::observation)) return;
         if constexpr (requires { report_element(data, distribution.pointwise_logpdf(data)); }) {
             report_element(data, distribution.pointwise_logpdf(data));
         } else {
@@ -92,7 +92,7 @@ public:
         const Real term = distribution.logpdf(data);
         total_ += term;
         if (survey_ != nullptr) [[unlikely]] {
-            report_datum(value(term), value(data));
+            report_datum(detail::primal(term), value(data));
         }
     }
 
@@ -134,7 +134,7 @@ private:
     [[gnu::always_inline]] void add_term(const Real& term, Term kind) {
         total_ += term;
         if (survey_ != nullptr) [[unlikely]] {
-            report_term(value(term), kind);
+            report_term(detail::primal(term), kind);
         }
     }
 

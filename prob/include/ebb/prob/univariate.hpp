@@ -128,9 +128,10 @@ private:
     [[gnu::always_inline, gnu::flatten]] Real logpdf_of_numbers(const Real& x, std::index_sequence<k...>) const {
         if constexpr (detail::HasPartials<Law>) {
             if (is_first_order(x) && (is_first_order(parameter<k>().number()) && ...)) [[likely]] {
-                const double density = detail::log_density_at<Law>(value(x), value(parameter<k>().number())...);
+                const double density =
+                    detail::log_density_at<Law>(detail::primal(x), detail::primal(parameter<k>().number())...);
                 if (density < std::numeric_limits<double>::lowest()) return density;
-                const auto partials = Law::partials(value(x), value(parameter<k>().number())...);
+                const auto partials = Law::partials(detail::primal(x), detail::primal(parameter<k>().number())...);
                 detail::Link link;
                 chain(link, x, partials[0]);
                 (chain(link, parameter<k>().number(), partials[k + 1]), ...);

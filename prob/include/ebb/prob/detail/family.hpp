@@ -115,7 +115,7 @@ auto with_parameters(const auto& f, const Real* operands) {
 template <class Law>
 Real formula(const Real* operands) {
     const auto evaluate = [&](const auto&... parameters) -> Real {
-        if (log_density_at<Law>(value(operands[0]), value(parameters)...) == -infinity) return -infinity;
+        if (log_density_at<Law>(primal(operands[0]), primal(parameters)...) == -infinity) return -infinity;
         return Law::log_density(is_discrete<Law> ? stop_gradient(operands[0]) : operands[0], parameters...);
     };
     return with_parameters<Law>(evaluate, operands);

@@ -31,7 +31,7 @@ struct Variable {
     Id elements = 0;       ///< The first of a block of scalar ids, one for each element, once one has been read.
     bool written = false;  ///< Changed in place, so a block would go stale: each read is recorded instead.
     DType dtype = f32;
-    std::uint32_t readers = 0;    ///< How often it has been the operand of a node.
+    std::uint32_t readers = 0;       ///< How often it has been the operand of a node.
     const Node* producer = nullptr;  ///< Null for an input of a gradient call.
     Index size = 0;
     Shape shape = {};
