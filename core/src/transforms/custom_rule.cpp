@@ -1,15 +1,24 @@
 #include "ebb/core/custom_rule.hpp"
 
+#include <pthread.h>
+
 #include <mutex>
 #include <set>
 #include <string>
 
 namespace ebb::detail {
 
+namespace {
+
+constinit std::mutex names_mutex;
+[[maybe_unused]] const int names_fork_guard =
+    pthread_atfork([] { names_mutex.lock(); }, [] { names_mutex.unlock(); }, [] { names_mutex.unlock(); });
+
+}  // namespace
+
 const char* intern(std::string_view name) {
-    static std::mutex mutex;
+    const std::lock_guard lock(names_mutex);
     static auto& names = *new std::set<std::string, std::less<>>;  // never freed: a tape may outlive the statics
-    const std::lock_guard lock(mutex);
     const auto known = names.find(name);
     return (known != names.end() ? known : names.emplace(name).first)->c_str();
 }
