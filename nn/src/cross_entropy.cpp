@@ -144,7 +144,7 @@ auto ignoring_rows(const Tensor& logits, const Tensor& target, const CrossEntrop
         return losses;
     } else {
         if (options.reduction.kind == Reduction::sum) return sum(losses);
-        return mean_by_weight(sum(losses),
+        return mean_by_weight(losses,
                               sum(weighted ? weights_of(logits, labels, options.class_weights) * counts : counts));
     }
 }
@@ -161,7 +161,7 @@ auto cross_entropy_of(const Tensor& logits, const Tensor& target, const CrossEnt
     const Tensor losses = general_losses(logits, target, soft, options);
     if constexpr (!keeps_terms<R>) {
         if (weighted && !soft && options.reduction.kind == Reduction::mean)
-            return mean_by_weight(sum(losses), sum(weights_of(logits, target, options.class_weights)));
+            return mean_by_weight(losses, sum(weights_of(logits, target, options.class_weights)));
     }
     return reduced(losses, options.reduction);
 }

@@ -62,9 +62,11 @@ void require_log_probabilities(const char* loss, const Tensor& x) {
     }
 }
 
-Real mean_by_weight(const Real& total, const Real& weight) {
+Real mean_by_weight(const Tensor& terms, const Real& weight) {
+    const Real total = sum(terms);
+    const Index length = terms.rank() != 0 ? terms.shape(0) : 1;
     const WeightedSum own{value(total), value(weight)};
-    const WeightedSum all = shared_batch != nullptr ? shared_batch->total(own) : own;
+    const WeightedSum all = shared_batch != nullptr ? shared_batch->total(own, length) : own;
     // With nothing to average the result stays on the tape, so that the parameters get zeros and count as used.
     if (all.sum == 0 && all.weight == 0) return total;
     if (shared_batch == nullptr) return total / weight;
@@ -81,7 +83,7 @@ Real weighted_mean(const Tensor& terms, const Tensor& weights) {
     constexpr const char* name = "weighted_mean";
     const Tensor matching = detail::matching_target(name, terms, weights);
     detail::require_none_negative(name, "weights", matching);
-    return detail::mean_by_weight(sum(strong_product(matching, terms)), sum(matching));
+    return detail::mean_by_weight(strong_product(matching, terms), sum(matching));
 }
 
 }  // namespace ebb

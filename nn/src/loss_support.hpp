@@ -60,8 +60,8 @@ void require_distributions(const char* loss, const Tensor& target);
 /// Throws if the exponentials of a row sum to more than 1. Less is allowed, as for the likeliest classes alone.
 void require_log_probabilities(const char* loss, const Tensor& x);
 
-/// total / weight, or 0 if both are. Under a `World` it is the mean of the whole batch.
-Real mean_by_weight(const Real& total, const Real& weight);
+/// sum(terms) / weight, or 0 if both are. Under a `World` it is the mean of the whole batch.
+Real mean_by_weight(const Tensor& terms, const Real& weight);
 
 /// The sum of `body(begin, end)` over [0, count) cut into blocks. It does not depend on the thread count.
 template <class Body>

@@ -207,11 +207,18 @@ std::uint64_t detail::batch_fingerprint(std::initializer_list<const Tensor*> bat
     return hash;
 }
 
-WeightedSum RankBatch::total(WeightedSum own) {
+WeightedSum RankBatch::total(WeightedSum own, Index length) {
     WeightedSum all;
     for (const Greeting& greeting : exchange_.greet({Kind::weighted_mean, 0, own.weight, own.sum})) {
         all.sum += greeting.value;
         all.weight += greeting.count;
+    }
+    if (length != own_rows_ && ++means_of_parts_ == own_rows_ && own_rows_ > 1) {
+        fail(
+            "World::value_and_gradient: the loss takes as many weighted means as this rank has rows, {}, so each may "
+            "be of one sample, and ranks would pool them. For a mean within each sample, reduce the terms of "
+            "Reduction::none yourself",
+            own_rows_);
     }
     return all;
 }

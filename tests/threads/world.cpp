@@ -169,6 +169,24 @@ TEST_CASE("class weights count over the whole batch") {
     for (const int size : {1, 2, 3, 6}) require_everywhere(on_ranks(size, program), {0.25, -0.25});
 }
 
+TEST_CASE("a weighted mean for each sample is refused, and not pooled") {
+    const auto program = [](World& world) {
+        const auto loss = [](const Param& w, const Tensor& x) {
+            Real total = 0;
+            for (Index i = 0; i < x.shape(0); ++i) total += weighted_mean(w * row(x, i), row(x, i));
+            return total / x.shape(0);
+        };
+        try {
+            world.gradient(loss, Param{ones({3})}, reshape(arange(12, f32), {4, 3}));
+        } catch (const Error& error) {
+            return std::vector{std::string_view(error.what()).find("of one sample") != std::string_view::npos ? 1.
+                                                                                                              : 0.};
+        }
+        return std::vector{0.};
+    };
+    require_everywhere(on_ranks(2, program), {1});
+}
+
 TEST_CASE("weighted means among other terms give the loss and the gradient of one process") {
     // Some ranks have only ignored labels, some only weights of 0, and some no rows.
     const Tensor labels = GENERATE(tensor({-1, -1, 2, 0, 1}, i64), full({5}, -1, i64));

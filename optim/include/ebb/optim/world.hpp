@@ -40,18 +40,19 @@ private:
 /// While it lives, the weighted means on this thread are over the rows of all ranks.
 class RankBatch final : public SharedBatch {
 public:
-    RankBatch(Exchange& exchange, double share)
-        : exchange_(exchange), share_(share), outer_(std::exchange(shared_batch, this)) {}
+    RankBatch(Exchange& exchange, Index own_rows, Index all_rows)
+        : exchange_(exchange), own_rows_(own_rows), all_rows_(all_rows), outer_(std::exchange(shared_batch, this)) {}
     RankBatch(const RankBatch&) = delete;
     RankBatch& operator=(const RankBatch&) = delete;
     ~RankBatch() { shared_batch = outer_; }
 
-    WeightedSum total(WeightedSum own) override;
-    double share() const override { return share_; }
+    WeightedSum total(WeightedSum own, Index length) override;
+    double share() const override { return static_cast<double>(own_rows_) / static_cast<double>(all_rows_); }
 
 private:
     Exchange& exchange_;
-    double share_;
+    Index own_rows_, all_rows_;
+    Index means_of_parts_ = 0;  ///< Those whose first axis was not that of the rows.
     SharedBatch* outer_;
 };
 
@@ -97,9 +98,10 @@ public:
         if (size() == 1) return local(first, rest...);
 
         broadcast_once(model);
-        const auto count = static_cast<double>(shard_start(rows, rank() + 1) - shard_start(rows, rank()));
+        const Index own_rows = shard_start(rows, rank() + 1) - shard_start(rows, rank());
+        const auto count = static_cast<double>(own_rows);
         const detail::RankNoise noise(rank());
-        detail::RankBatch part(*exchange_, count / static_cast<double>(rows));
+        detail::RankBatch part(*exchange_, own_rows, rows);
         const std::uint64_t batch = detail::batch_fingerprint({&first, &rest...});
         using Result = decltype(local(first, rest...));
         Result result = count > 0 ? local(shard(first), shard(rest)...) : no_result<Result>(model);
