@@ -12,10 +12,10 @@ target_link_libraries(ebb PUBLIC fmt::fmt Threads::Threads)
 
 # The first programs that people run need none of these sources, nor any of prob's, and do not wait
 # for them to compile.
-set(EBB_LATE_SOURCES factorise solve symmetric triangular
-  dormand_prince ode root weighted_sum
+set(EBB_LATE_SOURCES decomposition factorise graded solve solve_triangular symmetric triangular
+  dormand_prince excerpt ode radau root sensitivity weighted_sum
   attention positions transformer gates recurrence recurrent unroll
-  determinant expm qr svd
+  determinant expm matrix_exponential qr svd
   augment event_file image image_folder jpeg metrics/metrics metrics_table npy npz)
 list(JOIN EBB_LATE_SOURCES "|" EBB_LATE_SOURCES)
 

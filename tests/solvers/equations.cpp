@@ -84,7 +84,8 @@ TEST_CASE("solve_ode does the same with an array of Reals as with a tensor") {
     const auto adaptive = [&](const Tensor& x) { return on_reals(x, {}); };
     for (const Tensor& x : {vector_of({1, -1, 0.2}), zeros({3}, f64)}) {
         CHECK(relative_error(adaptive(x), on_tensors(x)) < 1e-10);
-        CHECK(relative_error(jacobian(adaptive, x), jacobian(on_tensors, x)) < 1e-10);
+        // Each follows its derivative along another direction, and so takes other steps.
+        CHECK(relative_error(jacobian(adaptive, x), jacobian(on_tensors, x)) < 1e-5);
     }
     CHECK_THROWS_WITH(adaptive(vector_of({1, 1, 1}) / 0), ContainsSubstring("finite y0"));
 }
@@ -127,7 +128,9 @@ TEST_CASE("a step of solve_ode that leaves the domain is tried again, and the sw
         const Tensor path = solve_ode(f, ones({}, f64), tensor({0, 2, 40}));
         return path[1] + path[2];
     };
-    CHECK_THAT(gradient(level, 1.0), WithinRel(-2 * std::exp(-2), 1e-5));
+    const auto back = pullback(level, 1.0).second;
+    swept = 0;
+    CHECK_THAT(back(1), WithinRel(-2 * std::exp(-2), 1e-5));
     CHECK(outside > 0);
     CHECK(swept <= calls - 6);
 }
@@ -135,8 +138,9 @@ TEST_CASE("a step of solve_ode that leaves the domain is tried again, and the sw
 TEST_CASE("solve_ode says where and why it failed") {
     const Tensor one = ones({}, f64), times = tensor({0, 2});
     const auto stiff = [](double t, const Tensor& y) { return -1e7 * (y - std::cos(t)); };
-    CHECK_THROWS_AS(solve_ode(stiff, one, times, {.max_steps = 50}), SolverError);
-    CHECK_THROWS_WITH(solve_ode(stiff, one, times), ContainsSubstring("time 0.003") && ContainsSubstring("stiff"));
+    CHECK_THROWS_AS(solve_ode(stiff, one, times, {.max_steps = 20}), SolverError);
+    CHECK_THROWS_WITH(solve_ode(stiff, one, times, {.method = OdeMethod::dormand_prince}),
+                      ContainsSubstring("time 0.003"));
     CHECK_THROWS_WITH(solve_ode([](double, const Tensor& y) { return y * y; }, one, times),
                       ContainsSubstring("vanish at time 1"));
     CHECK_THROWS_AS(solve_ode(decay, one / 0, times), SolverError);
@@ -185,6 +189,48 @@ TEST_CASE("find_root copes with starts from which whole Newton steps fail") {
     CHECK_THAT(value(find_root([](Real x) { return exp(x) - 2; }, -100.0)), WithinRel(std::numbers::ln2, 1e-14));
     CHECK_THAT(value(find_root([](Real x) { return x * x; }, 1.0)), WithinAbs(0, 1e-13));
     CHECK(find_root([](const Tensor& x) { return x; }, zeros({0})).size() == 0);
+}
+
+TEST_CASE("find_root gives no root where f is steep, jumps or only tends to zero") {
+    for (const double steepness : {1e9, 1e12, 1e20, 1e30}) {
+        for (const double start : {1.0, -0.3, 1e-15}) {
+            INFO(steepness << " from " << start);
+            CHECK_THROWS_AS(find_root([&](Real x) { return steepness * abs(x) + 1; }, start), SolverError);
+            CHECK_THROWS_AS(find_root([&](Real x) { return steepness * abs(x - 2) + 1; }, start), SolverError);
+            CHECK_THROWS_AS(find_root([&](Real x) { return steepness * x * x + 1; }, start), SolverError);
+            CHECK_THROWS_AS(find_root([&](Real x) { return steepness * x + (x > 0 ? 1 : -1); }, start), SolverError);
+            const auto pair = [&](const Tensor& x) {
+                return stack({steepness * abs(x[0]) + 1, 1e20 * (x[1] * x[1] - 2)});
+            };
+            CHECK_THROWS_AS(find_root(pair, vector_of({start, 1})), SolverError);
+        }
+    }
+    CHECK_THROWS_WITH(find_root([](Real x) { return tanh(x) - 1; }, 0.0), ContainsSubstring("find_root"));
+    CHECK_THROWS_WITH(find_root([](Real x) { return exp(x); }, -700.0), ContainsSubstring("find_root"));
+}
+
+TEST_CASE("find_root finds roots that rounding hides, at any scale") {
+    for (const double scale : {1e-30, 1.0, 1e9, 1e30}) {
+        for (const double start : {1.0, std::numbers::sqrt2}) {
+            CHECK_THAT(value(find_root([&](Real x) { return scale * (x * x - 2); }, start)),
+                       WithinRel(std::numbers::sqrt2, 1e-15));
+        }
+    }
+    CHECK_THAT(value(find_root([](Real x) { return (x + 1e6) - 1e6 - 0.3; }, 1.0)), WithinRel(0.3, 1e-9));
+    CHECK_THAT(value(find_root([](Real x) { return 1e10 * square(x - 1); }, 3.0)), WithinRel(1.0, 1e-10));
+    CHECK_THAT(value(find_root([](Real x) { return x * x - 2; }, 1.0, {.relative_tolerance = 0.1})),
+               WithinRel(std::numbers::sqrt2, 0.01));
+
+    Rng rng(3);
+    for (int trial = 0; trial < 40; ++trial) {
+        const DType dtype = trial % 2 == 0 ? f32 : f64;
+        const Tensor a = randn({12, 12}, dtype, rng) + 8 * eye(12, dtype), root = randn({12}, dtype, rng);
+        const Tensor scales = exp(static_cast<double>(trial % 5) * randn({12}, dtype, rng));
+        const auto bent = [&](const Tensor& x) { return matmul(a, x) + sin(x); };
+        const Tensor target = bent(root) * (1 + 1e-7);
+        const Tensor found = find_root([&](const Tensor& x) { return scales * (bent(x) - target); }, zeros_like(root));
+        CHECK(relative_error(found, root) < (dtype == f32 ? 1e-3 : 1e-6));
+    }
 }
 
 TEST_CASE("the solvers nest: shooting finds a speed, and its derivative") {

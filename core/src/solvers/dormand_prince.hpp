@@ -1,48 +1,52 @@
 #pragma once
 
-#include "ebb/core/solvers.hpp"
+#include "solvers/clock.hpp"
+#include "solvers/states.hpp"
 
 namespace ebb::detail {
 
 /// The Runge-Kutta pair of orders 5 and 4 of Dormand and Prince, with Shampine's interpolant. The stages are recorded,
 /// and the lengths of the steps are constants. No result depends on a rejected step, so a sweep runs none of its rules.
-template <class State>
+template <class Jet>
 class DormandPrince {
 public:
-    /// Keeps a reference to `options`.
-    DormandPrince(Dynamics<State> f, const State& y0, double start, double end, const OdeOptions& options);
+    using Value = decltype(Jet::value);
+
+    /// Sets the length of the clock's first step.
+    DormandPrince(Dynamics<Jet> f, Jet y0, StepClock& clock);
 
     /// Takes one step towards the end, trying shorter ones until one is accurate.
     void advance();
 
-    bool has_reached(double t) const { return direction_ * (t - time_) <= 0; }
-    const State& state() const { return state_; }
+    /// The solution at a time within the last step.
+    Value at(double t) const;
 
-    /// The state at a time within the last step.
-    State at(double t) const;
+    /// Whether stability has been holding the steps back, and so many remain that an implicit method would be quicker.
+    bool is_stiff() const { return stiff_steps_ >= 15; }
+
+    const Jet& state() const { return state_; }
+    const Jet& slope() const { return stages_.back(); }
 
 private:
     double first_length() const;
-    double next_time();
     /// Fills the stages, and gives the state at `next`.
-    State try_step(double next);
+    Jet try_step(double next);
     /// That step's estimated error, in units of the tolerance. It is NaN if a stage is not finite.
-    double error_of(const State& result, double length) const;
+    double error_of(const Jet& result, double length) const;
+    bool was_held_back() const;
+    void look_for_stiffness(double length);
 
-    Dynamics<State> f_;
+    Dynamics<Jet> f_;
+    StepClock& clock_;
     const OdeOptions& options_;
-    double time_, end_, direction_;
-    State state_;
+    Jet state_, state_before_;
+    std::array<Jet, 7> stages_;  ///< The slopes within the last step. The last is the first of the next.
 
-    double time_before_;
-    State state_before_;
-    std::array<State, 7> stages_;  ///< The slopes within the last step. The last is the first of the next.
-
-    double length_ = 0, last_error_ = 1e-4;
-    Index tries_ = 0;
+    double last_log_error_;
+    Index stiff_steps_ = 0, calm_steps_ = 0;
 };
 
-extern template class DormandPrince<Tensor>;
-extern template class DormandPrince<Reals>;
+extern template class DormandPrince<TensorJet>;
+extern template class DormandPrince<RealJet>;
 
 }  // namespace ebb::detail

@@ -1,12 +1,11 @@
 #include <algorithm>
-#include <numeric>
 
 #include "ebb/core/detail/base/require.hpp"
-#include "ebb/core/gradient.hpp"
-#include "ebb/core/indexing.hpp"
 #include "ebb/core/math.hpp"
 #include "solvers/dormand_prince.hpp"
-#include "solvers/states.hpp"
+#include "solvers/radau.hpp"
+#include "solvers/sensitivity.hpp"
+#include "tape/intercept.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -24,11 +23,15 @@ void require_times(std::span<const double> times) {
     }
 }
 
-void require_options(const OdeOptions& options) {
+void require_options(const OdeOptions& options, Index size) {
     require_positive("solve_ode", "relative_tolerance", options.relative_tolerance);
     require_positive("solve_ode", "absolute_tolerance", options.absolute_tolerance);
     require_at_least("solve_ode", "max_steps", options.max_steps, 1);
     if (!(options.longest_step > 0)) fail("solve_ode: expected a longest_step above 0, got {}", options.longest_step);
+    if (options.method == OdeMethod::radau && size > most_implicit_elements) {
+        fail("solve_ode: expected at most {} elements for OdeMethod::radau, got {}; solve independent systems apart",
+             most_implicit_elements, size);
+    }
 }
 
 Tensor joined_states(std::span<const Tensor> states) { return stack(states); }
@@ -39,53 +42,61 @@ Tensor joined_states(std::span<const Reals> states) {
     return reshape(stack(all), {states.size(), states.front().size()});
 }
 
-struct Solution {
-    Tensor path;
-    bool rests;  ///< Some element moved too little for the control of the error to notice it.
-};
-
-template <class State>
-Solution follow(Dynamics<State> f, const State& y0, std::span<const double> times, const OdeOptions& options) {
-    require_times(times);
-    require_options(options);
-    DormandPrince<State> stepper(f, y0, times.front(), times.back(), options);
-    PoolVector<Index> resting(y0.size());
-    std::iota(resting.begin(), resting.end(), Index{0});
-    const auto has_moved = [&](Index i) {
-        const double start = number_at(y0, i), distance = std::abs(number_at(stepper.state(), i) - start);
-        return distance > 100 * options.absolute_tolerance + options.relative_tolerance * std::abs(start);
-    };
-    PoolVector<State> states;
+/// The solution at the first of `times`, which it takes off, until they run out or `stops()` before a step.
+template <class Stepper>
+Tensor follow(Stepper& stepper, const StepClock& clock, std::span<const double>& times, const auto& stops) {
+    PoolVector<typename Stepper::Value> states;
     states.reserve(times.size());
-    for (const double t : times) {
-        while (!stepper.has_reached(t)) {
+    while (!times.empty()) {
+        if (clock.has_reached(times.front())) {
+            states.push_back(stepper.at(times.front()));
+            times = times.subspan(1);
+        } else if (stops()) {
+            break;
+        } else {
             stepper.advance();
-            std::erase_if(resting, has_moved);
         }
-        states.push_back(stepper.at(t));
     }
-    return {joined_states(states), !resting.empty()};
+    return joined_states(states);
 }
 
-/// An element at rest allows steps of any length, through which its derivatives would be nonsense. So this takes steps
-/// that also suit an untracked companion v' = J^T v, for the Jacobian J of `f` in y, which has their time scales.
-Tensor follow_with_companion(Dynamics<Tensor> f, const Tensor& y0, std::span<const double> times,
-                             const OdeOptions& options) {
-    const auto both = [&](double t, const Tensor& pair) {
-        const Tensor y = reshape(row(pair, 0), y0.shape());
-        const Tensor companion = [&] {
-            const Pause pause;
-            const auto back = pullback([&](const Tensor& at) { return f(t, at); }, y).second;
-            const Tensor slope = back(reshape(row(pair, 1), y0.shape()));
-            return where(isfinite(slope), slope, 0);
-        }();
-        return reshape(stack({f(t, y), companion}), pair.shape());
-    };
-    const Tensor irregular = cos(arange(y0.size(), y0.dtype()));  // so that it has a share in every mode
-    const Tensor pairs = follow<Tensor>(both, stack({reshape(y0, {y0.size()}), irregular}), times, options).path;
-    Shape shape{times.size()};
-    for (const Index length : y0.shape()) shape.push_back(length);
-    return reshape(slice(pairs, 1, 0, 1), shape);
+/// Explicit steps, and implicit ones from where the system proves stiff. `on_tensors` is `f` for those.
+template <class State>
+Tensor solve_in_steps(Dynamics<State> f, Dynamics<Tensor> on_tensors, const State& y0, std::span<const double> times,
+                      const OdeOptions& options) {
+    StepClock clock{options, times.front(), times.back()};
+    Sensitivity sensitivity;
+    using Jet = decltype(sensitivity.start(y0));
+    const auto slope = [&](double t, const Jet& y) { return sensitivity.slope(f, t, y); };
+    DormandPrince<Jet> first(slope, sensitivity.start(y0), clock);
+
+    const auto size = static_cast<Index>(y0.size());
+    const bool may_change = options.method != OdeMethod::dormand_prince && size > 0 && size <= most_implicit_elements;
+    const Tensor path = follow(first, clock, times, [&] {
+        clock.is_stuck_stiff = !may_change && first.is_stiff();
+        return may_change && (options.method == OdeMethod::radau || first.is_stiff());
+    });
+    if (times.empty()) return path;
+
+    const auto tensor_slope = [&](double t, const TensorJet& y) { return sensitivity.slope(on_tensors, t, y); };
+    Radau second(tensor_slope, on_tensors, tensor_jet(first.state()), tensor_jet(first.slope()), clock);
+    return concat({path, follow(second, clock, times, [] { return false; })});
+}
+
+template <class State>
+Tensor solution_of(Dynamics<State> f, Dynamics<Tensor> on_tensors, const State& y0, std::span<const double> times,
+                   const OdeOptions& options) {
+    require_times(times);
+    require_options(options, static_cast<Index>(y0.size()));
+    Tensor path = solve_in_steps(f, on_tensors, y0, times, options);
+    if (interceptor == nullptr || !is_tracked(path)) return path;
+
+    // A checkpoint must get the numbers of its first run again, and that had no derivatives to shorten its steps.
+    const Tensor first_run = [&] {
+        const Pause pause;
+        return stop_gradient(solve_in_steps(f, on_tensors, y0, times, options));
+    }();
+    return first_run + (path - stop_gradient(path));
 }
 
 }  // namespace
@@ -113,8 +124,7 @@ Tensor integrate(Dynamics<Tensor> f, const Tensor& y0, std::span<const double> t
         }
         return slope;
     };
-    const auto [path, rests] = follow<Tensor>(checked, y0, times, options);
-    return rests && is_tracked(path) ? follow_with_companion(checked, y0, times, options) : path;
+    return solution_of<Tensor>(checked, checked, y0, times, options);
 }
 
 Tensor integrate(Dynamics<Reals> f, const Reals& y0, std::span<const double> times, const OdeOptions& options) {
@@ -123,8 +133,8 @@ Tensor integrate(Dynamics<Reals> f, const Reals& y0, std::span<const double> tim
         for (Index i = 0; i < y.size(); ++i) elements[i] = y[i];
         return stack(f(t, elements));
     };
-    const auto [path, rests] = follow(f, y0, times, options);
-    return rests && is_tracked(path) ? follow_with_companion(on_tensors, stack(y0), times, options) : path;
+    if (is_nested()) return solution_of<Tensor>(on_tensors, on_tensors, stack(y0), times, options);
+    return solution_of<Reals>(f, on_tensors, y0, times, options);
 }
 
 }  // namespace ebb::detail

@@ -5,6 +5,7 @@
 #include "ebb/core/matmul.hpp"
 #include "ebb/core/reduce.hpp"
 #include "ebb/core/solvers.hpp"
+#include "solvers/states.hpp"
 
 // Here unknowns and residuals are vectors.
 
@@ -15,13 +16,18 @@ namespace {
     throw SolverError(fmt::format("find_root: {}, at x = {}", problem, x));
 }
 
-/// `divide(J)`, for the Jacobian J of `f` at `x`, as a constant.
-Tensor with_jacobian(Residual f, const Tensor& x, FunctionRef<Tensor(const Tensor&)> divide) {
+/// The Jacobian of `f` at `x`, as a constant.
+Tensor jacobian_at(Residual f, const Tensor& x) {
     const Pause pause;
-    const Tensor slopes = jacobian(f, x, {.mode = JacobianMode::reverse});
+    Tensor slopes = jacobian(f, x, {.mode = JacobianMode::reverse});
     if (!all_true(isfinite(slopes))) no_root("the Jacobian is not finite", x);
+    return slopes;
+}
+
+/// The solution of slopes z = `right`, for the Jacobian at `x`.
+Tensor divided(const Tensor& slopes, const Tensor& right, const Tensor& x) {
     try {
-        if (Tensor quotient = divide(slopes); all_true(isfinite(quotient))) return quotient;
+        if (Tensor quotient = solve(slopes, right); all_true(isfinite(quotient))) return quotient;
     } catch (const MatrixError&) {
         // The same failure as a quotient that overflows.
     }
@@ -32,7 +38,13 @@ Tensor with_jacobian(Residual f, const Tensor& x, FunctionRef<Tensor(const Tenso
 class RootSearch {
 public:
     RootSearch(Residual f, Tensor start, const RootOptions& options)
-        : f_(f), options_(options), x_(std::move(start)), residual_(f(x_)), size_(value(norm(residual_))) {
+        : f_(f),
+          options_(options),
+          x_(std::move(start)),
+          residual_(f(x_)),
+          size_(value(norm(residual_))),
+          epsilon_(epsilon_of(x_.dtype())),
+          tiny_(std::max(1e-14, 4 * epsilon_) * std::min(1.0, size_)) {
         if (!all_true(isfinite(residual_))) no_root("f is not finite at the start", x_);
     }
 
@@ -41,14 +53,16 @@ public:
             if (iteration == options_.max_iterations) {
                 no_root(fmt::format("|f| is still {:.3g} after max_iterations = {}", size_, iteration), x_);
             }
-            const Tensor step = with_jacobian(f_, x_, [&](const Tensor& slopes) { return solve(slopes, -residual_); });
+            const Tensor slopes = jacobian_at(f_, x_), step = divided(slopes, -residual_, x_);
             const double size_before = size_;
             if (!move_along(step)) {
-                if (is_negligible(step) || is_rounding(step)) break;
+                if (is_near(step) && is_root(slopes)) break;
                 no_root(fmt::format("no step lessens |f| = {:.3g}, so there may be no root nearby", size_), x_);
             }
-            // Where f is very steep, a step is short even far from a root.
-            if (size_ <= size_before / 2 && is_negligible(step)) break;
+            if (size_ == 0 && size_before <= tiny_ && !is_near(step) && all_true(f_(x_ + 1000 * step) == 0)) {
+                no_root("f only tends to zero, and has been rounded to it", x_);
+            }
+            if (size_ <= size_before / 2 && is_negligible(step) && is_root(slopes)) break;
         }
         return std::move(x_);
     }
@@ -72,17 +86,37 @@ private:
         return all_true(abs(step) <= options_.absolute_tolerance + options_.relative_tolerance * abs(x_));
     }
 
-    /// Whether the rounding errors of `f` could explain a step that fails.
-    bool is_rounding(const Tensor& step) const {
-        const double epsilon =
-            with_float_type(x_.dtype(), []<class T>(T) -> double { return std::numeric_limits<T>::epsilon(); });
-        return all_true(abs(step) <= std::sqrt(epsilon) * (1 + abs(x_)));
+    /// Whether a step is negligible, or so short that the rounding errors of `f` could make it fail.
+    bool is_near(const Tensor& step) const {
+        return is_negligible(step) || all_true(abs(step) <= std::sqrt(epsilon_) * (1 + abs(x_)));
+    }
+
+    /// Where f is steep, a step is short however far f is from zero. So each of its elements must be tiny, or else pass
+    /// through zero close by, and not in a jump.
+    bool is_root(const Tensor& slopes) const {
+        const Tensor size = abs(residual_), tiny = size <= tiny_;
+        if (all_true(tiny)) return true;
+        const Tensor step = divided(slopes, -residual_, x_);
+        if (!any_true(step != 0)) return false;
+
+        // Beside a jump, f is as straight as its Jacobian says and yet the step fails. Rounding is rough everywhere.
+        Tensor continuous = tiny | (abs(f_(x_ + step)) <= size / 2);
+        for (const double back : {0.37, 1.6, 5.3}) {
+            if (all_true(continuous)) break;
+            continuous = continuous | (abs(f_(x_ - back * step) - (1 + back) * residual_) > 0.01 * size);
+        }
+        Tensor crosses = tiny;
+        for (Tensor reach = step; !all_true(crosses) && all_true(isfinite(reach)) && is_near(reach); reach *= 8) {
+            crosses = crosses | (sign(residual_) * f_(x_ + 8 * reach) <= 0);
+        }
+        return all_true(continuous & crosses);
     }
 
     Residual f_;
     const RootOptions& options_;
     Tensor x_, residual_;
-    double size_;
+    double size_, epsilon_;
+    double tiny_;  ///< An element of f that is no larger counts as zero.
 };
 
 /// `root`, with the derivatives that f(root) = 0 implies. A Newton step with the Jacobian held constant leaves its
@@ -90,7 +124,7 @@ private:
 Tensor with_implicit_derivatives(Residual f, Tensor root) {
     const Tensor residual = f(root);
     if (!is_tracked(residual)) return root;
-    const Tensor inverted = with_jacobian(f, root, [](const Tensor& slopes) { return inverse(slopes); });
+    const Tensor inverted = divided(jacobian_at(f, root), eye(root.size(), root.dtype()), root);
     for (int order = 1; order <= recorder.call->depth(); ++order) {
         const Tensor change = order == 1 ? residual : f(root);
         root -= matmul(inverted, change - stop_gradient(change));

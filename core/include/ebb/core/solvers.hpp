@@ -18,11 +18,19 @@ public:
     using Error::Error;
 };
 
+enum class OdeMethod {
+    automatic,       ///< Explicit steps, and implicit ones from where the system proves stiff.
+    dormand_prince,  ///< Explicit, of order 5.
+    radau,           ///< Implicit, of order 5, for a state of at most 1,000 elements.
+};
+
 struct OdeOptions {
     /// Each step's estimated error in each element y is at most absolute_tolerance + relative_tolerance |y|.
+    /// Derivatives that are being taken are held to five times that.
     double relative_tolerance = 1e-6, absolute_tolerance = 1e-8;
     Index max_steps = 10'000;  ///< Of the whole solve, counting those that are rejected.
     double longest_step = std::numeric_limits<double>::infinity();  ///< So that a brief event is not stepped over.
+    OdeMethod method = OdeMethod::automatic;
 };
 
 struct RootOptions {
@@ -49,7 +57,7 @@ Tensor root_of(Residual f, const Tensor& start, const RootOptions& options);
 
 }  // namespace detail
 
-/// The solution of y' = f(t, y) from `y0` at `times[0]`, as [times, ...], by the adaptive method of Dormand and Prince.
+/// The solution of y' = f(t, y) from `y0` at `times[0]`, as [times, ...], in adaptive steps. It may be stiff.
 /// `f(double t, const Tensor& y)` gives a tensor of the shape and dtype of `y0`, in which the result is differentiable
 /// too. `times` is a constant vector, as a tensor or as doubles, that never falls or never rises.
 ///
@@ -75,7 +83,8 @@ Tensor solve_ode(F&& f, const std::array<Real, n>& y0, const Times& times, const
 /// An x with f(x) = 0, by Newton's method from `start`, with a line search. `f` gives a tensor of the shape and dtype
 /// of `start`. The derivatives are implicit: they depend on neither the start nor the iterations.
 ///
-/// Throws a `SolverError` if the iterations run out or stall, or meet a Jacobian that is singular or not finite.
+/// Throws a `SolverError` if the iterations run out, end where f is not zero, or meet a Jacobian that is singular or
+/// not finite.
 template <class F>
 Tensor find_root(F&& f, const Tensor& start, const RootOptions& options = {}) {
     return detail::root_of([&](const Tensor& x) -> Tensor { return f(x); }, start, options);

@@ -1,0 +1,237 @@
+#include "solvers/sensitivity.hpp"
+
+#include <algorithm>
+#include <string_view>
+
+#include "ebb/core/math.hpp"
+#include "ebb/core/reduce.hpp"
+
+namespace ebb::detail {
+namespace {
+
+/// Up to this many elements, a sweep for each is cheaper than recording one and sweeping that.
+constexpr Index most_taken_by_rows = 3;
+
+/// An infinite partial, as of a square root at zero, is left out. The gradient shows it if it matters, and no step
+/// would be short enough to follow it.
+double finite_or_zero(double term) { return std::isfinite(term) ? term : 0; }
+
+double finite_dot(const Tensor& a, const Tensor& b) {
+    return with_float_type(a.dtype(), [&]<class T>(T) {
+        const T *left = in<T>(a), *right = in<T>(b);
+        double total = 0;
+        for (Index i = 0; i < a.size(); ++i) total += finite_or_zero(left[i] * right[i]);
+        return total;
+    });
+}
+
+}  // namespace
+
+// An excerpt has only the nodes and the records' slopes. So no curvature may lie beside them, and no fused sum may
+// reach past its operand.
+Sensitivity::Sensitivity() : before_(recorder), orders_(recorder.call != nullptr ? recorder.call->depth() : 0) {
+    recorder.second_order = false;
+    recorder.least_deferred = never_deferred;
+}
+
+Sensitivity::~Sensitivity() {
+    recorder.second_order = before_.second_order;
+    recorder.least_deferred = before_.least_deferred;
+}
+
+TensorJet Sensitivity::start(const Tensor& y0) const {
+    TensorJet jet{y0, PoolVector<Tensor>(orders_)};
+    for (Tensor& derivative : jet.derivatives) derivative = zeros_like(y0);
+    if (is_tracked(y0)) {
+        jet.derivatives.front() = irregular(y0.shape(), y0.dtype(), slot_limit);
+        renew_id(jet.value);
+    }
+    return jet;
+}
+
+RealJet Sensitivity::start(const Reals& y0) const {
+    RealJet jet{y0, PoolVector<double>(orders_ == 0 ? 0 : y0.size())};
+    for (std::size_t i = 0; i < jet.derivatives.size(); ++i) {
+        if (is_tracked(y0[i])) jet.derivatives[i] = irregular(slot_limit + i);
+    }
+    return jet;
+}
+
+// The first read of a captured tensor's elements gives them slots. A first call that is thrown away does that, so
+// that all the others find the same inputs.
+
+TensorJet Sensitivity::slope(Dynamics<Tensor> f, double t, const TensorJet& y) {
+    if (orders_ == 0) return {f(t, y.value)};
+    if (!std::exchange(has_called_, true)) f(t, stop_gradient(y.value));
+
+    const Mark begin = recorder.tape->mark();
+    TensorJet result{f(t, y.value)};
+    first_ = begin.scalar;
+    seeds_.clear();
+    result.derivatives.reserve(orders_);
+    for (int k = 0; k < orders_; ++k) {
+        // Each derivative but the last is recorded, and the next is the derivative of that.
+        const Tensor& lower = k == 0 ? result.value : result.derivatives[k - 1];
+        const bool recorded = k + 1 < orders_;
+        seeds_.emplace_back(operand(k == 0 ? y.value : y.derivatives[k - 1]).slot, &y.derivatives[k]);
+        std::optional<Tensor> quick = orders_ == 1 ? through_elements(begin, lower) : std::nullopt;
+        result.derivatives.push_back(quick ? std::move(*quick) : through_excerpt(begin, lower, recorded));
+    }
+    return result;
+}
+
+RealJet Sensitivity::slope(Dynamics<Reals> f, double t, const RealJet& y) {
+    if (orders_ == 0) return {f(t, y.value)};
+    Tape& tape = *recorder.tape;
+    if (!std::exchange(has_called_, true)) {
+        f(t, y.value);
+        after_call_ = tape.mark().scalar;
+    }
+
+    // An element needs a slot that no other element and no capture has. The stepper's last sum has usually made one.
+    const std::size_t size = y.value.size();
+    first_ = after_call_;
+    input_ = y.value;
+    make_room(static_cast<Slot>(recorder.next_id - recorder.base + size));
+    Slot untaken = first_;
+    for (std::size_t i = 0; i < size; ++i) {
+        Operand element = operand(input_[i]);
+        if (element.slot == 0) continue;
+        if (element.slot < untaken || element.scale != 1) {
+            const Id own = push_record(ScalarRecord::of_one(element.slot, element.scale));
+            input_[i] = linked(value(input_[i]), {1, own});
+            element = operand(input_[i]);
+        }
+        scalars_[element.slot - first_] = y.derivatives[i];
+        untaken = element.slot + 1;
+    }
+
+    const Mark begin = tape.mark();
+    RealJet result{f(t, input_), PoolVector<double>(size)};
+    const Mark end = tape.mark();
+    after_call_ = end.scalar;
+    make_room(end.scalar);
+    bool only_records = true;
+    Slot next = begin.scalar;
+    for (std::size_t position = begin.entry; position < end.entry && only_records; ++position) {
+        only_records = tape.entry(position).node == nullptr && run_records(tape.entry(position), next);
+    }
+    if (only_records && next == end.scalar) {
+        for (std::size_t i = 0; i < size; ++i) {
+            const Operand element = operand(result.value[i]);
+            result.derivatives[i] = finite_or_zero(element.scale * of_scalar(element.slot));
+        }
+    } else {
+        seeds_.clear();
+        std::copy_n(in<double>(through_excerpt(begin, stack(result.value), false)), size, result.derivatives.begin());
+    }
+    return result;
+}
+
+/// Runs records forwards from the slot `next`, which it moves on. False if they need more than their slopes.
+bool Sensitivity::run_records(const Tape::Entry& entry, Slot& next) {
+    if (entry.count != 0 && entry.first_slot != next) return false;
+    for (const ScalarRecord& record : std::span(entry.records, entry.count)) {
+        if (ElementRecord::is(record)) return false;
+        const double from_a = record.da * of_scalar(record.a), from_b = record.db * of_scalar(record.b);
+        const double total = from_a + from_b;
+        scalars_[next++ - first_] = std::isfinite(total) ? total : finite_or_zero(from_a) + finite_or_zero(from_b);
+    }
+    return true;
+}
+
+/// The derivative of a slope that reads the state's elements, works on them as `Real`s and stacks the results, which
+/// is how small systems are written. Nothing if it is made in another way.
+std::optional<Tensor> Sensitivity::through_elements(Mark begin, const Tensor& result) {
+    Tape& tape = *recorder.tape;
+    const Mark end = tape.mark();
+    const auto [state, state_derivative] = seeds_.front();
+    if (result.dtype() != f64 || state_derivative->dtype() != f64) return std::nullopt;
+    make_room(end.scalar);
+    Slot next = begin.scalar;
+    for (std::size_t position = begin.entry; position < end.entry; ++position) {
+        const Tape::Entry& entry = tape.entry(position);
+        if (!run_records(entry, next)) break;
+        if (entry.node == nullptr) continue;
+        const Node& node = *entry.node;
+        const std::span<const Operand> operands = node.operands();
+        if (node.kind == Node::Kind::elements && operands[0].slot == state && node.output == next) {
+            std::copy_n(in<double>(*state_derivative), result.size(), &scalars_[next - first_]);
+            next += static_cast<Slot>(result.size());
+            continue;
+        }
+        const bool stacks_result = node.kind == Node::Kind::tensor && node.output == operand(result).slot &&
+                                   node.name == std::string_view("stack") && operands[0].scalar;
+        if (!stacks_result || next != end.scalar || position + 1 != end.entry) break;
+        Tensor derivative = uninitialised_like(result, f64);
+        std::transform(operands.begin(), operands.end(), out<double>(derivative),
+                       [&](const Operand& element) { return finite_or_zero(element.scale * of_scalar(element.slot)); });
+        return derivative;
+    }
+    return std::nullopt;
+}
+
+Tensor Sensitivity::through_excerpt(Mark begin, const Tensor& result, bool recorded) {
+    // A slope that is not finite has its step rejected anyway.
+    if (!is_tracked(result) || std::isnan(in_tolerances(result, result, result, {}))) return zeros_like(result);
+    const Excerpt steps(begin, result);
+    if (recorded) {
+        const Tensor derivative = by_transposing(steps, result);
+        return where(isfinite(derivative), derivative, 0);
+    }
+    const Pause pause;
+    if (result.size() > most_taken_by_rows) {
+        try {
+            if (Tensor derivative = by_transposing(steps, result); all_true(isfinite(derivative))) return derivative;
+        } catch (const Error&) {
+            // Some rule cannot be transposed. Any other error comes again below.
+        }
+    }
+    return by_rows(steps, result);
+}
+
+const Tensor& Sensitivity::of_variable(const Excerpt& steps, Slot slot) {
+    for (const auto& [state, derivative] : seeds_) {
+        if (state == slot) return *derivative;
+    }
+    const auto [place, is_new] = directions_.try_emplace(slot);
+    if (is_new) place->second = irregular(steps.original(slot).shape, steps.original(slot).dtype, slot);
+    return place->second;
+}
+
+Tensor Sensitivity::by_rows(const Excerpt& steps, const Tensor& result) {
+    Tensor derivative = uninitialised_like(result, result.dtype());
+    Index row = 0;
+    steps.call().pull_back_basis([&](const Adjoints& adjoints) {
+        double total = 0;
+        for (const auto& [original, slot] : steps.inputs()) {
+            if (!adjoints.reached({slot, original.scalar})) continue;
+            total += original.scalar ? finite_or_zero(value(adjoints.of_scalar(slot)) * of_scalar(original.slot))
+                                     : finite_dot(adjoints.of_tensor(slot), of_variable(steps, original.slot));
+        }
+        write_element(derivative, row++, total);
+    });
+    return derivative;
+}
+
+/// As `jvp` does it: a sweep is linear in its seed, so its gradient in the seed is the derivative along the direction.
+Tensor Sensitivity::by_transposing(const Excerpt& steps, const Tensor& result) {
+    Call transposed("solve_ode");
+    const Tensor seed = transposed.watch(zeros_like(result));
+    const Slot seed_slot = operand(seed).slot;
+    const Adjoints adjoints = steps.call().pull_back(seed);
+    Real total = 0;
+    for (const auto& [original, slot] : steps.inputs()) {
+        if (!adjoints.reached({slot, original.scalar})) continue;
+        if (original.scalar) {
+            total += adjoints.of_scalar(slot) * of_scalar(original.slot);
+        } else {
+            const Tensor& direction = of_variable(steps, original.slot);
+            total += sum(reshape(adjoints.of_tensor(slot), direction.shape()) * direction);
+        }
+    }
+    transposed.finish(total);
+    return transposed.gradient().of_tensor(seed_slot);
+}
+
+}  // namespace ebb::detail
