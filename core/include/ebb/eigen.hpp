@@ -4,8 +4,59 @@
 // The program finds and links Eigen itself.
 
 #include <Eigen/Core>
+#include <compare>
+#include <complex>
 
 #include "ebb/core/create.hpp"
+#include "ebb/core/linalg.hpp"
+
+namespace ebb::detail {
+
+template <class Scalar>
+concept EigenReal = std::is_same_v<Scalar, Real> || std::is_same_v<Scalar, std::complex<Real>>;
+template <class Matrix>
+concept OfReals = EigenReal<typename Matrix::Scalar>;
+
+/// How good a pivot is. LU skips the elimination when the best is zero, and the derivative of that step with it.
+struct PivotScore {
+    constexpr PivotScore(double number = 0, bool is_tracked = false) : size(number), tracked(is_tracked) {}
+
+    friend auto operator<=>(const PivotScore&, const PivotScore&) = default;
+    friend bool operator==(const PivotScore& a, const PivotScore& b) {
+        if (a.size == 0 && b.size == 0 && a.tracked != b.tracked) {
+            throw MatrixError(
+                "Eigen's LU: the matrix is singular, where its factors have no derivative; ebb::det has one there");
+        }
+        return a.size == b.size;
+    }
+
+    double size;
+    bool tracked;
+};
+
+/// Substitution with a sparse triangle that is stored by columns. Eigen 3.4's skips every unknown that is zero.
+template <class Triangle, class Right, int mode>
+struct SparseSubstitution {
+    static void run(const Triangle& triangle, Right& x) {
+        using Entries = typename Eigen::internal::evaluator<Triangle>::InnerIterator;
+        constexpr bool lower = (mode & Eigen::Lower) != 0;
+        const Eigen::internal::evaluator<Triangle> columns(triangle);
+        for (Index k = 0; k < x.cols(); ++k) {
+            for (Index step = 0; step < x.rows(); ++step) {
+                const Index j = lower ? step : x.rows() - 1 - step;
+                for (Entries entry(columns, j); entry && (mode & Eigen::UnitDiag) == 0; ++entry) {
+                    if (entry.index() == j) x.coeffRef(j, k) /= entry.value();
+                }
+                for (Entries entry(columns, j); entry; ++entry) {
+                    const Index i = entry.index();
+                    if (lower ? i > j : i < j) x.coeffRef(i, k) -= entry.value() * x.coeff(j, k);
+                }
+            }
+        }
+    }
+};
+
+}  // namespace ebb::detail
 
 namespace Eigen {  // NOLINT(readability-identifier-naming): the name is Eigen's.
 
@@ -49,6 +100,108 @@ inline bool not_equal_strict(const ebb::Real& a, const ebb::Real& b) {
 }
 
 }  // namespace numext
+
+template <>
+struct NumTraits<ebb::detail::PivotScore> : GenericNumTraits<ebb::detail::PivotScore> {};
+
+namespace internal {
+
+template <>
+struct scalar_score_coeff_op<ebb::Real> {
+    using result_type = ebb::detail::PivotScore;  // NOLINT(readability-identifier-naming): the name is Eigen's.
+    result_type operator()(const ebb::Real& x) const { return {std::abs(value(x)), ebb::detail::is_tracked(x)}; }
+};
+
+/// `sparseView` and `prune` drop what is much smaller than zero. A zero that is being differentiated has to stay.
+template <>
+struct scalar_fuzzy_impl<ebb::Real> : scalar_fuzzy_default_impl<ebb::Real, false, false> {
+    template <class Other>
+    // NOLINTNEXTLINE(readability-identifier-naming): the name is Eigen's.
+    static bool isMuchSmallerThan(const ebb::Real& x, const Other& y, const ebb::Real& precision) {
+        const double bound = std::abs(value(ebb::Real(y)) * value(precision));
+        return bound == 0 ? numext::equal_strict(x, ebb::Real(0)) : std::abs(value(x)) <= bound;
+    }
+};
+
+template <class Triangle, class Right, int mode, int side, int order>
+struct sparse_solve_triangular_selector;
+template <class Triangle, class Right, int mode>
+requires ebb::detail::OfReals<Right>
+struct sparse_solve_triangular_selector<Triangle, Right, mode, Lower, ColMajor>
+    : ebb::detail::SparseSubstitution<Triangle, Right, mode> {
+};
+template <class Triangle, class Right, int mode>
+requires ebb::detail::OfReals<Right>
+struct sparse_solve_triangular_selector<Triangle, Right, mode, Upper, ColMajor>
+    : ebb::detail::SparseSubstitution<Triangle, Right, mode> {
+};
+
+}  // namespace internal
+
+// Algorithms that reflect, rotate or iterate stop as soon as an entry or a residual is zero. The derivative of the
+// steps that they took is then not that of their result, so they do not compile with `Real`.
+
+// clang-format off
+#define EBB_REFUSED(T, advice) \
+    { static_assert(sizeof(T*) == 0, "this Eigen algorithm would give wrong derivatives with ebb::Real; use " advice); }
+#define EBB_REFUSE(Name, advice) \
+    template <class M> class Name; \
+    template <class M> requires ebb::detail::OfReals<M> class Name<M> EBB_REFUSED(M, advice)
+#define EBB_REFUSE_WITH(Name, Option, advice) \
+    template <class M, Option O> class Name; \
+    template <class M, Option O> requires ebb::detail::OfReals<M> class Name<M, O> EBB_REFUSED(M, advice)
+
+EBB_REFUSE(SelfAdjointEigenSolver, "ebb::eigh");
+EBB_REFUSE(Tridiagonalization, "ebb::eigh");
+EBB_REFUSE(EigenSolver, "ebb::eigh for a symmetric matrix, or ebb::svd");
+EBB_REFUSE(ComplexEigenSolver, "ebb::eigh for a symmetric matrix, or ebb::svd");
+EBB_REFUSE(GeneralizedEigenSolver, "ebb::cholesky and ebb::eigh for symmetric matrices");
+EBB_REFUSE(RealQZ, "ebb::cholesky and ebb::eigh for symmetric matrices");
+EBB_REFUSE(RealSchur, "ebb::eigh for a symmetric matrix, or ebb::expm");
+EBB_REFUSE(ComplexSchur, "ebb::eigh for a symmetric matrix, or ebb::expm");
+EBB_REFUSE(HessenbergDecomposition, "ebb::eigh for a symmetric matrix, or ebb::qr");
+EBB_REFUSE(HouseholderQR, "ebb::qr");
+EBB_REFUSE_WITH(SparseQR, class, "ebb::qr, or Eigen's SparseLU");
+EBB_REFUSE_WITH(JacobiSVD, int, "ebb::svd");
+#if EIGEN_VERSION_AT_LEAST(3, 4, 90)
+EBB_REFUSE_WITH(BDCSVD, int, "ebb::svd");
+EBB_REFUSE_WITH(ColPivHouseholderQR, class, "ebb::qr or ebb::solve");
+EBB_REFUSE_WITH(FullPivHouseholderQR, class, "ebb::qr or ebb::solve");
+EBB_REFUSE_WITH(CompleteOrthogonalDecomposition, class, "ebb::qr or ebb::svd");
+#else
+EBB_REFUSE(BDCSVD, "ebb::svd");
+EBB_REFUSE(ColPivHouseholderQR, "ebb::qr or ebb::solve");
+EBB_REFUSE(FullPivHouseholderQR, "ebb::qr or ebb::solve");
+EBB_REFUSE(CompleteOrthogonalDecomposition, "ebb::qr or ebb::svd");
+#endif
+
+template <class S> requires ebb::detail::EigenReal<S>
+class JacobiRotation<S> EBB_REFUSED(S, "ebb::qr, or ebb::cholesky in place of a rank update");
+
+template <class Solver> class IterativeSolverBase;
+template <class Solver> requires ebb::detail::OfReals<typename internal::traits<Solver>::MatrixType>
+class IterativeSolverBase<Solver> EBB_REFUSED(Solver, "ebb::solve, or Eigen's SimplicialLDLT or SparseLU");
+
+template <class S, class I> class IncompleteLUT;
+template <class S, class I> requires ebb::detail::EigenReal<S>
+class IncompleteLUT<S, I> EBB_REFUSED(S, "ebb::solve, or Eigen's SparseLU");
+
+template <class S, int side, class Order> class IncompleteCholesky;
+template <class S, int side, class Order> requires ebb::detail::EigenReal<S>
+class IncompleteCholesky<S, side, Order> EBB_REFUSED(S, "ebb::cholesky, or Eigen's SimplicialLLT");
+
+// Pruned products, and triangular solves for a sparse right-hand side, keep their sums in this, which drops zeros.
+namespace internal {
+template <class S, class I> class AmbiVector;
+template <class S, class I> requires ebb::detail::EigenReal<S>
+class AmbiVector<S, I> EBB_REFUSED(S, "a product that is not pruned, a dense right-hand side, or ebb::solve_triangular");
+}  // namespace internal
+
+#undef EBB_REFUSE_WITH
+#undef EBB_REFUSE
+#undef EBB_REFUSED
+// clang-format on
+
 }  // namespace Eigen
 
 namespace ebb {
