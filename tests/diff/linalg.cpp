@@ -12,10 +12,10 @@ constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 /// Far from singular, with a positive definite symmetric part, for entries within [-2, 2].
 Tensor dominant(const Tensor& a) { return a + (2 * a.shape(-1) + 1) * eye(a.shape(-1), a.dtype()); }
 
-/// Eigenvalues that are well apart.
-Tensor spread(const Tensor& a) { return a + diag(10 * arange(a.shape(-1), a.dtype())); }
-
 Tensor symmetrised(const Tensor& a) { return (a + transpose(a)) / 2; }
+
+/// Eigenvalues that are well apart.
+Tensor spread(const Tensor& a) { return symmetrised(a) + diag(10 * arange(a.shape(-1), a.dtype())); }
 
 Tensor matrix(std::initializer_list<detail::ListEntry> entries, Index n) { return tensor(entries, {n, n}, f64); }
 
@@ -42,14 +42,14 @@ TEST_CASE("factorisations and solves leave no residual, on both sides of every t
     for (const Index n : {1, 2, 3, 4, 5, 7, 8, 9, 11, 12, 13, 15, 16, 17, 24, 31, 33, 50, 131}) {
         INFO("n = " << n);
         const Tensor noise = uniform({n, n}, -2, 2, f64, rng), a = dominant(noise), identity = eye(n, f64);
-        const Tensor factor = cholesky(a);
+        const Tensor factor = cholesky(symmetrised(a));
         CHECK_CLOSE(matmul(factor, transpose(factor)), symmetrised(a));
         CHECK(norm(triu(factor, 1)) == 0);
         CHECK_CLOSE(matmul(detail::inverse_from_cholesky(factor + triu(noise, 1)), symmetrised(a)), identity);
         CHECK(relative_error(matmul(inverse(noise), noise), identity) < 1e-9);
         CHECK(value(logdet(symmetrised(a))) == Approx(2 * value(sum(log(diag(factor))))).epsilon(1e-12));
 
-        const Eigensystem system = eigh(noise);
+        const Eigensystem system = eigh(symmetrised(noise));
         CHECK_CLOSE(matmul(system.vectors * system.values, transpose(system.vectors)), symmetrised(noise));
         CHECK(all_true(slice(system.values, 0, 1, n) >= slice(system.values, 0, 0, n - 1)));
 
@@ -58,7 +58,7 @@ TEST_CASE("factorisations and solves leave no residual, on both sides of every t
             CHECK(relative_error(matmul(noise, solve(noise, b)), b) < 1e-9);
             for (const int form : {0, 1, 2, 3}) {
                 const TriangularOptions options{.upper = form >= 2, .transposed = form % 2 == 1};
-                const Tensor part = options.upper ? triu(a) : tril(a);
+                const Tensor part = *options.upper ? triu(a) : tril(a);
                 const Tensor x = solve_triangular(where(part == 0, not_a_number, a), b, options);
                 CHECK_CLOSE(matmul(options.transposed ? transpose(part) : part, x), b);
             }
@@ -77,7 +77,7 @@ TEST_CASE("the rules of vectors and of parts of matrices match finite difference
 
 TEST_CASE("the rules of factorisations match finite differences in every single entry") {
     for (const Shape& shape : {Shape{1, 1}, Shape{4, 4}, Shape{2, 3, 3}, Shape{19, 19}}) {
-        check_op([](const Tensor& a) { return cholesky(dominant(a)); }, {shape});
+        check_op([](const Tensor& a) { return cholesky(symmetrised(dominant(a))); }, {shape});
         check_op([](const Tensor& a) { return 10 * inverse(dominant(a)); }, {shape});
         check_op([](const Tensor& a) { return slogdet(-dominant(a)).log_abs; }, {shape});
         check_op([](const Tensor& a) { return 100 * detail::inverse_from_cholesky(dominant(a)); }, {shape});
@@ -111,7 +111,7 @@ TEST_CASE("linear algebra works in forward mode") {
     seed(1);
     const auto f = [](const Tensor& x) {
         const Tensor a = dominant(x);
-        return solve(a, cholesky(a)) + inverse(a) * logdet(a) + eigh(spread(x)).vectors;
+        return solve(a, cholesky(symmetrised(a))) + inverse(a) * logdet(a) + eigh(spread(x)).vectors;
     };
     const Tensor x = uniform({3, 3}, -1, 1, f64);
     CHECK_CLOSE(jacobian(f, x, {.mode = JacobianMode::forward}), jacobian(f, x, {.mode = JacobianMode::reverse}));
@@ -130,6 +130,31 @@ TEST_CASE("a matrix with no answer gives an error that says why") {
     CHECK_THROWS_WITH(cholesky(matrix({1, not_a_number, 0, 1}, 2)), ContainsSubstring("NaN"));
     CHECK_THROWS_WITH(cholesky(stack({eye(2), -eye(2)})), ContainsSubstring("matrix 1 of the batch"));
     CHECK_THROWS_WITH(eigh(matrix({1, not_a_number, 0, 1}, 2)), ContainsSubstring("NaN"));
+}
+
+TEST_CASE("a triangle is left unread only on request, and a matrix that must be symmetric is") {
+    const Tensor upper = matrix({1, 2, 0, 1}, 2), lower = transpose(upper), b = ones({2}, f64);
+    CHECK_THROWS_WITH(solve_triangular(upper, b),
+                      ContainsSubstring("above its diagonal") && ContainsSubstring(".upper"));
+    CHECK_THROWS_AS(solve_triangular(upper + lower, b, {.transposed = true}), MatrixError);
+    CHECK_THROWS_WITH(solve_triangular(upper, b, {.upper = false}), ContainsSubstring("name the other"));
+    CHECK_THROWS_WITH(solve_triangular(stack({upper, lower}), b, {.upper = true}), ContainsSubstring("matrix 1"));
+    CHECK_CLOSE(solve_triangular(upper, b, {.upper = true}), tensor({-1, 1}, f64));
+    CHECK_CLOSE(solve_triangular(lower + 1e-15, b), tensor({1, -1}, f64));
+
+    const Tensor a = matrix({4, 1, 1, 3}, 2);
+    for (const DType dtype : {f32, f64}) {
+        CHECK_THROWS_WITH(cholesky(cast(tril(a), dtype)), ContainsSubstring("entry (1, 0) is 1 and (0, 1) is 0"));
+        CHECK_THROWS_WITH(eigh(cast(upper, dtype)), ContainsSubstring("not symmetric"));
+    }
+    Tensor large = eye(40, f64);
+    large(37, 2) = 0.1;
+    CHECK_THROWS_WITH(cholesky(large), ContainsSubstring("entry (37, 2)"));
+    CHECK_CLOSE(eigh(matrix({0, 1, 0, 1, 0, 1e-17, 0, -1e-17, 0}, 3)).values, tensor({-1, 0, 1}, f64));
+
+    // A finite difference in a single entry is near enough.
+    CHECK_GRADIENT([](const Tensor& x) { return cholesky(x) + eigh(x).vectors; }, a);
+    CHECK_GRADIENT([](const Tensor& x, const Tensor& y) { return solve_triangular(x, y); }, lower, b);
 }
 
 TEST_CASE("a badly scaled matrix is not singular, and a NaN passes through a solve") {

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <unsupported/Eigen/MatrixFunctions>
 
+#include "kernels/graded.hpp"
 #include "kernels/triangular.hpp"
 
 namespace ebb::detail {
@@ -40,16 +40,35 @@ double leading_sign(const double* vector, Index n) {
     return largest < 0 ? -1 : 1;
 }
 
-/// A matrix over a power of two that brings its largest entry near 1, so that its squares stay in range.
-struct Normalised {
-    Normalised(const double* a, Index m, Index n) : matrix(Eigen::Map<const RowMajor>(a, m, n)) {
-        unit = std::ldexp(1.0, std::ilogb(std::max(matrix.cwiseAbs().maxCoeff(), std::numeric_limits<double>::min())));
-        matrix /= unit;
-    }
+/// The power of two that brings a size near 1, so that squares stay in range.
+double unit_of(double size) { return std::ldexp(1.0, std::ilogb(std::max(size, std::numeric_limits<double>::min()))); }
 
-    Eigen::MatrixXd matrix;
-    double unit;
-};
+bool has_graded_sizes(const Eigen::VectorXd& sizes, Index needed) {
+    return is_graded({sizes.data(), static_cast<std::size_t>(sizes.size())}, needed);
+}
+
+Eigen::VectorXd row_sizes(const Eigen::MatrixXd& a) { return a.cwiseAbs().rowwise().maxCoeff(); }
+Eigen::VectorXd column_sizes(const Eigen::MatrixXd& a) { return a.cwiseAbs().colwise().maxCoeff().transpose(); }
+
+/// Overwrites a symmetric matrix with its eigenvectors.
+bool eigensystem_by_reflections(Eigen::MatrixXd& symmetric, double* values) {
+    const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(symmetric);
+    if (solver.info() != Eigen::Success) return false;
+    std::copy_n(solver.eigenvalues().data(), symmetric.rows(), values);
+    symmetric = solver.eigenvectors();
+    return true;
+}
+
+/// The square of the scale of each row and column of a symmetric matrix.
+Eigen::VectorXd symmetric_sizes(const Eigen::MatrixXd& a) {
+    Eigen::VectorXd sizes = column_sizes(a);
+    const double largest = std::max(sizes.maxCoeff(), std::numeric_limits<double>::min());
+    for (Index i = 0; i < a.rows(); ++i) {
+        const double least = sizes[i] > 0 ? std::numeric_limits<double>::min() : 0;
+        sizes[i] = std::max({std::abs(a(i, i)), sizes[i] / largest * sizes[i], least});
+    }
+    return sizes;
+}
 
 /// Overwrites `a` with R, and returns Q.
 Eigen::MatrixXd orthogonalise(Eigen::MatrixXd& a) {
@@ -70,6 +89,55 @@ auto jacobi_svd(const Eigen::MatrixXd& square) {
 #endif
 }
 
+/// Fills `q` and `r`, unless the rows of `a` are graded. Scaling a column changes nothing but that column of r.
+bool qr_by_reflections(const double* a, double* q, double* r, Index m, Index n) {
+    const Index k = std::min(m, n);
+    Eigen::MatrixXd triangle = Eigen::Map<const RowMajor>(a, m, n);
+    Eigen::VectorXd units = column_sizes(triangle), sizes = Eigen::VectorXd::Zero(m);
+    // A reflection takes for zeros the entries whose squares underflow, and then leaves the diagonal tiny too.
+    constexpr double tiny = 1e-140;
+    bool has_tiny_entry = false;
+    for (Index j = 0; j < n; ++j) {
+        units[j] = unit_of(units[j]);
+        const double shrinking = 1 / units[j];
+        for (Index i = 0; i < m; ++i) {
+            if (triangle(i, j) == 0) continue;
+            const double size = std::abs(triangle(i, j) *= shrinking);
+            has_tiny_entry = has_tiny_entry || size < tiny;
+            sizes[i] = std::max({sizes[i], size, tiny});
+        }
+    }
+    if (has_graded_sizes(sizes, k)) return false;
+    Eigen::Map<RowMajor>(q, m, k) = orthogonalise(triangle);
+    if (has_tiny_entry && triangle.diagonal().cwiseAbs().minCoeff() < tiny) return false;
+    for (Index j = 0; j < k; ++j) {
+        for (Index i = 0; i < n; ++i) r[j * n + i] = units[i] * triangle(j, i);
+    }
+    return true;
+}
+
+// Jacobi's method is accurate and quick to compile, but slow from a cold start. In the basis of the eigenvectors of
+// a^T a, the triangle of `a` is nearly diagonal already. That basis need only be orthogonal: its errors are rotated
+// out.
+bool svd_from_gram(Eigen::MatrixXd matrix, double* u, double* s, double* vh) {
+    const Index m = matrix.rows(), n = matrix.cols();
+    const double unit = unit_of(matrix.cwiseAbs().maxCoeff());
+    matrix /= unit;
+    const Eigen::MatrixXd transposed = matrix.transpose();
+    Eigen::MatrixXd gram = transposed * matrix;
+    if (!eigensystem_by_reflections(gram, s)) return false;
+    const Eigen::MatrixXd basis = gram.rowwise().reverse();
+    Eigen::MatrixXd triangle = matrix * basis;
+    const Eigen::MatrixXd q = orthogonalise(triangle);
+
+    const auto rotations = jacobi_svd(triangle);
+    const Eigen::MatrixXd left = q * rotations.matrixU(), right = basis * rotations.matrixV();
+    Eigen::Map<RowMajor>(u, m, n) = left;
+    std::copy_n(right.data(), n * n, vh);
+    for (Index j = 0; j < n; ++j) s[j] = unit * rotations.singularValues()[j];
+    return true;
+}
+
 }  // namespace
 
 int lu_in_place(double* a, std::int64_t* order, Index n) {
@@ -87,12 +155,12 @@ bool symmetric_eigensystem(const double* a, double* values, double* vectors, Ind
     for (Index j = 0; j < n; ++j) {
         for (Index i = 0; i < n; ++i) symmetric(i, j) = 0.5 * a[i * n + j] + 0.5 * a[j * n + i];
     }
-    const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(symmetric);
-    if (solver.info() != Eigen::Success) return false;
-
-    std::copy_n(solver.eigenvalues().data(), n, values);
+    const bool converged = has_graded_sizes(symmetric_sizes(symmetric), n)
+                               ? eigensystem_by_rotations(symmetric.data(), values, n)
+                               : eigensystem_by_reflections(symmetric, values);
+    if (!converged) return false;
     for (Index j = 0; j < n; ++j) {
-        const double* column = solver.eigenvectors().data() + j * n;
+        const double* column = symmetric.data() + j * n;
         const double sign = leading_sign(column, n);
         for (Index i = 0; i < n; ++i) vectors[i * n + j] = sign * column[i];
     }
@@ -122,42 +190,30 @@ int diagonalise(const double* a, double* left, double* pivots, double* right, In
 }
 
 void thin_qr(const double* a, double* q, double* r, Index m, Index n) {
-    auto [triangle, unit] = Normalised(a, m, n);
-    const Eigen::MatrixXd basis = orthogonalise(triangle);
-    for (Index j = 0, k = basis.cols(); j < k; ++j) {
-        const double sign = triangle(j, j) < 0 ? -1 : 1;
-        for (Index i = 0; i < m; ++i) q[i * k + j] = sign * basis(i, j);
-        for (Index i = 0; i < n; ++i) r[j * n + i] = i < j ? 0 : sign * unit * triangle(j, i);
+    if (!qr_by_reflections(a, q, r, m, n)) qr_by_rotations(a, q, r, m, n);
+    for (Index j = 0, k = std::min(m, n); j < k; ++j) {
+        if (r[j * n + j] >= 0) continue;
+        for (Index i = 0; i < m; ++i) q[i * k + j] = -q[i * k + j];
+        for (Index i = j; i < n; ++i) r[j * n + i] = -r[j * n + i];
     }
 }
 
-// Jacobi's method is accurate and quick to compile, but slow from a cold start. In the basis of the eigenvectors of
-// a^T a, the triangle of `a` is nearly diagonal already. That basis need only be orthogonal: its errors are rotated
-// out.
 bool thin_svd(const double* a, double* u, double* s, double* v, Index m, Index n) {
-    const auto [matrix, unit] = Normalised(a, m, n);
-    const Eigen::MatrixXd transposed = matrix.transpose(), gram = transposed * matrix;
-    if (!symmetric_eigensystem(gram.data(), s, v, n)) return false;
-    const Eigen::MatrixXd basis = Eigen::Map<RowMajor>(v, n, n).rowwise().reverse();
-    Eigen::MatrixXd triangle = matrix * basis;
-    const Eigen::MatrixXd q = orthogonalise(triangle);
-
-    const auto rotations = jacobi_svd(triangle);
-    const Eigen::MatrixXd left = q * rotations.matrixU(), right = basis * rotations.matrixV();
+    Eigen::MatrixXd matrix = Eigen::Map<const RowMajor>(a, m, n);
+    RowMajor vh(n, n);
+    if (has_graded_sizes(row_sizes(matrix), n) || has_graded_sizes(column_sizes(matrix), n)) {
+        RowMajor left(m, n);
+        if (!svd_by_rotations(a, left.data(), s, vh.data(), m, n)) return false;
+        thin_qr(left.data(), u, v, m, n);  // to fill in the columns whose values are zero
+    } else if (!svd_from_gram(std::move(matrix), u, s, vh.data())) {
+        return false;
+    }
     for (Index j = 0; j < n; ++j) {
-        const double sign = leading_sign(right.data() + j * n, n);
-        s[j] = unit * rotations.singularValues()[j];
-        for (Index i = 0; i < m; ++i) u[i * n + j] = sign * left(i, j);
-        for (Index i = 0; i < n; ++i) v[i * n + j] = sign * right(i, j);
+        const double sign = leading_sign(vh.data() + j * n, n);
+        for (Index i = 0; i < m; ++i) u[i * n + j] *= sign;
+        for (Index i = 0; i < n; ++i) v[i * n + j] = sign * vh(j, i);
     }
     return true;
-}
-
-// Eigen reads `a` as its transpose, whose exponential is the transposed one.
-void matrix_exponential(const double* a, double* y, Index n) {
-    if (n == 0) return;
-    const Eigen::MatrixXd matrix = Eigen::Map<const Eigen::MatrixXd>(a, n, n), exponential = matrix.exp();
-    std::copy_n(exponential.data(), n * n, y);
 }
 
 }  // namespace ebb::detail

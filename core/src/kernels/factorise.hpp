@@ -25,6 +25,4 @@ void thin_qr(const double* a, double* q, double* r, Index m, Index n);
 /// a [m, n] = u [m, n] diag(s) v^T, where m >= n > 0, with s descending. False if it does not converge.
 bool thin_svd(const double* a, double* u, double* s, double* v, Index m, Index n);
 
-void matrix_exponential(const double* a, double* y, Index n);
-
 }  // namespace ebb::detail

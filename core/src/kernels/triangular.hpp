@@ -21,8 +21,9 @@ struct TriangularKernels {
     void (*solve)(const Triangle& triangle, const double* b, double* x, Index columns);
 
     /// Writes the lower Cholesky factor of (a + a^T) / 2, with zeros above it. Returns how many leading rows and
-    /// columns of that matrix are positive definite to working precision: n on success.
-    Index (*cholesky)(const double* a, double* factor, Index n);
+    /// columns of that matrix are positive definite to working precision: n on success. Clears `symmetric` if two
+    /// mirrored entries of `a` differ in their first three digits, and perhaps if they differ less.
+    Index (*cholesky)(const double* a, double* factor, Index n, bool& symmetric);
 
     /// Writes the inverse of L L^T, where L is the lower triangle of `factor`.
     void (*inverse_from_cholesky)(const double* factor, double* inverse, Index n);

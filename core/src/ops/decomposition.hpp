@@ -51,4 +51,11 @@ inline bool reaches_columns(const Tensor& adjoint, const Tensor& marked) {
     return any_true(is_tracked(adjoint) ? marked : marked & (adjoint != 0));
 }
 
+/// `adjoint`, which is that of the sorted eigenvalues or singular `values` [..., n] of `a`, for their rule to use.
+///
+/// Their second derivative divides differences of the adjoint by those of the values. Where two values tie, that is a
+/// limit which the tape cannot take, so a second derivative that depends on such a value throws `MatrixError`.
+Tensor checked_at_ties(const char* op, const Tensor& adjoint, const Tensor& a, const Tensor& values, double resolution,
+                       bool zero_ties);
+
 }  // namespace ebb::detail

@@ -1,11 +1,14 @@
 // The determinant is a polynomial, so it is as smooth at a singular matrix as anywhere. Its first two derivatives are
 // taken in bases that make the matrix diagonal. There they are products of all pivots but one or two, with no inverse.
 
+#include <numeric>
+
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/detail/tensor/pool.hpp"
 #include "ebb/core/matmul.hpp"
 #include "kernels/factorise.hpp"
+#include "kernels/graded.hpp"
 #include "ops/decomposition.hpp"
 
 namespace ebb {
@@ -26,7 +29,8 @@ public:
         rest.raise(pivot, -1);
         return rest;
     }
-    double value() const { return zeros_ > 0 ? 0 : std::scalbln(fraction_, exponent_); }
+    /// The product times 2^shift.
+    double value(Index shift = 0) const { return zeros_ > 0 ? 0 : std::scalbln(fraction_, exponent_ + shift); }
 
 private:
     void raise(double pivot, int power) {
@@ -139,6 +143,31 @@ struct Cofactors {
     }
 };
 
+/// Those of a graded matrix come from its scaled form, in which no multiplier of the elimination underflows.
+Tensor cofactors_of(const Tensor& a) {
+    const auto [count, n] = square_matrices("det", a);
+    Tensor scaled = duplicate(a);
+    const Scratch<std::int64_t> exponents(count * 2 * n);
+    bool is_scaled = false;
+    for (Index which = 0; which < count; ++which) {
+        is_scaled = equilibrate(out<double>(scaled) + which * n * n, exponents.data() + which * 2 * n, n) || is_scaled;
+    }
+    if (!is_scaled) return apply(Cofactors{diagonal_form(a)}, a);
+
+    Tensor inwards = uninitialised_like(a, f64), outwards = uninitialised_like(a, f64);
+    for (Index which = 0, at = 0; which < count; ++which) {
+        const std::int64_t* own = exponents.data() + which * 2 * n;
+        const Index total = std::accumulate(own, own + 2 * n, Index{0});
+        for (Index entry = 0; entry < n * n; ++entry, ++at) {
+            const Index exponent = own[entry / n] + own[n + entry % n];
+            out<double>(inwards)[at] = std::scalbln(1.0, -exponent);
+            out<double>(outwards)[at] = std::scalbln(1.0, total - exponent);
+        }
+    }
+    scaled += strong_product(a - stop_gradient(a), inwards);
+    return strong_product(apply(Cofactors{diagonal_form(scaled)}, scaled), outwards);
+}
+
 struct Determinant {
     static constexpr const char* name = "det";
     Tensor a = {};
@@ -147,18 +176,20 @@ struct Determinant {
     void compute(Tensor& y, const Tensor& matrix) const {
         const Index n = matrix.shape(-1);
         const Scratch<double> lu(n * n);
-        const Scratch<std::int64_t> order(n);
+        const Scratch<std::int64_t> order(n), exponents(2 * n);
         for (Index which = 0; which < y.size(); ++which) {
             std::copy_n(in<double>(matrix) + which * n * n, n * n, lu.data());
+            equilibrate(lu.data(), exponents.data(), n);
+            const Index shift = std::accumulate(exponents.data(), exponents.data() + 2 * n, Index{0});
             const int parity = lu_in_place(lu.data(), order.data(), n);
             out<double>(y)[which] = !is_finite_matrix(matrix, which) ? std::numeric_limits<double>::quiet_NaN()
                                     : parity == 0                    ? 0
-                                                  : PivotProduct(parity, lu.data(), n, n + 1).value();
+                                                  : PivotProduct(parity, lu.data(), n, n + 1).value(shift);
         }
     }
     void save(Needs, const Tensor&, const Tensor& matrix) { a = matrix; }
     void backward(Backward& back, const Tensor& dy) const {
-        back.add(0, strong_product(as_matrices(dy), apply(Cofactors{diagonal_form(a)}, a)));
+        back.add(0, strong_product(as_matrices(dy), cofactors_of(a)));
     }
 };
 

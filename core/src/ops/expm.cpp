@@ -4,7 +4,7 @@
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/indexing.hpp"
-#include "kernels/factorise.hpp"
+#include "kernels/matrix_exponential.hpp"
 #include "ops/decomposition.hpp"
 
 namespace ebb {
@@ -30,7 +30,7 @@ struct MatrixExponential {
     void save(Needs, const Tensor&, const Tensor& matrix) { a = matrix; }
     void backward(Backward& back, const Tensor& dy) const {
         if (dy.size() == 0) return back.add(0, dy);
-        // A large adjoint would add squarings, and each of those loses digits.
+        // A large adjoint would add squarings.
         const Tensor length = norm(stop_gradient(dy), {-2, -1}, {.keep_dims = true});
         const Tensor unit = where(length == 0, 1, length), flipped = transpose(a);
         const Tensor blocks = concat({concat({flipped, dy / unit}, -1), concat({zeros_like(a), flipped}, -1)}, -2);

@@ -1,15 +1,19 @@
 // Linear systems, inverses and determinants. A matrix is factorised once; its rules of every order reuse the factors.
 
 #include <algorithm>
+#include <numbers>
+#include <numeric>
 
 #include "ebb/core/create.hpp"
+#include "ebb/core/detail/kernels/gemm.hpp"
 #include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/detail/tensor/pool.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/matmul.hpp"
 #include "kernels/factorise.hpp"
+#include "kernels/graded.hpp"
 #include "kernels/triangular.hpp"
-#include "ops/matrix.hpp"
+#include "ops/system.hpp"
 
 namespace ebb {
 
@@ -17,119 +21,91 @@ using namespace detail;
 
 namespace {
 
-/// The number of right-hand sides in `b`, which has the leading axes of `a`: one vector for each matrix, or columns.
-Index columns_in(const Tensor& b, const Tensor& a) { return b.rank() < a.rank() ? 1 : b.shape(-1); }
-
-/// The adjoint of the matrix of a system, given its solution `x` and the adjoint `db` of its right-hand side.
-Tensor matrix_adjoint(const Tensor& a, const Tensor& x, const Tensor& db, bool transposed) {
-    const auto as_columns = [&](const Tensor& b) { return b.rank() < a.rank() ? unsqueeze(b, b.rank()) : b; };
-    const Tensor left = as_columns(-db), right = as_columns(x);
-    return transposed ? product(right, left, {.b = true}) : product(left, right, {.b = true});
-}
-
-/// Checks a system, brings it to f64 and to common leading axes, and returns `solver(a, b)` in the dtype given.
-template <class Solver>
-Tensor solve_system(const char* op, const Tensor& a, const Tensor& b, const Solver& solver) {
-    const Index n = square_matrices(op, a).n;
-    require_same_dtype(op, a, b);
-    if (b.rank() == 0 || b.shape(b.rank() == 1 ? 0 : -2) != n) {
-        fail("{}: expected a right-hand side [{}] or [..., {}, k] for a matrix {}, got {}", op, n, n, a.shape(),
-             b.shape());
-    }
-    if (a.dtype() == f32) return cast(solve_system(op, cast(a, f64), cast(b, f64), solver), f32);
-    if (a.rank() == 2 && b.rank() <= 2) return solver(a, b);
-
-    const Shape batch = b.rank() == 1 ? batch_shape(a) : broadcast_shapes(op, batch_shape(a), batch_shape(b));
-    const auto spread = [&](const Tensor& x) {
-        Shape shape = batch;
-        if (x.rank() > 1) shape.push_back(n);
-        shape.push_back(x.shape(-1));
-        return broadcast_to(x, shape);
-    };
-    return solver(spread(a), spread(b));
-}
-
-void require_nonzero_diagonal(const char* op, const Tensor& a) {
-    const auto [count, n] = square_matrices(op, a);
-    for (Index which = 0; which < count; ++which) {
-        const double* matrix = in<double>(a) + which * n * n;
-        for (Index i = 0; i < n; ++i) {
-            if (matrix[i * n + i] == 0)
-                bad_matrix(op, a, which, fmt::format("is singular: entry ({0}, {0}) is zero", i));
-        }
-    }
-}
-
-/// Its inputs are the right-hand side and the triangle.
-struct SolveTriangular {
-    static constexpr const char* name = "solve_triangular";
-    TriangularOptions options;
-    Tensor a = {}, x = {};
-
-    void list(Attributes& attributes) const {
-        attributes.add("upper", options.upper).add("transposed", options.transposed);
-    }
-    void compute(Tensor& solution, const Tensor& b, const Tensor& matrix) const {
-        const Index n = matrix.shape(-1), columns = columns_in(b, matrix);
-        for (Index which = 0, at = 0; at < b.size(); ++which, at += n * columns) {
-            const Triangle triangle{in<double>(matrix) + which * n * n, n, options.upper, options.transposed};
-            tuned<TriangularKernels>().solve(triangle, in<double>(b) + at, out<double>(solution) + at, columns);
-        }
-    }
-    void save(Needs needs, const Tensor& solution, const Tensor&, const Tensor& matrix) {
-        a = matrix;
-        if (needs(1)) x = solution;
-    }
-    void backward(Backward& back, const Tensor& dx) const {
-        Tensor db = apply(SolveTriangular{{.upper = options.upper, .transposed = !options.transposed}}, dx, a);
-        if (back.needs(1)) {
-            const Tensor da = matrix_adjoint(a, x, db, options.transposed);
-            back.add(1, options.upper ? triu(da) : tril(da));
-        }
-        back.add(0, std::move(db));
-    }
-};
-
 /// An f64 matrix, or a batch, with its LU factors. Only the matrix is ever tracked.
 struct Factorised {
-    Tensor matrix, factors, order, permutation_sign;
+    /// The powers of two that the rows of a matrix, and then its columns, were divided by before it was factorised.
+    const std::int64_t* exponents(Index which) const { return order(which) + matrix.shape(-1); }
+    const std::int64_t* order(Index which) const { return in<std::int64_t>(integers) + which * 3 * matrix.shape(-1); }
+
+    Tensor matrix, factors, integers, permutation_sign;
+    bool is_scaled = false;
 };
 
 Factorised factorise(const char* op, const Tensor& a) {
     const auto [count, n] = square_matrices(op, a);
-    Factorised lu{a, uninitialised(a.shape(), f64), uninitialised({count, n}, i64), uninitialised(batch_shape(a), f64)};
+    Factorised lu{a, uninitialised(a.shape(), f64), uninitialised({count, 3, n}, i64),
+                  uninitialised(batch_shape(a), f64)};
     std::copy_n(in<double>(a), a.size(), out<double>(lu.factors));
     for (Index which = 0; which < count; ++which) {
-        const int parity =
-            lu_in_place(out<double>(lu.factors) + which * n * n, out<std::int64_t>(lu.order) + which * n, n);
+        double* factors = out<double>(lu.factors) + which * n * n;
+        std::int64_t* order = out<std::int64_t>(lu.integers) + which * 3 * n;
+        lu.is_scaled = equilibrate(factors, order + n, n) || lu.is_scaled;
+        const int parity = lu_in_place(factors, order, n);
         if (parity == 0) bad_matrix(op, a, which, "is singular");
         out<double>(lu.permutation_sign)[which] = parity;
     }
     return lu;
 }
 
-/// The solution as a constant.
-Tensor substitute_twice(const Factorised& lu, const Tensor& b, bool transposed) {
-    const Index n = lu.matrix.shape(-1), columns = columns_in(b, lu.matrix);
-    Tensor x = uninitialised(b.shape(), f64);
-    if (x.size() == 0) return x;
+/// Solves with the factors of matrix `which`. `from` and `to` are [n, columns], and may be one array.
+void substitute_twice(const Factorised& lu, Index which, bool transposed, const double* from, double* to,
+                      Index columns) {
+    const Index n = lu.matrix.shape(-1);
     const Scratch<double> permuted(n * columns);
-    for (Index which = 0, at = 0; at < b.size(); ++which, at += n * columns) {
-        const double* factors = in<double>(lu.factors) + which * n * n;
-        const std::int64_t* order = in<std::int64_t>(lu.order) + which * n;
-        const Triangle lower{.data = factors, .n = n, .transposed = transposed, .unit_diagonal = true};
-        const Triangle upper{.data = factors, .n = n, .upper = true, .transposed = transposed};
-        const double* from = in<double>(b) + at;
-        double* to = out<double>(x) + at;
-        if (transposed) {
-            tuned<TriangularKernels>().solve(upper, from, permuted.data(), columns);
-            tuned<TriangularKernels>().solve(lower, permuted.data(), permuted.data(), columns);
-            for (Index i = 0; i < n; ++i) std::copy_n(&permuted[order[i] * columns], columns, to + i * columns);
-        } else {
-            for (Index i = 0; i < n; ++i) std::copy_n(from + i * columns, columns, &permuted[order[i] * columns]);
-            tuned<TriangularKernels>().solve(lower, permuted.data(), permuted.data(), columns);
-            tuned<TriangularKernels>().solve(upper, permuted.data(), to, columns);
+    const double* factors = in<double>(lu.factors) + which * n * n;
+    const std::int64_t* order = lu.order(which);
+    const Triangle lower{.data = factors, .n = n, .transposed = transposed, .unit_diagonal = true};
+    const Triangle upper{.data = factors, .n = n, .upper = true, .transposed = transposed};
+    if (transposed) {
+        tuned<TriangularKernels>().solve(upper, from, permuted.data(), columns);
+        tuned<TriangularKernels>().solve(lower, permuted.data(), permuted.data(), columns);
+        for (Index i = 0; i < n; ++i) std::copy_n(&permuted[order[i] * columns], columns, to + i * columns);
+    } else {
+        for (Index i = 0; i < n; ++i) std::copy_n(from + i * columns, columns, &permuted[order[i] * columns]);
+        tuned<TriangularKernels>().solve(lower, permuted.data(), permuted.data(), columns);
+        tuned<TriangularKernels>().solve(upper, permuted.data(), to, columns);
+    }
+}
+
+/// The same for a matrix that was scaled. The best scaling depends on the solution, so the residual is solved for
+/// twice more, which makes each equation hold to its own digits.
+void solve_scaled(const Factorised& lu, Index which, bool transposed, const double* b, double* x, Index columns) {
+    const Index n = lu.matrix.shape(-1), size = n * columns;
+    const Matrix<double> a{in<double>(lu.matrix) + which * n * n, n, 1};
+    const Scratch<double> rest(size);
+    const auto scale = [&](bool by_columns) {
+        const std::int64_t* exponents = lu.exponents(which) + (by_columns ? n : 0);
+        for (Index i = 0; i < size; ++i) rest[i] = std::scalbln(rest[i], -exponents[i / columns]);
+    };
+    std::fill_n(x, size, 0);
+    for (int round = 0; round < 3; ++round) {
+        std::copy_n(b, size, rest.data());
+        if (round > 0) {
+            gemm(Product<double>{n,
+                                 columns,
+                                 n,
+                                 transposed ? a.transposed() : a,
+                                 {x, columns, 1},
+                                 rest.data(),
+                                 columns,
+                                 rest.data(),
+                                 columns,
+                                 -1});
         }
+        scale(transposed);
+        substitute_twice(lu, which, transposed, rest.data(), rest.data(), columns);
+        scale(!transposed);
+        for (Index i = 0; i < size; ++i) x[i] += round == 0 || std::isfinite(rest[i]) ? rest[i] : 0;
+    }
+}
+
+/// The solution as a constant.
+Tensor solve_factorised(const Factorised& lu, const Tensor& b, bool transposed) {
+    const Index n = lu.matrix.shape(-1), columns = columns_in(b, lu.matrix);
+    const auto solver = lu.is_scaled ? solve_scaled : substitute_twice;
+    Tensor x = uninitialised(b.shape(), f64);
+    for (Index which = 0, at = 0; at < b.size(); ++which, at += n * columns) {
+        solver(lu, which, transposed, in<double>(b) + at, out<double>(x) + at, columns);
     }
     return x;
 }
@@ -143,7 +119,7 @@ struct Solve {
     Tensor x = {};
 
     void list(Attributes& attributes) const { attributes.add("transposed", transposed); }
-    Tensor result(const Tensor&, const Tensor& b) const { return substitute_twice(lu, b, transposed); }
+    Tensor result(const Tensor&, const Tensor& b) const { return solve_factorised(lu, b, transposed); }
     void save(Needs, const Tensor& solution, const Tensor&, const Tensor&) { x = solution; }
     void backward(Backward& back, const Tensor& dx) const {
         Tensor db = apply(Solve{lu, !transposed}, lu.matrix, dx);
@@ -158,7 +134,7 @@ struct Invert {
     Tensor y = {};
 
     Tensor result(const Tensor& a) const {
-        return substitute_twice(*lu, broadcast_to(eye(a.shape(-1), f64), a.shape()), false);
+        return solve_factorised(*lu, broadcast_to(eye(a.shape(-1), f64), a.shape()), false);
     }
     void save(Needs, const Tensor& inverse, const Tensor&) { y = inverse; }
     void backward(Backward& back, const Tensor& dy) const {
@@ -182,8 +158,12 @@ struct LogAbsDeterminant {
     Shape shape(const Tensor& a) const { return batch_shape(a); }
     void compute(Tensor& y, const Tensor&) const {
         for (Index which = 0; which < y.size(); ++which) {
-            out<double>(y)[which] =
-                fold_pivots(lu, which, 0, [](double total, double pivot) { return total + std::log(std::abs(pivot)); });
+            const std::int64_t* exponents = lu.exponents(which);
+            const auto shift =
+                static_cast<double>(std::accumulate(exponents, exponents + 2 * lu.matrix.shape(-1), Index{0}));
+            out<double>(y)[which] = fold_pivots(lu, which, shift * std::numbers::ln2, [](double total, double pivot) {
+                return total + std::log(std::abs(pivot));
+            });
         }
     }
     void backward(Backward& back, const Tensor& dy) const {
@@ -203,13 +183,6 @@ SignedLogdet signed_logdet(const char* op, const Tensor& a) {
 }
 
 }  // namespace
-
-Tensor solve_triangular(const Tensor& a, const Tensor& b, TriangularOptions options) {
-    return solve_system("solve_triangular", a, b, [options](const Tensor& matrix, const Tensor& right) {
-        require_nonzero_diagonal("solve_triangular", matrix);
-        return apply(SolveTriangular{options}, right, matrix);
-    });
-}
 
 Tensor solve(const Tensor& a, const Tensor& b) {
     return solve_system("solve", a, b, [](const Tensor& matrix, const Tensor& right) {

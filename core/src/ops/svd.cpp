@@ -70,8 +70,10 @@ struct SvdPart {
     void backward(Backward& back, const Tensor& dy) const {
         if (dy.size() == 0) return;
         const TallSvd parts = all(known, resolution, a);
-        back.add(0, which == values ? product(parts.u * as_rows(dy), parts.v, {.b = true})
-                                    : singular_vector_adjoint(parts, which == left, dy, resolution));
+        if (which != values) return back.add(0, singular_vector_adjoint(parts, which == left, dy, resolution));
+        // The extra rows of a tall matrix are like further values, all zero.
+        const Tensor weights = checked_at_ties(name, dy, a, known.s, resolution, a.shape(-2) > a.shape(-1));
+        back.add(0, product(parts.u * as_rows(weights), parts.v, {.b = true}));
     }
 
     static TallSvd all(const TallSvd& parts, double doubt, const Tensor& matrix) {

@@ -1,5 +1,5 @@
 // Factorisations of a symmetric matrix. Each reads (a + a^T) / 2, so that every entry of `a` has a derivative of its
-// own.
+// own, and refuses a matrix that is far from that.
 
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/ops/apply.hpp"
@@ -16,8 +16,27 @@ using namespace detail;
 
 namespace {
 
+/// Mirrored entries may differ by `doubt` against their row and column, or by `noise`.
+void require_symmetric(const char* op, const Tensor& a, Index which, double doubt, double noise = 0) {
+    const Index n = a.shape(-1);
+    const double* matrix = in<double>(a) + which * n * n;
+    for (Index i = 0; i < n; ++i) {
+        for (Index j = 0; j < i; ++j) {
+            const double below = matrix[i * n + j], above = matrix[j * n + i], gap = std::abs(below - above);
+            if (!(gap > noise && gap > doubt * std::abs(below))) continue;
+            if (gap <= doubt * std::sqrt(std::abs(matrix[i * n + i])) * std::sqrt(std::abs(matrix[j * n + j])))
+                continue;
+            bad_matrix(
+                op, a, which,
+                fmt::format("is not symmetric: entry ({0}, {1}) is {2:g} and ({1}, {0}) is {3:g}. Pass (a + "
+                            "transpose(a)) / 2; or, for a lower triangle alone, tril(a) + transpose(tril(a, -1))",
+                            i, j, below, above));
+        }
+    }
+}
+
 Tensor cholesky_adjoint(const Tensor& factor, const Tensor& adjoint) {
-    const auto solved = [&](const Tensor& b) { return solve_triangular(factor, b, {.transposed = true}); };
+    const auto solved = [&](const Tensor& b) { return solve_lower(factor, b, true); };
     const Tensor inner = product(factor, tril(adjoint), {.a = true});
     const Tensor halved_diagonal = 0.5 * (tril(inner) + tril(inner, -1));
     return symmetric_part(solved(transpose(solved(halved_diagonal))));
@@ -40,11 +59,15 @@ Tensor eigenvector_adjoint(const Eigensystem& system, const Tensor& adjoint, dou
 }
 
 /// Of an f64 matrix, or a batch, as constants.
-Eigensystem decompose(const Tensor& a) {
+Eigensystem decompose(const Tensor& a, double doubt) {
     const auto [count, n] = square_matrices("eigh", a);
     Eigensystem system{uninitialised(sub_shape(a.shape(), 0, a.rank() - 1), f64), uninitialised(a.shape(), f64)};
     for (Index which = 0; which < count; ++which) {
         require_finite_matrix("eigh", a, which);
+        // The diagonal may be zeros, which are no measure of rounding errors.
+        double largest = 0;
+        for (Index i = 0; i < n * n; ++i) largest = std::max(largest, std::abs(in<double>(a)[which * n * n + i]));
+        require_symmetric("eigh", a, which, doubt, 0.1 * doubt * largest);
         if (!symmetric_eigensystem(in<double>(a) + which * n * n, out<double>(system.values) + which * n,
                                    out<double>(system.vectors) + which * n * n, n)) {
             bad_matrix("eigh", a, which, "has eigenvalues that did not converge");
@@ -68,7 +91,8 @@ struct EigenPart {
     void backward(Backward& back, const Tensor& dy) const {
         const Eigensystem system = both(known, resolution, a);
         if (!vectors) {
-            back.add(0, symmetric_part(product(system.vectors * as_rows(dy), system.vectors, {.b = true})));
+            const Tensor weights = checked_at_ties(name, dy, a, known.values, resolution, false);
+            back.add(0, symmetric_part(product(system.vectors * as_rows(weights), system.vectors, {.b = true})));
         } else if (dy.size() > 0) {
             back.add(0, eigenvector_adjoint(system, dy, resolution));
         }
@@ -81,13 +105,17 @@ struct EigenPart {
 
 struct Cholesky {
     static constexpr const char* name = "cholesky";
+    double doubt;
     Tensor factor = {};
 
     void compute(Tensor& y, const Tensor& a) const {
         const auto [count, n] = square_matrices(name, a);
         for (Index which = 0; which < count; ++which) {
+            bool symmetric = true;
+            const Index at = which * n * n;
             const Index done =
-                tuned<TriangularKernels>().cholesky(in<double>(a) + which * n * n, out<double>(y) + which * n * n, n);
+                tuned<TriangularKernels>().cholesky(in<double>(a) + at, out<double>(y) + at, n, symmetric);
+            if (!symmetric) require_symmetric(name, a, which, doubt);
             if (done == n) continue;
             bad_matrix(name, a, which,
                        is_finite_matrix(a, which)
@@ -120,21 +148,21 @@ struct InverseFromCholesky {
 
 /// Applies an op on f64 matrices to either dtype.
 template <class Op>
-Tensor in_double(const Tensor& a) {
+Tensor in_double(Op op, const Tensor& a) {
     square_matrices(Op::name, a);
-    return cast(apply(Op{}, cast(a, f64)), a.dtype());
+    return cast(apply(std::move(op), cast(a, f64)), a.dtype());
 }
 
 }  // namespace
 
-Tensor cholesky(const Tensor& a) { return in_double<Cholesky>(a); }
+Tensor cholesky(const Tensor& a) { return in_double(Cholesky{structure_tolerance(a.dtype())}, a); }
 
-Tensor detail::inverse_from_cholesky(const Tensor& factor) { return in_double<InverseFromCholesky>(factor); }
+Tensor detail::inverse_from_cholesky(const Tensor& factor) { return in_double(InverseFromCholesky{}, factor); }
 
 Eigensystem eigh(const Tensor& a) {
     const double resolution = relative_resolution(a.dtype(), square_matrices("eigh", a).n);
     const Tensor wide = cast(a, f64);
-    const auto [values, vectors] = EigenPart::both(decompose(wide), resolution, wide);
+    const auto [values, vectors] = EigenPart::both(decompose(wide, structure_tolerance(a.dtype())), resolution, wide);
     return {cast(values, a.dtype()), cast(vectors, a.dtype())};
 }
 

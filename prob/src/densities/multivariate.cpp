@@ -120,7 +120,7 @@ Real MvNormal::normaliser(const Tensor& factor) const {
 }
 
 Tensor MvNormal::whiten(const Tensor& factor, const Tensor& deviations) const {
-    if (form_ != Form::precision) return solve_triangular(factor, deviations);
+    if (form_ != Form::precision) return detail::solve_lower(factor, deviations);
     return deviations.rank() == 1 ? matmul(deviations, factor) : detail::product(factor, deviations, {.a = true});
 }
 
@@ -164,8 +164,7 @@ Real MvNormal::logpdf(const Tensor& x) const {
 
     Tensor pulls;
     if (detail::is_tracked(x) || detail::is_tracked(mean_) || detail::is_tracked(spread_)) {
-        pulls = form_ == Form::precision ? matmul(factor_, whitened)
-                                         : solve_triangular(factor_, whitened, {.transposed = true});
+        pulls = form_ == Form::precision ? matmul(factor_, whitened) : detail::solve_lower(factor_, whitened, true);
     }
     FirstOrder node;
     node.operand(x, [&] { return -from_columns(pulls, size); });
@@ -186,7 +185,7 @@ Tensor MvNormal::terms(const Tensor& x) const {
     const Index n = spread_.shape(-1);
     const Tensor factor = tracked_factor(), log_roots = sum(log(diagonals(factor)), -1);
     const bool of_precision = form_ == Form::precision;
-    const Tensor whitening = of_precision ? transpose(factor) : solve_triangular(factor, eye(n, f64));
+    const Tensor whitening = of_precision ? transpose(factor) : detail::solve_lower(factor, eye(n, f64));
     const auto densities = [&](const Tensor& at) {
         const Tensor distances = sum(square(each_times(whitening, at - detail::widened(mean_))), -1);
         return (of_precision ? log_roots : -log_roots) - static_cast<double>(n) * detail::law::half_log_two_pi -
@@ -210,14 +209,12 @@ Tensor MvNormal::sample(const Shape& size, Rng& rng) const {
     if (form_ == Form::scale) return constant(mean_) + white * stop_gradient(spread_);
     if (factor_.rank() > 2) {
         const Tensor factor = stop_gradient(factor_);
-        const Tensor colouring = form_ == Form::precision
-                                     ? solve_triangular(factor, eye(size[-1], f64), {.transposed = true})
-                                     : tril(factor);
+        const Tensor colouring =
+            form_ == Form::precision ? detail::solve_lower(factor, eye(size[-1], f64), true) : tril(factor);
         return constant(mean_) + each_times(colouring, white);
     }
-    const Tensor coloured = form_ == Form::precision
-                                ? solve_triangular(factor_, as_columns(white), {.transposed = true})
-                                : matmul(tril(factor_), as_columns(white));
+    const Tensor coloured = form_ == Form::precision ? detail::solve_lower(factor_, as_columns(white), true)
+                                                     : matmul(tril(factor_), as_columns(white));
     return constant(mean_) + from_columns(coloured, size);
 }
 
@@ -286,11 +283,12 @@ Real Wishart::logpdf(const Tensor& x) const {
     const auto n = static_cast<double>(size);
     const auto formula = [&](const Real& df, const Tensor& of_x, const Tensor& of_scale) {
         if (df > careful::large) {
-            return careful::wishart_terms(df, solve_triangular(of_scale, of_x)) - (n + 1) * log_diagonal(of_scale) -
+            return careful::wishart_terms(df, detail::solve_lower(of_scale, of_x)) - (n + 1) * log_diagonal(of_scale) -
                    0.25 * n * (n - 1) * detail::law::log_pi;
         }
         Real density = (df - n - 1) * log_diagonal(of_x) - df * (log_diagonal(of_scale) + 0.5 * n * ln2) -
-                       0.5 * sum(square(solve_triangular(of_scale, of_x))) - 0.25 * n * (n - 1) * detail::law::log_pi;
+                       0.5 * sum(square(detail::solve_lower(of_scale, of_x))) -
+                       0.25 * n * (n - 1) * detail::law::log_pi;
         for (Index i = 0; i < size; ++i) density -= laws::log_gamma(0.5 * (df - static_cast<double>(i)));
         return density;
     };
@@ -310,7 +308,7 @@ Real Wishart::logpdf(const Tensor& x) const {
         return weighted_difference(0.5, gram(matmul(precision, *root)), df, precision);
     });
     node.operand(df_, [&] {
-        if (df > careful::large) return careful::wishart_partial(df, solve_triangular(factor_, *root));
+        if (df > careful::large) return careful::wishart_partial(df, detail::solve_lower(factor_, *root));
         double partial = value(log_diagonal(*root) - log_diagonal(factor_)) - 0.5 * n * ln2;
         for (Index i = 0; i < size; ++i) partial -= 0.5 * laws::psi(0.5 * (df - static_cast<double>(i)));
         return partial;

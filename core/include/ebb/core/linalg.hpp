@@ -3,6 +3,8 @@
 // Linear algebra on f32 and f64 tensors, differentiable to any order. A matrix is [n, n], or a batch of them
 // [..., n, n] where the comment says so. Factorisations and solves compute in f64, whatever the dtype.
 
+#include <optional>
+
 #include "ebb/core/tensor.hpp"
 
 namespace ebb {
@@ -29,12 +31,13 @@ Real trace(const Tensor& a);
 Tensor tril(const Tensor& a, Index diagonal = 0);
 Tensor triu(const Tensor& a, Index diagonal = 0);
 
-/// The lower triangular L with L L^T = (a + a^T) / 2, for `a` [..., n, n]. So the gradient is symmetric.
-/// Throws `MatrixError` unless that matrix is positive definite to working precision.
+/// The lower triangular L with L L^T = a, for `a` [..., n, n]. The gradient is symmetric.
+/// Throws `MatrixError` unless `a` is symmetric, and positive definite to working precision.
 Tensor cholesky(const Tensor& a);
 
 struct TriangularOptions {
-    bool upper = false;       ///< Read the upper triangle of `a` instead of the lower.
+    /// Which triangle to read, whatever the other holds. Unless it is given, `a` must be lower triangular.
+    std::optional<bool> upper = std::nullopt;
     bool transposed = false;  ///< Solve with the transpose of that triangle.
 };
 
@@ -42,8 +45,8 @@ struct TriangularOptions {
 /// Throws `MatrixError` if `a` [..., n, n] is singular to working precision.
 Tensor solve(const Tensor& a, const Tensor& b);
 
-/// The same for one triangle of `a`; the other is never read, and gets a zero gradient.
-/// Throws `MatrixError` for a zero on the diagonal.
+/// The same for one triangle of `a`; the other gets a zero gradient. Throws `MatrixError` for a zero on the diagonal,
+/// and for entries in the other triangle if `.upper` is not given or the one that it names is empty.
 Tensor solve_triangular(const Tensor& a, const Tensor& b, TriangularOptions options = {});
 
 /// The inverse of `a` [..., n, n]. Throws `MatrixError` if it is singular to working precision.
@@ -75,8 +78,9 @@ struct Eigensystem {
     Tensor vectors;  ///< [..., n, n], as orthonormal columns. The largest entry of each is positive.
 };
 
-/// The eigendecomposition of (a + a^T) / 2, for `a` [..., n, n]. Throws `MatrixError` unless `a` is finite.
-/// An eigenvector of a repeated eigenvalue has no derivative: a gradient that needs one throws `MatrixError`.
+/// The eigendecomposition of `a` [..., n, n]. Throws `MatrixError` unless `a` is symmetric and finite.
+/// An eigenvector of a repeated eigenvalue has no derivative: a gradient that needs one throws `MatrixError`, and so
+/// does a second derivative that depends on such a value.
 Eigensystem eigh(const Tensor& a);
 
 struct QrFactors {
@@ -96,10 +100,14 @@ struct SvdFactors {
 
 /// a = u diag(s) vh, for `a` [..., m, n] and k = min(m, n). The largest entry of each row of `vh` is positive; if
 /// m < n, that of each column of `u`. Throws `MatrixError` unless `a` is finite, and from a gradient that needs a
-/// vector with no derivative: one of a repeated value, or, of a zero value, the one whose sign is not fixed.
+/// vector with no derivative: one of a repeated value, or, of a zero value, the one whose sign is not fixed. A second
+/// derivative that depends on a repeated value throws too, or on a zero one unless `a` is square.
 SvdFactors svd(const Tensor& a);
 
 namespace detail {
+
+/// `solve_triangular` with the lower triangle of `factor`, and no look at the upper.
+Tensor solve_lower(const Tensor& factor, const Tensor& b, bool transposed = false);
 
 /// The inverse of L L^T from the lower triangle of `factor` [..., n, n], in a third of the work of two solves.
 Tensor inverse_from_cholesky(const Tensor& factor);

@@ -204,16 +204,23 @@ void solve_triangular(const Triangle& triangle, const double* b, double* x, Inde
 }
 
 // Each strip of rows of L is the solution of a system in the part of L above it, and then a small corner.
-Index cholesky(const double* a, double* factor, Index n) {
+Index cholesky(const double* a, double* factor, Index n, bool& symmetric) {
+    constexpr int trailing_bits = 42;
     const double tolerance = static_cast<double>(n) * std::numeric_limits<double>::epsilon();
     const Scratch<double> strip(n * strip_width);
     for (Index left = 0; left < n; left += strip_width) {
         const Index count = std::min(strip_width, n - left), rows = left + count;
+        std::uint64_t differences = 0;
         for (Index i = 0; i < rows; ++i) {
             double* row = &strip[i * strip_width];
             pack_row(a + i * n + left, count, row);
-            for (Index j = 0; j < count; ++j) row[j] = 0.5 * row[j] + 0.5 * a[(left + j) * n + i];
+            for (Index j = 0; j < count; ++j) {
+                const double mirrored = a[(left + j) * n + i];
+                differences |= __builtin_bit_cast(std::uint64_t, row[j]) ^ __builtin_bit_cast(std::uint64_t, mirrored);
+                row[j] = 0.5 * row[j] + 0.5 * mirrored;
+            }
         }
+        if (differences >> trailing_bits != 0) symmetric = false;
         substitute({factor, n, 1}, left, strip.data());
 
         double* corner = &strip[left * strip_width];
