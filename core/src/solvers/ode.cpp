@@ -91,12 +91,12 @@ Tensor solution_of(Dynamics<State> f, Dynamics<Tensor> on_tensors, const State& 
     Tensor path = solve_in_steps(f, on_tensors, y0, times, options);
     if (interceptor == nullptr || !is_tracked(path)) return path;
 
-    // A checkpoint must get the numbers of its first run again, and that had no derivatives to shorten its steps.
-    const Tensor first_run = [&] {
+    // Both runs of a checkpoint must give the same numbers, and the steps depend on where the inputs lie on the tape.
+    const Tensor untracked = [&] {
         const Pause pause;
         return stop_gradient(solve_in_steps(f, on_tensors, y0, times, options));
     }();
-    return first_run + (path - stop_gradient(path));
+    return untracked + (path - stop_gradient(path));
 }
 
 }  // namespace
