@@ -5,6 +5,7 @@
 #include "ebb/core/math.hpp"
 #include "ebb/core/rearrange.hpp"
 #include "ebb/core/reduce.hpp"
+#include "kernels/integers.hpp"
 #include "kernels/scan.hpp"
 #include "ops/reduction.hpp"
 
@@ -51,7 +52,11 @@ struct RunningProduct {
 
     void list(Attributes& attributes) const { attributes.add("axis", axis); }
     void compute(Tensor& result, const Tensor& input) const {
-        running_product(input.dtype(), in<void>(input), split_at(input.shape(), axis, axis + 1), out<void>(result));
+        const AxisSplit lines = split_at(input.shape(), axis, axis + 1);
+        if (input.dtype() == i64) {
+            return fold_integers(Function::multiply_2, in<std::int64_t>(input), lines, true, out<std::int64_t>(result));
+        }
+        running_product(input.dtype(), in<void>(input), lines, out<void>(result));
     }
     void save(Needs, const Tensor& result, const Tensor& input) {
         x = input;
@@ -67,7 +72,7 @@ struct RunningProduct {
 
 Tensor cumprod(const Tensor& x, Index axis) {
     const RunningProduct op{resolve_axis("cumprod", axis, x.shape())};
-    return is_floating(x.dtype()) ? apply(op, x) : cast(apply(op, cast(x, f64)), i64);
+    return apply(op, is_floating(x.dtype()) ? x : cast(x, i64));
 }
 
 }  // namespace ebb

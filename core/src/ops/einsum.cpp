@@ -2,14 +2,18 @@
 
 #include "ebb/core/einsum.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <tuple>
 
+#include "ebb/core/create.hpp"
 #include "ebb/core/indexing.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/matmul.hpp"
 #include "ebb/core/reduce.hpp"
+#include "kernels/integers.hpp"
 #include "ops/equation.hpp"
 #include "ops/reduction.hpp"
 #include "ops/transposed.hpp"
@@ -38,6 +42,23 @@ struct Labelled {
         return axes;
     }
     Tensor in_order(std::string_view order) const { return reorder(tensor, axes_of(order)); }
+};
+
+/// `product` for i64 tensors of three axes.
+struct IntegerProduct {
+    static constexpr const char* name = "einsum";
+    Transposed transposed;
+
+    Shape shape(const Tensor& a, const Tensor& b) const {
+        return {a.shape(0), a.shape(transposed.a ? 2 : 1), b.shape(transposed.b ? 1 : 2)};
+    }
+    void compute(Tensor& y, const Tensor& a, const Tensor& b) const {
+        const auto matrix = [](const Tensor& x, bool by_columns) {
+            return IntegerMatrix{in<std::int64_t>(x), by_columns ? 1 : x.shape(2), by_columns ? x.shape(2) : 1};
+        };
+        multiply_integers(y.shape(0), y.shape(1), y.shape(2), a.shape(transposed.a ? 1 : 2), matrix(a, transposed.a),
+                          matrix(b, transposed.b), out<std::int64_t>(y));
+    }
 };
 
 class Contraction {
@@ -146,8 +167,10 @@ private:
             return each;
         }
         const Laid left = as_matrices(a, batch, rows, depth), right = as_matrices(b, batch, depth, columns);
-        Tensor y = depth.empty() ? left.tensor * right.tensor
-                                 : product(left.tensor, right.tensor, {left.transposed, right.transposed});
+        const Transposed transposed{left.transposed, right.transposed};
+        Tensor y = depth.empty()             ? left.tensor * right.tensor
+                   : a.tensor.dtype() == i64 ? apply(IntegerProduct{transposed}, left.tensor, right.tensor)
+                                             : product(left.tensor, right.tensor, transposed);
         return {reshaped(std::move(y), shape), labels};
     }
 
@@ -155,16 +178,42 @@ private:
     PoolVector<Labelled> terms_;
 };
 
-}  // namespace
-
-Tensor einsum(std::string_view equation, std::span<const Tensor> operands) {
+DType dtype_of_sum(std::span<const Tensor> operands) {
     const auto floating = [](const Tensor& x) { return is_floating(x.dtype()); };
     const auto first = std::find_if(operands.begin(), operands.end(), floating);
-    if (first == operands.end()) return cast(Contraction(equation, operands, f64).result(), i64);
+    if (first == operands.end()) return i64;
     for (const Tensor& x : operands) {
         if (floating(x)) require_same_dtype("einsum", *first, x);
     }
-    return Contraction(equation, operands, first->dtype()).result();
+    return first->dtype();
+}
+
+Tensor summed(std::string_view equation, std::span<const Tensor> operands, DType dtype) {
+    // Products of doubles are quicker, and exact for two masks or arrays of bytes.
+    const auto is_narrow = [](const Tensor& x) { return x.dtype() == u8 || x.dtype() == boolean; };
+    const bool as_doubles = operands.size() <= 2 && std::all_of(operands.begin(), operands.end(), is_narrow);
+    return cast(Contraction(equation, operands, as_doubles ? f64 : dtype).result(), dtype);
+}
+
+/// A tracer sees one op, since the order of the products depends on the sizes. Its equation has a label for each axis.
+[[gnu::cold]] Tensor summed_as_one_op(std::string_view text, std::span<const Tensor> operands, DType dtype) {
+    const Tensor y = [&] {
+        const Untraced aside;
+        return summed(text, operands, dtype);
+    }();
+    const Tensor own = adopt(new_view(storage_of(y), y.shape()), id_of(y));
+    show_to_tracer("einsum", own, PoolVector<Value>(operands.begin(), operands.end()), [&](Attributes& attributes) {
+        const Equation equation(text, operands);
+        const std::string spelled = fmt::format("{}->{}", fmt::join(equation.inputs, ","), equation.output);
+        attributes.add("equation", tensor(spelled, u8));
+    });
+    return own;
+}
+
+}  // namespace
+
+Tensor einsum(std::string_view equation, std::span<const Tensor> operands) {
+    return (is_tracing() ? summed_as_one_op : summed)(equation, operands, dtype_of_sum(operands));
 }
 
 }  // namespace ebb

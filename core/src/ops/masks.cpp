@@ -61,9 +61,12 @@ Tensor compared(const char* op, Comparison comparison, const Tensor& a, const Te
     return apply(Compare{op, comparison, swapped}, cast(stop_gradient(a), dtype), cast(stop_gradient(b), dtype));
 }
 
-/// Integers are compared with a number in f64, since it need not be whole.
+/// Integers are compared with a number in f64, since it need not be whole. From 2^53 on it is whole, and f64 would
+/// round its neighbours onto it.
 Tensor threshold_for(const Tensor& x, const Real& number) {
-    return full({}, value(number), is_floating(x.dtype()) ? x.dtype() : f64);
+    const double given = value(number);
+    if (is_floating(x.dtype())) return full({}, given, x.dtype());
+    return full({}, given, std::abs(given) >= 0x1p53 && given >= -0x1p63 && given < 0x1p63 ? i64 : f64);
 }
 
 const Tensor& as_mask(const char* op, const Tensor& x) {

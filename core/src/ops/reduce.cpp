@@ -9,6 +9,7 @@
 #include "ebb/core/create.hpp"
 #include "ebb/core/math.hpp"
 #include "kernels/copy.hpp"
+#include "kernels/integers.hpp"
 #include "kernels/reduce.hpp"
 #include "ops/reduction.hpp"
 
@@ -26,6 +27,8 @@ struct SumAlong : AxisRange {
     Shape shape(const Tensor& x) const { return reduced(x); }
     void compute(Tensor& y, const Tensor& x) {
         lines = split(x);
+        if (x.dtype() == i64)
+            return fold_integers(Function::add_2, in<std::int64_t>(x), lines, false, out<std::int64_t>(y));
         with_float_type(x.dtype(),
                         [&]<class T>(T) { tuned<ReduceKernels<T>>().sum_middle(in<T>(x), lines, divisor, out<T>(y)); });
     }
@@ -50,6 +53,10 @@ struct ExtremeAlong : Choice {
     Tensor x = {}, y = {};
 
     void compute(Tensor& result, const Tensor& input) const {
+        if (input.dtype() == i64) {
+            return fold_integers(which == Extreme::largest ? Function::maximum_2 : Function::minimum_2,
+                                 in<std::int64_t>(input), split(input), false, out<std::int64_t>(result));
+        }
         with_float_type(input.dtype(), [&]<class T>(T) {
             tuned<ReduceKernels<T>>().extreme_middle(which, in<T>(input), split(input), out<T>(result));
         });
@@ -69,6 +76,7 @@ struct PositionAlong : Choice {
     static constexpr DType dtype = i64;
 
     void compute(Tensor& y, const Tensor& x) const {
+        if (x.dtype() == i64) return find_extreme_integers(which, in<std::int64_t>(x), split(x), out<std::int64_t>(y));
         with_float_type(x.dtype(), [&]<class T>(T) {
             tuned<ReduceKernels<T>>().find_extreme_middle(which, in<T>(x), split(x), out<std::int64_t>(y));
         });
@@ -82,16 +90,18 @@ struct RunningSum {
 
     void list(Attributes& attributes) const { attributes.add("axis", axis).add("reversed", reversed); }
     void compute(Tensor& y, const Tensor& x) const {
+        const AxisSplit lines = split_at(x.shape(), axis, axis + 1);
+        if (x.dtype() == i64)
+            return fold_integers(Function::add_2, in<std::int64_t>(x), lines, true, out<std::int64_t>(y));
         with_float_type(x.dtype(), [&]<class T>(T) {
-            tuned<ReduceKernels<T>>().running_sum_middle(in<T>(x), split_at(x.shape(), axis, axis + 1), reversed,
-                                                         out<T>(y));
+            tuned<ReduceKernels<T>>().running_sum_middle(in<T>(x), lines, reversed, out<T>(y));
         });
     }
     void backward(Backward& back, const Tensor& dy) const { back.add(0, apply(RunningSum{axis, !reversed}, dy)); }
 };
 
-/// Masks and integers are reduced as doubles.
-Tensor as_floating(const Tensor& x) { return is_floating(x.dtype()) ? x : cast(x, f64); }
+/// Masks and bytes are reduced as doubles, which hold their sums exactly.
+Tensor reducible(const Tensor& x) { return x.dtype() == u8 || x.dtype() == boolean ? cast(x, f64) : x; }
 
 Real sum_all(const char* op, const Tensor& x, double divisor) {
     return is_floating(x.dtype()) ? apply(SumAll{op, divisor}, x) : sum_all(op, cast(x, f64), divisor);
@@ -102,12 +112,11 @@ Tensor sum_along(const char* op, const Tensor& x, AxisRange axes, double divisor
 }
 
 Tensor extreme_along(Extreme which, const Tensor& x, AxisRange axes) {
-    return cast(apply(ExtremeAlong{{axes, which == Extreme::largest ? "max" : "min", which}}, as_floating(x)),
-                x.dtype());
+    return cast(apply(ExtremeAlong{{axes, which == Extreme::largest ? "max" : "min", which}}, reducible(x)), x.dtype());
 }
 
 Tensor position_along(Extreme which, const Tensor& x, AxisRange axes) {
-    return apply(PositionAlong{{axes, which == Extreme::largest ? "argmax" : "argmin", which}}, as_floating(x));
+    return apply(PositionAlong{{axes, which == Extreme::largest ? "argmax" : "argmin", which}}, reducible(x));
 }
 
 }  // namespace
@@ -143,8 +152,9 @@ Real sum(const Tensor& x) { return sum_all("sum", x, 1); }
 Real mean(const Tensor& x) { return sum_all("mean", x, static_cast<double>(x.size())); }
 
 Tensor sum(const Tensor& x, const Axes& axes, ReduceOptions options) {
-    Tensor total = reduce_over("sum", x, axes, options.keep_dims,
-                               [](const Tensor& input, AxisRange range) { return sum_along("sum", input, range, 1); });
+    Tensor total = reduce_over("sum", x, axes, options.keep_dims, [](const Tensor& input, AxisRange range) {
+        return input.dtype() == i64 ? apply(SumAlong{range, "sum", 1}, input) : sum_along("sum", input, range, 1);
+    });
     return is_floating(x.dtype()) ? total : cast(total, i64);
 }
 
@@ -171,7 +181,7 @@ Tensor argmax(const Tensor& x, Index axis) { return position_along(Extreme::larg
 Tensor argmin(const Tensor& x, Index axis) { return position_along(Extreme::smallest, x, one_axis("argmin", x, axis)); }
 
 Tensor cumsum(const Tensor& x, Index axis) {
-    Tensor y = apply(RunningSum{resolve_axis("cumsum", axis, x.shape()), false}, as_floating(x));
+    Tensor y = apply(RunningSum{resolve_axis("cumsum", axis, x.shape()), false}, reducible(x));
     return is_floating(x.dtype()) ? y : cast(y, i64);
 }
 
