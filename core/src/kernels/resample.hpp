@@ -5,6 +5,10 @@
 
 namespace ebb::detail {
 
+/// 1 / scale, raised past the rounding of the scale and of a product. So where i / scale is whole on paper, as 41 / 41
+/// and 33 / 1.1 are, i times this rounds down to it.
+constexpr double nearest_step(double scale) { return (1 + 0x1p-50) / scale; }
+
 /// An element of a sparse matrix: position `to` gets `weight` times position `from`.
 struct Share {
     Index to, from;

@@ -37,8 +37,8 @@ PoolVector<Share> shares_along(const Resampling& resampling, int axis, Index len
             const Bin bin = even_bin(i, count, length);
             for (Index k = bin.begin; k < bin.end; ++k) shares.push_back({i, k, ratio(1, bin.end - bin.begin)});
         } else if (resampling.kind == nearest) {
-            // In single precision, to fall on PyTorch's side where a place is exactly between two elements.
-            const auto from = static_cast<Index>(static_cast<float>(place * static_cast<float>(step)));
+            const double scale = resampling.scales[axis];
+            const Index from = scale == 0 ? i * length / count : static_cast<Index>(place * nearest_step(scale));
             shares.push_back({i, std::min(from, length - 1), 1});
         } else if (resampling.kind == antialiased) {
             add_triangle(shares, i, (place + 0.5) * step - 0.5, std::max(step, 1.0), length);
