@@ -35,6 +35,8 @@ def refusal(folder: Path) -> str:
 
 
 def close(got: Array, expected: Array, relative: float, absolute: float) -> bool:
+    if expected.dtype.kind in "iu":
+        return np.array_equal(got, expected)
     return got.shape == expected.shape and np.allclose(
         got.astype(float), expected.astype(float), relative, absolute, equal_nan=True
     )
@@ -73,6 +75,9 @@ def check_node_tests(program: Path, folder: Path) -> list[str]:
             reasons[re.sub(r".*does not support ([^;]*).*", r"\1", reason)] += 1
             continue
         pairs = zip(arrays(folder / case.name, "output"), given(case, "output"), strict=True)
+        if "bernoulli" in case.name:  # Only the shape of random draws can be compared.
+            wrong += [case.name for got, expected in pairs if got.shape != expected.shape]
+            continue
         # The tolerances of ONNX's own runner.
         if not all(close(got, expected, 2**-6 if "BFLOAT16" in case.name else 1e-3, 1e-7) for got, expected in pairs):
             wrong.append(case.name)
@@ -80,6 +85,26 @@ def check_node_tests(program: Path, folder: Path) -> list[str]:
     passed = len(cases) - reasons.total() - len(wrong)
     print(f"ONNX {onnx.__version__}'s node tests: {passed} pass, {reasons.total()} are refused, {len(wrong)} are wrong")
     return wrong
+
+
+def check_old_models(program: Path, folder: Path) -> list[str]:
+    """The public models of opset 9 in the onnx package, where each weight is one number repeated."""
+    sources = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
+    image = np.random.default_rng(0).random((1, 3, 224, 224), np.float32)
+    for source in sources:
+        (folder / source.stem).mkdir()
+        shutil.copy(source, folder / source.stem / "model.onnx")
+        np.save(folder / source.stem / "input_0.npy", image)
+    subprocess.run([program, "run", folder], check=True)
+
+    faults = []
+    for source in sources:
+        if reason := refusal(folder / source.stem):
+            faults.append(f"{source.stem}: {reason}")
+        elif not alike(arrays(folder / source.stem, "output")[0], in_runtime(source, [image])[0]):
+            faults.append(f"{source.stem}: values")
+    print(f"ONNX Runtime {onnxruntime.__version__}: {len(sources)} models of opset 9, {len(faults)} faults")
+    return faults
 
 
 def read_gradient(path: Path) -> dict[str, Array]:
@@ -151,7 +176,7 @@ def check_exports(program: Path, folder: Path) -> list[str]:
 
 
 def main() -> None:
-    checks = {"nodes": check_node_tests, "imports": check_imports, "exports": check_exports}
+    checks = {"nodes": check_node_tests, "old": check_old_models, "imports": check_imports, "exports": check_exports}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("program", type=Path, help="the built for_judges")
     parser.add_argument("--only", choices=checks)

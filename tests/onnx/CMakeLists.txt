@@ -1,4 +1,5 @@
 ebb_add_test(onnx export.cpp import.cpp subjects.cpp)
+target_sources(test_onnx PRIVATE operators.cpp)
 target_link_libraries(test_onnx PRIVATE ebb::onnx)
 target_include_directories(test_onnx PRIVATE ${PROJECT_SOURCE_DIR}/onnx/src) # for the table of operators
 target_compile_definitions(test_onnx PRIVATE EBB_ONNX_PAGE="${PROJECT_SOURCE_DIR}/docs/onnx.md")

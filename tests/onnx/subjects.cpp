@@ -168,7 +168,29 @@ Tensors reducing_ops(const Tensors& inputs) {
             matmul(x, transpose(x)),
             matmul(x, linspace(0, 1, 8)),
             matmul(row(x, 0), linspace(0, 1, 8)),
-            einsum("bij,bik->bkj", x, sin(x))};
+            einsum("bij,bik->bkj", x, sin(x)),
+            einsum("bi,ij,jk->bk", sum(x, 1), ones({8, 3}), eye(3) + 1),
+            einsum("...i,...i->...", mean(x, 1, {.keep_dims = true}), x),
+            einsum("bii->b", matmul(x, transpose(x))),
+            einsum("bij,bkj->bik", x > 0, cast(3 * x, i64))};
+}
+
+/// Logarithms bring out the digits that a formula would lose.
+Tensors tails(const Tensors& inputs) {
+    const Tensor x = tanh(inputs[0]);
+    return {log(erfc(5 * x + 4)), log(sigmoid(60 * x)), log(softplus(60 * x)), log(norm(x * 1e30, -1)),
+            log(norm(x * 1e-30, -1))};
+}
+
+/// Ops whose windows and weights depend on the length of an image.
+Tensors resampling_ops(const Tensors& inputs) {
+    const Tensor& x = inputs[0];
+    return {Upsample{1.1, {Interpolation::linear}}(x),
+            Upsample{2.3, {Interpolation::linear, true}}(x),
+            Upsample{{1.1, 0.7}}(x),
+            resize(x, {46, 5}),
+            AdaptiveMeanPool{{7, 2}}(x),
+            AdaptiveMaxPool{{3, 20}}(x)};
 }
 
 struct LanguageModel {
@@ -268,6 +290,14 @@ std::vector<Subject> subjects() {
              },
              {.free_axes = free_length, .weights = params(language)}},
             cross_attention(),
+            {"tails", "Erf Softplus", tails, images({6})},
+            {"resampling",
+             "Gather",
+             resampling_ops,
+             [](Index batch, Index length) {
+                 return Tensors{randn({batch, 2, length + 1, length + 7})};
+             },
+             {.free_axes = {{0, 2, "height"}, {0, 3, "width"}}}},
             {"elementwise", "Erf Clip", elementwise_ops, images({6})},
             {"moving", "TopK ScatterElements", moving_ops, sequences, {.free_axes = free_length}},
             {"reducing", "ReduceProd ReduceL2", reducing_ops, sequences, {.free_axes = free_length}}};

@@ -29,7 +29,7 @@ OnnxModel load_onnx(const std::filesystem::path& path, const OnnxLoadOptions& op
     std::set<std::string> lacking;
     Graph graph = read_graph(file, options, lacking);
     prune(graph);
-    list_lacking(graph, lacking);
+    prepare_operators(graph, lacking);
     if (!lacking.empty()) file.fail("ebb does not support {}", fmt::join(lacking, "; "));
 
     OnnxModel model;

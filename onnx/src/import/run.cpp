@@ -1,5 +1,7 @@
 #include "import/run.hpp"
 
+#include <fmt/ranges.h>
+
 namespace ebb::detail::onnx {
 
 const Tensor& Run::operator[](std::size_t k) const {
@@ -49,6 +51,14 @@ std::optional<Ints> Run::ints(std::size_t k, std::string_view name) const {
 std::string_view Run::text(std::string_view name, std::string_view otherwise) const {
     const auto* given = node.find<std::string>(name);
     return given != nullptr ? *given : otherwise;
+}
+
+std::string_view Run::choice(std::string_view name, std::initializer_list<std::string_view> options) const {
+    const std::string_view given = text(name, *options.begin());
+    if (std::find(options.begin(), options.end(), given) == options.end()) {
+        fail("expected its {} to be {}, got '{:.60}'", name, fmt::join(options, " or "), given);
+    }
+    return given;
 }
 
 int Run::axis(Index otherwise) const { return resolve_axis("axis", whole("axis", otherwise), (*this)[0].shape()); }

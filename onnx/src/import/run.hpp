@@ -39,6 +39,8 @@ public:
     bool flag(std::string_view name, bool otherwise = false) const { return whole(name, otherwise ? 1 : 0) != 0; }
     double number(std::string_view name, double otherwise) const { return node.get(name, otherwise); }
     std::string_view text(std::string_view name, std::string_view otherwise) const;
+    /// A text that must be one of `options`. The first is the default.
+    std::string_view choice(std::string_view name, std::initializer_list<std::string_view> options) const;
     /// The attribute "axis", of the first input, counted from the start.
     int axis(Index otherwise) const;
 
@@ -63,7 +65,7 @@ private:
 /// Throws past the most axes that a tensor has.
 Shape shape_from(const Ints& lengths);
 
-/// `f(x)` for any dtype, of a function that takes only floating ones.
+/// `f(x)` for any dtype, of a function such as a logarithm, whose results are not whole.
 Tensor through_floats(const Tensor& x, const auto& f) {
     return is_floating(x.dtype()) ? f(x) : cast(f(cast(x, f64)), x.dtype());
 }

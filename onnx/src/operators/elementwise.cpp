@@ -2,6 +2,7 @@
 
 #include "ebb/nn/dropout.hpp"
 #include "kernels/elementwise.hpp"
+#include "operators/integers.hpp"
 #include "operators/operators.hpp"
 
 namespace ebb::detail::onnx {
@@ -30,48 +31,57 @@ constexpr Twin twins[] = {{"Acos", Function::acos},         {"Acosh", Function::
 
 template <std::size_t k>
 Tensor run_twin(const Run& x) {
+    constexpr Function f = twins[k].function;
+    if (!is_floating(x[0].dtype())) {
+        if (f == Function::abs || f == Function::negative) return wrapped_like(map(f, x[0]), x[0]);
+        if (f == Function::relu) return wrapped_like(maximum(x[0], 0), x[0]);
+    }
     return through_floats(x[0], [](const Tensor& y) { return map(twins[k].function, y); });
-}
-
-/// ebb's arithmetic on bytes gives i64, and ONNX's wraps around.
-Tensor wrapped(Tensor y, DType dtype) {
-    if (dtype != u8) return y;
-    const Tensor wide = cast(y, f64);
-    return cast(wide - 256 * floor(wide / 256), u8);
 }
 
 template <Function f>
 Tensor folded(const Run& x) {
     Tensor y = x[0];
     for (std::size_t k = 1; k < x.count(); ++k) y = map(f, y, x[k]);
-    return wrapped(std::move(y), x[0].dtype());
+    return wrapped_like(y, x[0]);
 }
 
 Tensor run_div(const Run& x) {
-    return through_floats(x[0], [&](const Tensor& a) { return a / x[1]; });
+    return is_floating(x[0].dtype()) ? x[0] / x[1] : wrapped_like(integer_quotient(x[0], x[1]), x[0]);
 }
 
 Tensor run_mod(const Run& x) {
-    return through_floats(x[0], [&](const Tensor& a) {
-        const Tensor rest = fmod(a, x[1]);
-        return x.flag("fmod") ? rest : where(rest * x[1] < 0, rest + x[1], rest);
-    });
+    const Tensor &a = x[0], &b = x[1];
+    if (!is_floating(a.dtype())) {
+        return wrapped_like(x.flag("fmod") ? a - integer_quotient(a, b) * b : integer_modulo(a, b), a);
+    }
+    const Tensor rest = fmod(a, b);
+    return x.flag("fmod") ? rest : where(rest * sign(b) < 0, rest + b, rest);
 }
 
 Tensor run_pow(const Run& x) {
-    // As a number, an exponent of 2 takes the quick way.
-    const bool is_number = x[1].rank() == 0 && !is_tracing();
-    return through_floats(x[0],
-                          [&](const Tensor& a) { return is_number ? pow(a, x[1]()) : pow(a, cast(x[1], a.dtype())); });
+    const Tensor &base = x[0], &exponent = x[1];
+    if (is_floating(base.dtype())) {
+        // As a number, an exponent of 2 takes the quick way.
+        return exponent.rank() == 0 && !is_tracing() ? pow(base, exponent()) : pow(base, cast(exponent, base.dtype()));
+    }
+    if (!is_floating(exponent.dtype())) return wrapped_like(integer_power(base, exponent), base);
+    const Tensor power = cast(exponent, f64), is_whole = (power == trunc(power)) & (abs(power) < 0x1p63);
+    const Tensor rounded = cast(pow(cast(base, f64), where(is_whole, 0, power)), i64);
+    return wrapped_like(where(is_whole, integer_power(base, cast(where(is_whole, power, 0), i64)), rounded), base);
 }
 
 Tensor run_clip(const Run& x) {
-    if (x.has(1) && x.has(2)) {
+    if (x.has(1) && x.has(2) && is_floating(x[0].dtype())) {
         const Real high = only_element("max", x[2]);
         return clamp(x[0], minimum(only_element("min", x[1]), high), high);
     }
-    if (x.has(1)) return where(x[0] < x[1], x[1], x[0]);
-    return x.has(2) ? where(x[0] > x[2], x[2], x[0]) : x[0];
+    const Tensor raised = x.has(1) ? where(x[0] < x[1], x[1], x[0]) : x[0];
+    return x.has(2) ? where(raised > x[2], x[2], raised) : raised;
+}
+
+Tensor run_prelu(const Run& x) {
+    return is_floating(x[0].dtype()) ? leaky_relu(x[0], x[1]) : where(x[0] < 0, x[0] * x[1], x[0]);
 }
 
 Tensor run_dropout(const Run& x) {
@@ -80,13 +90,14 @@ Tensor run_dropout(const Run& x) {
     if (rate != 0 && x.node.attributes.contains("seed")) fail("ebb cannot repeat the draws of its seed");
     if (rate == 0 && !x.wants(1)) return x[0];
     const Tensor factors = Dropout(rate)(ones_like(x[0]));
-    x.give(1, factors != 0);
+    x.give(1, cast(factors != 0, x.opset < 10 ? x[0].dtype() : boolean));
     return strong_product(x[0], factors);
 }
 
 Tensor run_shrink(const Run& x) {
     const double edge = x.number("lambd", 0.5), bias = x.number("bias", 0);
-    return where(x[0] < -edge, x[0] + bias, where(x[0] > edge, x[0] - bias, 0));
+    const auto shrunk = [&](const Tensor& y) { return where(y < -edge, y + bias, where(y > edge, y - bias, 0)); };
+    return bias == std::trunc(bias) ? wrapped_like(shrunk(x[0]), x[0]) : through_floats(x[0], shrunk);
 }
 
 Wire call(const char* op, const Wire& x) { return node(op, {x}); }
@@ -97,6 +108,23 @@ Wire exp_less_one(const Wire& x) { return call("Tanh", x * 0.5) * (call("Exp", x
 Wire log_of_one_more(const Wire& x) {
     const Wire sum = x + 1, log = call("Log", sum);
     return chosen(node(boolean, "Equal", {sum, constant(1, x->dtype)}), x, chosen(x < 1, log * (x / (sum - 1)), log));
+}
+
+/// ONNX Runtime's sigmoid is 0 below -18, where its softplus is still exact.
+Wire write_log(const Wire& x) {
+    if (x->kind != Term::Kind::node || x->name != "Sigmoid") return call("Log", x);
+    return call("Neg", call("Softplus", call("Neg", x->inputs[0])));
+}
+
+/// 1 - erf(x) cancels as x grows, so from 1.5 on this is the even part of Laplace's continued fraction.
+Wire write_erfc(const Wire& x) {
+    constexpr double start = 1.5, underflow = 30;
+    const Wire far = node("Clip", {x, constant(start, x->dtype), constant(underflow, x->dtype)}), square = far * far;
+    const int depth = x->dtype == f32 ? 10 : 45;
+    Wire fraction = square + (2 * depth + 0.5);
+    for (int k = depth; k > 0; --k) fraction = square + (2 * k - 1.5) - k * (k - 0.5) / fraction;
+    const Wire tail = call("Exp", call("Neg", square)) * (far * std::numbers::inv_sqrtpi / fraction);
+    return chosen(start < x, tail, 1 - call("Erf", x));
 }
 
 /// Positions' angles are f64, for which ONNX Runtime has a sine but no cosine.
@@ -154,13 +182,13 @@ Family elementwise_family() {
          {"Div", 7, "", run_div},
          {"Mod", 10, "fmod", run_mod},
          {"Pow", 7, "", run_pow, from_input(1)},
-         {"Max", 8, "", folded<Function::maximum_2>},
-         {"Min", 8, "", folded<Function::minimum_2>},
-         {"Sum", 8, "", folded<Function::add_2>},
-         {"Mean", 8, "", [](const Run& x) { return folded<Function::add_2>(x) / static_cast<double>(x.count()); }},
+         {"Max", 6, "", folded<Function::maximum_2>},
+         {"Min", 6, "", folded<Function::minimum_2>},
+         {"Sum", 6, "", folded<Function::add_2>},
+         {"Mean", 6, "", [](const Run& x) { return folded<Function::add_2>(x) / static_cast<double>(x.count()); }},
          {"Reciprocal", 6, "", [](const Run& x) { return 1 / x[0]; }},
-         {"Clip", 11, "", run_clip, from_input(1)},
-         {"Dropout", 10, "ratio seed", run_dropout, from_input(1)},
+         {"Clip", 6, "", run_clip, from_input(1)},
+         {"Dropout", 7, "ratio seed", run_dropout, from_input(1)},
          {"Elu", 6, "alpha", [](const Run& x) { return elu(x[0], x.number("alpha", 1)); }},
          {"Celu", 12, "alpha", [](const Run& x) { return x.number("alpha", 1) * elu(x[0] / x.number("alpha", 1)); }},
          {"Selu", 6, "alpha gamma",
@@ -168,14 +196,16 @@ Family elementwise_family() {
               return x.number("gamma", 1.0507009873554805) * elu(x[0], x.number("alpha", 1.6732632423543772));
           }},
          {"LeakyRelu", 6, "alpha", [](const Run& x) { return leaky_relu(x[0], x.number("alpha", 0.01)); }},
-         {"PRelu", 7, "", [](const Run& x) { return leaky_relu(x[0], x[1]); }},
+         {"PRelu", 7, "", run_prelu},
          {"ThresholdedRelu", 10, "alpha", [](const Run& x) { return where(x[0] > x.number("alpha", 1), x[0], 0); }},
          {"Shrink", 9, "bias lambd", run_shrink},
          {"Softsign", 1, "", [](const Run& x) { return x[0] / (1 + abs(x[0])); }},
          {"HardSigmoid", 6, "alpha beta",
           [](const Run& x) { return clamp(x.number("alpha", 0.2) * x[0] + x.number("beta", 0.5), 0, 1); }},
          {"Gelu", 20, "approximate",
-          [](const Run& x) { return x.text("approximate", "none") == "tanh" ? gelu_tanh(x[0]) : gelu(x[0]); }},
+          [](const Run& x) {
+              return x.choice("approximate", {"none", "tanh"}) == "tanh" ? gelu_tanh(x[0]) : gelu(x[0]);
+          }},
          {"Mish", 18, "", [](const Run& x) { return mish(x[0]); }},
          {"Swish", 24, "alpha",
           [](const Run& x) {
@@ -186,6 +216,8 @@ Family elementwise_family() {
          renamed("subtract", "Sub"),
          renamed("multiply", "Mul"),
          renamed("divide", "Div"),
+         renamed("quotient", "Div"),
+         renamed("modulo", "Mod"),
          renamed("pow", "Pow"),
          renamed("maximum", "Max"),
          renamed("minimum", "Min"),
@@ -215,9 +247,9 @@ Family elementwise_family() {
                 }),
          of_one("expm1", exp_less_one),
          of_one("log1p", log_of_one_more),
-         of_one("log2", [](const Wire& x) { return call("Log", x) * std::numbers::log2e; }),
-         of_one("log10", [](const Wire& x) { return call("Log", x) * std::numbers::log10e; }),
-         of_one("erfc", [](const Wire& x) { return 1 - call("Erf", x); }),
+         of_one("log2", [](const Wire& x) { return write_log(x) * std::numbers::log2e; }),
+         of_one("log10", [](const Wire& x) { return write_log(x) * std::numbers::log10e; }),
+         of_one("erfc", write_erfc),
          of_one("trunc", truncated),
          of_one("round",
                 [](const Wire& x) {
@@ -242,7 +274,9 @@ Family elementwise_family() {
     }
     (std::make_index_sequence<std::size(twins)>{});
     for (const auto& [name, f] : twins) {
-        family.exports.push_back(f == Function::cos ? of_one("cos", write_cosine) : renamed(describe(f).name, name));
+        family.exports.push_back(f == Function::cos   ? of_one("cos", write_cosine)
+                                 : f == Function::log ? of_one("log", write_log)
+                                                      : renamed(describe(f).name, name));
     }
     return family;
 }

@@ -106,7 +106,8 @@ Tensor run_non_zero(const Run& x) {
 
 Tensor run_one_hot(const Run& x) {
     const Index depth = cast(reshape(x[1], {}), i64).data<std::int64_t>()[0], axis = x.whole("axis", -1);
-    const Tensor labels = unsqueeze(from_start(cast(x[0], i64), depth), axis);
+    // Before opset 11 a negative index is out of range.
+    const Tensor given = cast(x[0], i64), labels = unsqueeze(x.opset < 11 ? given : from_start(given, depth), axis);
     Tensor classes = arange(depth);
     while (classes.rank() < (axis < 0 ? -axis : labels.rank() - axis)) classes = unsqueeze(classes, -1);
     return where(labels == classes, row(x[2], 1), row(x[2], 0));
@@ -167,16 +168,16 @@ Wire write_order(const Applied& x) {
 Family indexing_family() {
     const auto axis_of = [](const Applied& x) { return NodeAttributes{{"axis", x.whole("axis")}}; };
     return {"indexing",
-            {{"Slice", 10, "", run_slice},
+            {{"Slice", 1, "", run_slice},
              {"Gather", 1, "axis", run_gather},
              {"GatherElements", 11, "axis", run_gather_elements},
              {"GatherND", 11, "batch_dims", run_gather_nd},
-             {"ScatterElements", 11, "axis reduction=none|add", run_scatter_elements},
+             {"ScatterElements", 9, "axis reduction=none|add", run_scatter_elements},
              {"ScatterND", 11, "reduction=none|add", run_scatter_nd},
              {"Compress", 9, "axis", run_compress},
              {"NonZero", 9, "", run_non_zero, from_input(0)},
              {"OneHot", 9, "axis", run_one_hot, from_input(0)},
-             {"TopK", 10, "axis largest sorted", run_top_k}},
+             {"TopK", 1, "axis largest sorted", run_top_k}},
             {{"slice", write_slice},
              {"segment", write_segment},
              {"row",

@@ -1,6 +1,7 @@
 // Comparisons, choices and conversions.
 
 #include "kernels/masks.hpp"
+#include "operators/integers.hpp"
 #include "operators/operators.hpp"
 
 namespace ebb::detail::onnx {
@@ -34,8 +35,9 @@ Tensor narrowed(const Tensor& x, int bits, int least_exponent, double largest) {
 
 Tensor run_cast(const Run& x) {
     const Index type = x.whole("to", 0);
+    if (range_of(type)) return wrapped(x[0], type);
     const std::optional<DType> dtype = widened(type);
-    if (!dtype) fail("its attribute to is missing");
+    if (!dtype) fail("expected a type to cast to that ebb has, got {}", type);
     return cast(type == element::float16    ? narrowed(x[0], 11, -13, 65504)
                 : type == element::bfloat16 ? narrowed(x[0], 8, -125, 0x1.fep127)
                                             : x[0],
@@ -78,26 +80,26 @@ Wire write_where(const Applied& x) {
 
 Family logic_family() {
     constexpr unsigned all = from_input(0);
-    Family family{
-        "logic and types",
-        {{"Equal", 7, "", [](const Run& x) { return x[0] == x[1]; }, all},
-         {"Greater", 7, "", [](const Run& x) { return x[0] > x[1]; }, all},
-         {"GreaterOrEqual", 12, "", [](const Run& x) { return x[0] >= x[1]; }, all},
-         {"Less", 7, "", [](const Run& x) { return x[0] < x[1]; }, all},
-         {"LessOrEqual", 12, "", [](const Run& x) { return x[0] <= x[1]; }, all},
-         {"And", 7, "", [](const Run& x) { return x[0] & x[1]; }},
-         {"Or", 7, "", [](const Run& x) { return x[0] | x[1]; }},
-         {"Xor", 7, "", [](const Run& x) { return x[0] != x[1]; }},
-         {"Not", 1, "", [](const Run& x) { return !x[0]; }},
-         {"IsNaN", 9, "", [](const Run& x) { return isnan(x[0]); }, all},
-         {"IsInf", 10, "detect_negative detect_positive", run_is_inf, all},
-         {"Where", 9, "", [](const Run& x) { return where(x[0], x[1], x[2]); }},
-         {"Cast", 6, "to saturate round_mode", run_cast},
-         {"CastLike", 15, "saturate round_mode", [](const Run& x) { return cast(x[0], x[1].dtype()); }, from_input(1)},
-         {"Identity", 1, "", [](const Run& x) { return x[0]; }},
-         {"If", 1, "", run_if},
-         {"ebb.Either", 1, "", [](const Run& x) { return x.has(0) ? x[1] : x[3]; }}},
-        {{"where", write_where}, {"cast", [](const Applied& x) { return converted(x[0], x.dtype); }}}};
+    Family family{"logic and types",
+                  {{"Equal", 7, "", [](const Run& x) { return x[0] == x[1]; }, all},
+                   {"Greater", 7, "", [](const Run& x) { return x[0] > x[1]; }, all},
+                   {"GreaterOrEqual", 12, "", [](const Run& x) { return x[0] >= x[1]; }, all},
+                   {"Less", 7, "", [](const Run& x) { return x[0] < x[1]; }, all},
+                   {"LessOrEqual", 12, "", [](const Run& x) { return x[0] <= x[1]; }, all},
+                   {"And", 7, "", [](const Run& x) { return x[0] & x[1]; }},
+                   {"Or", 7, "", [](const Run& x) { return x[0] | x[1]; }},
+                   {"Xor", 7, "", [](const Run& x) { return x[0] != x[1]; }},
+                   {"Not", 1, "", [](const Run& x) { return !x[0]; }},
+                   {"IsNaN", 9, "", [](const Run& x) { return isnan(x[0]); }, all},
+                   {"IsInf", 10, "detect_negative detect_positive", run_is_inf, all},
+                   {"Where", 9, "", [](const Run& x) { return where(x[0], x[1], x[2]); }},
+                   {"Cast", 6, "to saturate round_mode", run_cast},
+                   {"CastLike", 15, "saturate round_mode",
+                    [](const Run& x) { return cast(wrapped_like(x[0], x[1]), x[1].dtype()); }, from_input(1)},
+                   {"Identity", 1, "", [](const Run& x) { return x[0]; }},
+                   {"If", 1, "", run_if},
+                   {"ebb.Either", 1, "", [](const Run& x) { return x.has(0) ? x[1] : x[3]; }}},
+                  {{"where", write_where}, {"cast", [](const Applied& x) { return converted(x[0], x.dtype); }}}};
     for (const char* name : {"==", "!=", "<", "<=", ">", ">=", "&", "|", "isnan"}) {
         family.exports.push_back({name, write_comparison});
     }

@@ -1,4 +1,5 @@
 #include "ebb/core/detail/base/require.hpp"
+#include "ebb/core/detail/ops/windows.hpp"
 #include "normalise.hpp"
 #include "operators/operators.hpp"
 #include "ops/reduction.hpp"
@@ -39,7 +40,7 @@ Tensor run_batch_norm(const Run& x) {
     const Tensor &weight = x.shaped(1, channels), &bias = x.shaped(2, channels);
     const Moments running{x.shaped(3, channels), x.shaped(4, channels)};
     Moments moments = running;
-    const bool measures = x.conditions.training && x.node.outputs.size() > 1 && x[0].size() != 0;
+    const bool measures = x.conditions.training && x.flag("training_mode") && x[0].size() != 0;
     Tensor y = x[0].size() == 0 ? x[0] : normalise_channels(x[0], moments, measures, epsilon_of(x), &weight, &bias);
     // Unlike in ebb's own layer, the variance stays biased.
     const double kept = x.number("momentum", 0.9);
@@ -75,6 +76,26 @@ Tensor run_lp_norm(const Run& x) {
     constexpr ReduceOptions keep{.keep_dims = true};
     const Tensor lengths = x.whole("p", 2) == 2 ? norm(x[0], x.axis(-1), keep) : sum(abs(x[0]), x.axis(-1), keep);
     return x[0] / where(lengths == 0, 1, lengths);
+}
+
+/// Divides by a power of the mean square of the neighbouring channels.
+Tensor run_response_norm(const Run& x) {
+    const Index size = x.whole("size", 0);
+    if (x.floating(0).rank() < 2 || size < 1 || size > 1 << 20) {
+        fail("expected [batch, channels, ...] and a size from 1 to {}, got {} and {}", 1 << 20, x[0].shape(), size);
+    }
+    if (x[0].size() == 0) return x[0];
+    const auto [batch, channels, pixels] = split_at(x[0].shape(), 1, 2);
+    const Window window{2, {1, size, 1}, 1, {0, (size - 1) / 2, 0}, {0, size / 2, 0}};
+    const Tensor means = reshape(mean_pool(reshape(square(x[0]), {batch, 1, channels, pixels}), window), x[0].shape());
+    return x[0] * pow(x.number("bias", 1) + x.number("alpha", 1e-4) * means, -x.number("beta", 0.75));
+}
+
+Tensor run_mean_variance_norm(const Run& x) {
+    const Ints listed = x.node.get("axes", Ints{0, 2, 3});
+    const std::vector<Index> axes(listed.begin(), listed.end());
+    const Tensor centred = x.floating(0) - mean(x[0], axes, {.keep_dims = true});
+    return centred / (sqrt(mean(square(centred), axes, {.keep_dims = true})) + 1e-9);
 }
 
 Wire or_filled(const Wire& given, const Shape& shape, double fill, DType dtype) {
@@ -130,13 +151,15 @@ Wire write_group_norm(const Applied& x) {
 
 Family normalisation_family() {
     return {"normalisation",
-            {{"BatchNormalization", 9, "epsilon momentum training_mode", run_batch_norm},
+            {{"BatchNormalization", 7, "epsilon momentum spatial=1 training_mode", run_batch_norm},
              {"InstanceNormalization", 6, "epsilon", [](const Run& x) { return by_channel(x, x[0].shape(1)); }},
              {"GroupNormalization", 21, "epsilon num_groups stash_type",
               [](const Run& x) { return by_channel(x, x.whole("num_groups", 0)); }},
              {"LayerNormalization", 17, "axis epsilon stash_type", run_layer_norm<true>},
              {"RMSNormalization", 23, "axis epsilon stash_type", run_layer_norm<false>},
              {"LpNormalization", 1, "axis p=1|2", run_lp_norm},
+             {"LRN", 1, "alpha beta bias size", run_response_norm},
+             {"MeanVarianceNormalization", 9, "axes", run_mean_variance_norm},
              {"ebb.GroupNorm", 1, "", run_fused_group_norm}},
             {{"LayerNorm", write_layer_norm},
              {"RmsNorm", write_rms_norm},

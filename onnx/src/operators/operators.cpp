@@ -2,13 +2,15 @@
 
 #include <fmt/ranges.h>
 
+#include "operators/rewrite.hpp"
+
 namespace ebb::detail::onnx {
 namespace {
 
 const std::vector<Family>& families() {
-    static const std::vector all{elementwise_family(),   logic_family(),     shape_family(),    indexing_family(),
-                                 reduction_family(),     product_family(),   window_family(),   resize_family(),
-                                 normalisation_family(), recurrent_family(), attention_family()};
+    static const std::vector all{elementwise_family(),   logic_family(),     shape_family(),     indexing_family(),
+                                 reduction_family(),     product_family(),   window_family(),    resize_family(),
+                                 normalisation_family(), recurrent_family(), attention_family(), random_family()};
     return all;
 }
 
@@ -58,11 +60,6 @@ std::size_t given_count(const std::vector<std::string>& names) {
     return count;
 }
 
-}  // namespace
-
-const Import* find_import(std::string_view name) { return find_among(&Family::imports, name); }
-const Export* find_export(std::string_view name) { return find_among(&Family::exports, name); }
-
 void list_lacking(const Graph& graph, std::set<std::string>& lacking) {
     for (const GraphNode& node : graph.nodes) {
         const Import* entry = find_import(node.op);
@@ -85,6 +82,19 @@ void list_lacking(const Graph& graph, std::set<std::string>& lacking) {
             lacking.insert(fmt::format("{} with {:.60}={}", node.op, name, spelled(attribute)));
         }
     }
+}
+
+}  // namespace
+
+const Import* find_import(std::string_view name) { return find_among(&Family::imports, name); }
+const Export* find_export(std::string_view name) { return find_among(&Family::exports, name); }
+
+void prepare_operators(Graph& graph, std::set<std::string>& lacking) {
+    upgrade_operators(graph);
+    list_lacking(graph, lacking);
+    if (!lacking.empty()) return;
+    keep_narrow_types(graph);
+    settle_modes(graph);
 }
 
 std::string operator_table() {

@@ -11,7 +11,7 @@ namespace ebb::detail::onnx {
 
 struct Import {
     const char* name;
-    /// The first opset that defines it as `run` has it.
+    /// The first opset that defines it as `run` has it, once `upgrade_operators` has rewritten it.
     Index since;
     /// All those that `run` honours, with spaces between. "mode=a|b" takes only those values.
     std::string_view attributes;
@@ -35,14 +35,18 @@ struct Family {
 };
 
 Family elementwise_family(), logic_family(), shape_family(), indexing_family(), reduction_family(), product_family(),
-    window_family(), resize_family(), normalisation_family(), recurrent_family(), attention_family();
+    window_family(), resize_family(), normalisation_family(), recurrent_family(), attention_family(), random_family();
 
 /// Null if there is none. Names that start with "ebb." are for what several nodes are fused into.
 const Import* find_import(std::string_view name);
 const Export* find_export(std::string_view name);
 
-/// Adds to `lacking` each operator of the graph that ebb does not have, or not with those attributes.
-void list_lacking(const Graph& graph, std::set<std::string>& lacking);
+/// Brings a file's nodes into the form that the operators take. Adds to `lacking` each operator that ebb does not have,
+/// or not with those attributes.
+void prepare_operators(Graph& graph, std::set<std::string>& lacking);
+
+/// An attribute of ebb's own: the node throws in eval mode.
+inline constexpr const char* only_in_training = "ebb.only_in_training";
 
 /// The manual's table, in Markdown.
 std::string operator_table();

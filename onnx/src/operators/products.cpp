@@ -1,3 +1,4 @@
+#include "operators/integers.hpp"
 #include "operators/operators.hpp"
 #include "ops/reduction.hpp"
 
@@ -14,9 +15,15 @@ Activation activation_of(const Run& x) {
     return nullptr;
 }
 
-Tensor run_mat_mul(const Run& x) {
-    return through_floats(
-        x[0], [&](const Tensor& a) { return matmul(a, is_floating(x[1].dtype()) ? x[1] : cast(x[1], f64)); });
+/// `matmul`, which is exact for integers.
+Tensor multiplied(const Tensor& a, const Tensor& b) {
+    if (is_floating(a.dtype())) return matmul(a, b);
+    const bool has_rows = a.rank() != 1, has_columns = b.rank() != 1;
+    if (a.shape(-1) != b.shape(has_columns ? -2 : -1)) {
+        fail("expected shapes [..., m, k] and [..., k, n], got {} and {}", a.shape(), b.shape());
+    }
+    const char *row = has_rows ? "i" : "", *column = has_columns ? "j" : "";
+    return einsum(fmt::format("...{0}k,...k{1}->...{0}{1}", row, column), a, b);
 }
 
 /// activation(a b + c), where `b` may be stored transposed and `c` be absent: as a dense layer wherever it is one.
@@ -29,15 +36,17 @@ Tensor run_dense(const Run& x) {
         (c == nullptr || (c->dtype() == a.dtype() && c->rank() == 1 && c->size() == b.shape(transposed ? 0 : 1)))) {
         return affine(a, b, c, activation, !transposed);
     }
-    Tensor y = transposed ? matmul(a, transpose(b)) : run_mat_mul(x);
+    Tensor y = multiplied(a, transposed ? transpose(b) : b);
     if (c != nullptr) y = y + *c;
     return activation != nullptr ? activation(y) : y;
 }
 
 Tensor run_gemm(const Run& x) {
     if (x[0].rank() != 2 || x[1].rank() != 2) fail("expected two matrices, got {} and {}", x[0].shape(), x[1].shape());
-    const Tensor product = matmul(x.flag("transA") ? transpose(x[0]) : x[0], x.flag("transB") ? transpose(x[1]) : x[1]);
-    return x.has(2) ? x.number("alpha", 1) * product + x.number("beta", 1) * x[2] : x.number("alpha", 1) * product;
+    const Tensor product = x.number("alpha", 1) * multiplied(x.flag("transA") ? transpose(x[0]) : x[0],
+                                                             x.flag("transB") ? transpose(x[1]) : x[1]);
+    const double beta = x.number("beta", 1);
+    return x.has(2) && beta != 0 ? product + beta * x[2] : product;
 }
 
 Wire swapped(const Wire& x, const Shape& shape) {
@@ -57,15 +66,32 @@ Wire write_dense(const Applied& x) {
     return x[2] ? write_product(x) + x[2] : write_product(x);
 }
 
+/// The labels are named anew, since those of an ellipsis are digits.
+Wire write_einsum(const Applied& x) {
+    constexpr std::string_view letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    std::string equation, labels;
+    for (const std::uint8_t byte : x.get<Tensor>("equation").data<std::uint8_t>()) {
+        const auto symbol = static_cast<char>(byte);
+        const bool is_label = symbol != ',' && symbol != '-' && symbol != '>';
+        if (is_label && labels.find(symbol) == std::string::npos) labels += symbol;
+        if (labels.size() > letters.size()) return {};
+        equation += is_label ? letters[labels.find(symbol)] : symbol;
+    }
+    std::vector<Wire> operands;
+    for (const Wire& operand : x.inputs) operands.push_back(converted(operand, x.dtype));
+    return node("Einsum", std::move(operands), {{"equation", equation}});
+}
+
 }  // namespace
 
 Family product_family() {
     return {"products",
-            {{"MatMul", 1, "", run_mat_mul},
+            {{"MatMul", 1, "", [](const Run& x) { return multiplied(x[0], x[1]); }},
              {"Gemm", 7, "alpha beta transA transB", run_gemm},
-             {"Einsum", 12, "equation", [](const Run& x) { return einsum(x.text("equation", ""), x.all()); }},
+             {"Einsum", 12, "equation",
+              [](const Run& x) { return wrapped_like(einsum(x.text("equation", ""), x.all()), x[0]); }},
              {"ebb.Dense", 1, "", run_dense}},
-            {{"matmul", write_product}, {"Dense", write_dense}}};
+            {{"matmul", write_product}, {"Dense", write_dense}, {"einsum", write_einsum}}};
 }
 
 }  // namespace ebb::detail::onnx

@@ -51,7 +51,7 @@ Tensor run_recurrent(const Run& x, CellKind cell) {
     }
     const bool batch_first = x.flag("layout");
     const Tensor input = batch_first ? x[0] : transpose(x[0], 0, 1);
-    const std::string_view direction = x.text("direction", "forward");
+    const std::string_view direction = x.choice("direction", {"forward", "reverse", "bidirectional"});
     const Ints order = gate_order(cell);
     const Index batch = input.shape(0), time = input.shape(1), hidden = x[2].shape(2), gates = std::ssize(order);
     const Index directions = direction == "bidirectional" ? 2 : 1, rows = gates * hidden;

@@ -1,3 +1,4 @@
+#include "operators/integers.hpp"
 #include "operators/operators.hpp"
 #include "ops/reduction.hpp"
 
@@ -11,17 +12,46 @@ Tensor run_reduction(const Run& x) {
     Ints axes = x.ints(1, "axes").value_or(Ints{});
     if (axes.empty() && !x.flag("noop_with_empty_axes")) axes = ints_of(axes_in_order(x[0].rank()));
     const ReduceOptions options{.keep_dims = x.flag("keepdims", true)};
-    return through_floats(x[0], [&](const Tensor& y) {
-        return axes.empty() ? reduce(unsqueeze(y, 0), 0, {})
-                            : reduce(y, std::vector(axes.begin(), axes.end()), options);
+    return wrapped_like(
+        axes.empty() ? reduce(unsqueeze(x[0], 0), 0, {}) : reduce(x[0], std::vector(axes.begin(), axes.end()), options),
+        x[0]);
+}
+
+/// For a reduction whose result is not whole for integers.
+template <Reducer reduce>
+Tensor inexact(const Tensor& x, const Axes& axes, ReduceOptions options) {
+    return through_floats(x, [&](const Tensor& y) { return reduce(y, axes, options); });
+}
+
+/// Of no elements, ONNX's maximum is the lowest value of the type, and its minimum the highest.
+template <Reducer reduce, bool highest>
+Tensor extreme(const Tensor& x, const Axes& axes, ReduceOptions options) {
+    if (x.size() != 0) return reduce(x, axes, options);
+    return with_type(x.dtype(), [&]<class T>(T) {
+        using Limits = std::numeric_limits<T>;
+        const T end = Limits::has_infinity ? static_cast<T>(Limits::infinity() * (highest ? 1 : -1))
+                      : highest            ? Limits::max()
+                                           : Limits::lowest();
+        return broadcast_to(tensor({end}, {}, x.dtype()), sum(x, axes, options).shape());
     });
 }
 
-/// Of no elements, ONNX's maximum is -inf and its minimum inf.
-template <Reducer reduce, int sign>
-Tensor extreme(const Tensor& x, const Axes& axes, ReduceOptions options) {
-    if (x.size() != 0) return reduce(x, axes, options);
-    return sum(x, axes, options) + sign * std::numeric_limits<double>::infinity();
+Tensor mean_of_any(const Tensor& x, const Axes& axes, ReduceOptions options) {
+    if (is_floating(x.dtype())) return mean(x, axes, options);
+    const Tensor total = sum(x, axes, options);
+    return integer_quotient(total, tensor({x.size() / std::max<Index>(total.size(), 1)}, {}, i64));
+}
+
+Tensor product_of_any(const Tensor& x, const Axes& axes, ReduceOptions options) {
+    if (is_floating(x.dtype())) return prod(x, axes, options);
+    return reduce_over("prod", cast(x, i64), axes, options.keep_dims, [](const Tensor& input, AxisRange range) {
+        const Tensor lines = as_lines(input, range.split(input));
+        const auto last_of_running = [&] {
+            const Tensor running = cumprod(pad(lines, {{1, 0}, {0, 0}}, {.value = 1}), 1);
+            return slice(running, 1, lines.shape(1), lines.shape(1) + 1);
+        };
+        return reshaped(as_one_op("prod", no_attributes, last_of_running, lines), range.reduced(input));
+    });
 }
 
 Tensor sum_of_sizes(const Tensor& x, const Axes& axes, ReduceOptions options) { return sum(abs(x), axes, options); }
@@ -51,9 +81,17 @@ Tensor run_running(const Run& x) {
     return x.flag("reverse") ? flip(y, axis) : y;
 }
 
-Tensor run_hardmax(const Run& x) {
-    const int axis = x.axis(-1);
-    return put_along(zeros_like(x[0]), unsqueeze(argmax(x[0], axis), axis), 1, axis);
+Tensor hardmax(const Tensor& x, Index axis) {
+    return put_along(zeros_like(x), unsqueeze(argmax(x, axis), axis), 1, axis);
+}
+
+/// Before opset 13 these take all the axes from `axis` on as one.
+template <Tensor (*along)(const Tensor&, Index)>
+Tensor run_softmax(const Run& x) {
+    const int axis = x.axis(-1), rank = x[0].rank();
+    if (x.opset >= 13 || axis == rank - 1) return along(x[0], axis);
+    const AxisSplit parts = split_at(x[0].shape(), axis, rank);
+    return reshape(along(reshape(x[0], {parts.outer, parts.length}), 1), x[0].shape());
 }
 
 Export reduction(const char* name, const char* op) {
@@ -66,9 +104,15 @@ Export reduction(const char* name, const char* op) {
             }};
 }
 
-/// For an op on [outer, length, inner], along the middle.
-Export along_lines(const char* name, const char* op) {
-    return {name, [=](const Applied& x) { return node(op, {x[0]}, {{"axes", Ints{1}}}); }};
+// These two are ops on [outer, length, inner], along the middle.
+Wire along_lines(const char* op, const Wire& x) { return node(op, {x}, {{"axes", Ints{1}}}); }
+
+/// Each line is scaled by its largest element, since runtimes let the squares overflow and underflow.
+Wire write_norm(const Applied& x) {
+    const Wire largest = along_lines("ReduceMax", node("Abs", {x[0]}));
+    const Wire is_usable = node("And", {0 < largest, largest < std::numeric_limits<double>::infinity()});
+    const Wire scale = chosen(is_usable, largest, constant(1, x.dtype));
+    return along_lines("ReduceL2", x[0] / scale) * scale;
 }
 
 Export position(const char* name, const char* op) {
@@ -86,29 +130,29 @@ Family reduction_family() {
                                along_axis = "axis keepdims select_last_index";
     return {"reductions",
             {{"ReduceSum", 1, over_axes, run_reduction<sum>},
-             {"ReduceMean", 1, over_axes, run_reduction<mean>},
-             {"ReduceProd", 1, over_axes, run_reduction<prod>},
-             {"ReduceMax", 1, over_axes, run_reduction<extreme<max, -1>>},
-             {"ReduceMin", 1, over_axes, run_reduction<extreme<min, 1>>},
+             {"ReduceMean", 1, over_axes, run_reduction<mean_of_any>},
+             {"ReduceProd", 1, over_axes, run_reduction<product_of_any>},
+             {"ReduceMax", 1, over_axes, run_reduction<extreme<max, false>>},
+             {"ReduceMin", 1, over_axes, run_reduction<extreme<min, true>>},
              {"ReduceL1", 1, over_axes, run_reduction<sum_of_sizes>},
-             {"ReduceL2", 1, over_axes, run_reduction<norm>},
+             {"ReduceL2", 1, over_axes, run_reduction<inexact<norm>>},
              {"ReduceSumSquare", 1, over_axes, run_reduction<sum_of_squares>},
-             {"ReduceLogSum", 1, over_axes, run_reduction<log_of_sum>},
-             {"ReduceLogSumExp", 1, over_axes, run_reduction<logsumexp>},
+             {"ReduceLogSum", 1, over_axes, run_reduction<inexact<log_of_sum>>},
+             {"ReduceLogSumExp", 1, over_axes, run_reduction<inexact<logsumexp>>},
              {"ArgMax", 1, along_axis, run_position<argmax>, from_input(0)},
              {"ArgMin", 1, along_axis, run_position<argmin>, from_input(0)},
              {"CumSum", 11, "exclusive reverse", run_running<cumsum, 0>},
              {"CumProd", 26, "exclusive reverse", run_running<cumprod, 1>},
-             {"Softmax", 13, "axis", [](const Run& x) { return softmax(x[0], x.axis(-1)); }},
-             {"LogSoftmax", 13, "axis", [](const Run& x) { return log_softmax(x[0], x.axis(-1)); }},
-             {"Hardmax", 13, "axis", run_hardmax, from_input(0)}},
+             {"Softmax", 1, "axis", run_softmax<softmax>},
+             {"LogSoftmax", 1, "axis", run_softmax<log_softmax>},
+             {"Hardmax", 1, "axis", run_softmax<hardmax>, from_input(0)}},
             {reduction("sum", "ReduceSum"),
              reduction("mean", "ReduceMean"),
              reduction("max", "ReduceMax"),
              reduction("min", "ReduceMin"),
              reduction("logsumexp", "ReduceLogSumExp"),
-             along_lines("prod", "ReduceProd"),
-             along_lines("norm", "ReduceL2"),
+             {"prod", [](const Applied& x) { return along_lines("ReduceProd", x[0]); }},
+             {"norm", write_norm},
              position("argmax", "ArgMax"),
              position("argmin", "ArgMin"),
              {"cumsum",

@@ -30,8 +30,19 @@ Tensor run_shape(const Run& x) {
     return tensor(std::span(x[0].shape().begin() + start, std::max<Index>(end - start, 0)), i64);
 }
 
+/// How many steps lead from `start` up to `limit`, or down to it.
+double steps_between(Index start, Index limit, Index step) {
+    if (step == 0) fail("expected a step other than 0");
+    if (step > 0 ? limit <= start : limit >= start) return 0;
+    // Distances may need all 64 bits.
+    const auto distance = [&](std::uint64_t from, std::uint64_t to) { return step > 0 ? to - from : from - to; };
+    const std::uint64_t steps = (distance(start, limit) - 1) / distance(0, step) + 1;
+    return static_cast<double>(steps);
+}
+
 Tensor run_range(const Run& x) {
-    const double count = std::ceil((value(x[1]) - value(x[0])) / value(x[2]));
+    const double count = is_floating(x[0].dtype()) ? std::ceil(value(x[1] - x[0]) / value(x[2]))
+                                                   : steps_between(x.whole(0), x.whole(1), x.whole(2));
     if (!(count < static_cast<double>(most_elements))) fail("expected a range that ends, got {} steps", count);
     const Tensor steps = arange(static_cast<Index>(std::max(count, 0.0)), x[0].dtype());
     return reshape(x[0], {}) + steps * reshape(x[2], {});
@@ -155,7 +166,12 @@ Tensor run_pad(const Run& x) {
         y = slice(y, axis, amounts[axis].first - before, y.shape(axis) + std::min<Index>(after, 0));
     }
     const std::string_view mode = x.text("mode", "constant");
-    if (mode == "constant") return pad(y, amounts, {.value = x.has(2) ? value(x[2]) : 0});
+    if (mode == "constant") {
+        if (!x.has(2) || y.dtype() != i64) return pad(y, amounts, {.value = x.has(2) ? value(x[2]) : 0});
+        // `pad` takes its value as a double, which would round it.
+        const Tensor fill = reshape(x[2], {});
+        return pad(y - fill, amounts) + fill;
+    }
     return pad(y, amounts,
                {mode == "edge"   ? PadMode::replicate
                 : mode == "wrap" ? PadMode::circular
@@ -174,7 +190,7 @@ Tensor run_depth_to_space(const Run& x) {
     const Index block = block_of(x), batch = x[0].shape(0), channels = x[0].shape(1) / (block * block);
     const Index height = x[0].shape(2), width = x[0].shape(3);
     const Tensor moved =
-        x.text("mode", "DCR") == "DCR"
+        x.choice("mode", {"DCR", "CRD"}) == "DCR"
             ? permute(reshape(x[0], {batch, block, block, channels, height, width}), {0, 3, 4, 1, 5, 2})
             : permute(reshape(x[0], {batch, channels, block, block, height, width}), {0, 1, 4, 2, 5, 3});
     return reshape(moved, {batch, channels, height * block, width * block});
@@ -279,7 +295,7 @@ Family shape_family() {
              {"Concat", 4, "axis", [](const Run& x) { return concat(x.all(), x.whole("axis", 0)); }},
              {"Split", 2, "axis split num_outputs", run_split},
              {"Tile", 6, "", [](const Run& x) { return tile(x[0], shape_from(x.ints(1))); }},
-             {"Pad", 11, "mode=constant|reflect|edge|wrap", run_pad, from_input(1)},
+             {"Pad", 2, "mode=constant|reflect|edge|wrap", run_pad, from_input(1)},
              {"DepthToSpace", 1, "blocksize mode", run_depth_to_space},
              {"SpaceToDepth", 1, "blocksize", run_space_to_depth},
              {"Trilu", 14, "upper", run_trilu},

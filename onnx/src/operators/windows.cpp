@@ -1,7 +1,7 @@
 // Convolutions and pools.
 
 #include "ebb/core/detail/ops/windows.hpp"
-#include "kernels/pooling.hpp"
+#include "operators/lengths.hpp"
 #include "operators/operators.hpp"
 
 namespace ebb::detail::onnx {
@@ -31,16 +31,21 @@ Size3d per_axis(const Run& x, const char* name, Index usual, int part = 0, int p
     return sizes;
 }
 
-Window window_of(const Run& x, Size3d size) {
-    return {spatial_axes_of(x),           size,
-            per_axis(x, "strides", 1),    per_axis(x, "pads", 0, 0, 2),
-            per_axis(x, "pads", 0, 1, 2), per_axis(x, "dilations", 1)};
+/// Some exporters write an empty text for the default.
+std::string_view auto_pad(const Run& x) {
+    return x.text("auto_pad", "").empty() ? "NOTSET"
+                                          : x.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
 }
 
-bool pads_itself(const Run& x) { return x.text("auto_pad", "").starts_with("SAME"); }
+bool pads_itself(const Run& x) { return auto_pad(x).starts_with("SAME"); }
+
+Window window_of(const Run& x, Size3d size) {
+    const auto padding = [&](int side) { return auto_pad(x) == "NOTSET" ? per_axis(x, "pads", 0, side, 2) : 0; };
+    return {spatial_axes_of(x), size, per_axis(x, "strides", 1), padding(0), padding(1), per_axis(x, "dilations", 1)};
+}
 
 void share_padding(const Run& x, Window& window, int axis, Index total) {
-    window.before[axis] = x.text("auto_pad", "") == "SAME_UPPER" ? total / 2 : total - total / 2;
+    window.before[axis] = auto_pad(x) == "SAME_UPPER" ? total / 2 : total - total / 2;
     window.after[axis] = total - window.before[axis];
 }
 
@@ -207,28 +212,25 @@ Wire write_pool(const Applied& x, const char* op, NodeAttributes attributes) {
     return with_shape(node(op, {with_shape(x[0], images)}, std::move(attributes)), x.result);
 }
 
-/// ONNX has no adaptive pools, so unless the bins are all alike, each is reduced apart.
-Export adaptive(const char* name, const char* sizes, const char* pool, const char* reduction) {
-    return {name, [=](const Applied& x) {
-                const Shape& bins = x.list(sizes);
-                if (element_count(bins) == 1) return node(std::string("Global") + pool, {x[0]});
-                Ints kernel;
-                for (int axis = 0; axis < bins.rank(); ++axis) {
-                    if (x.shape(0)[2 + axis] % bins[axis] == 0) kernel.push_back(x.shape(0)[2 + axis] / bins[axis]);
-                }
-                if (kernel.size() == bins.size())
-                    return node(pool, {x[0]}, {{"kernel_shape", kernel}, {"strides", kernel}});
-                Wire y = x[0];
-                for (int axis = 2; axis < x.result.rank(); ++axis) {
-                    std::vector<Wire> parts;
-                    for (Index i = 0; i < x.result[axis]; ++i) {
-                        const Bin bin = even_bin(i, x.result[axis], x.shape(0)[axis]);
-                        parts.push_back(node(reduction, {sliced(y, axis, bin.begin, bin.end)}, {{"axes", Ints{axis}}}));
-                    }
-                    y = joined(std::move(parts), axis);
-                }
-                return y;
-            }};
+/// Reduces one axis of `x`, which has `rank`, to that many `even_bin`s. Each is gathered into a row as long as the
+/// widest could be, and repeats its last element to fill it.
+Wire binned(const Wire& x, int rank, int axis, Index bins, bool largest) {
+    const Wire length = length_along(x, axis), count = constant(bins), i = with_shape(counting(bins), {-1, 1});
+    const Wire begin = i * length / count, end = ((i + 1) * length + count - 1) / count;
+    const Wire places = begin + counting((length + count - 1) / count + 1);
+    const Wire rows = node("Gather", {x, node("Min", {places, end - 1})}, {{"axis", axis}});
+    if (largest) return node("ReduceMax", {rows}, {{"axes", Ints{axis + 1}}, {"keepdims", 0}});
+    const Wire counted = chosen(before_axes(places < end, rank - 1 - axis), rows, constant(0, x->dtype));
+    const Wire widths = before_axes(with_shape(converted(end - begin, x->dtype), {-1}), rank - 1 - axis);
+    return node("ReduceSum", {counted, Shape{axis + 1}}, {{"keepdims", 0}}) / widths;
+}
+
+/// ONNX has no adaptive pools, and the window of another pool could not follow a free length.
+Wire write_adaptive(const Applied& x, const Shape& bins, bool largest) {
+    if (element_count(bins) == 1) return node(largest ? "GlobalMaxPool" : "GlobalAveragePool", {x[0]});
+    Wire y = x[0];
+    for (int axis = 2; axis < x.result.rank(); ++axis) y = binned(y, x.result.rank(), axis, bins[axis - 2], largest);
+    return y;
 }
 
 }  // namespace
@@ -237,7 +239,7 @@ Family window_family() {
     return {
         "convolutions and pools",
         {{"Conv", 1, "auto_pad dilations group kernel_shape pads strides", run_conv},
-         {"ConvTranspose", 11, "auto_pad dilations group kernel_shape output_padding output_shape pads strides",
+         {"ConvTranspose", 1, "auto_pad dilations group kernel_shape output_padding output_shape pads strides",
           run_conv_transpose},
          {"MaxPool", 1, "auto_pad ceil_mode dilations=1 kernel_shape pads storage_order strides", run_max_pool, 0,
           SIZE_MAX, 1},
@@ -254,8 +256,8 @@ Family window_family() {
           }},
          {"global_max_pool", [](const Applied& x) { return node("Flatten", {node("GlobalMaxPool", x.inputs)}); }},
          {"global_mean_pool", [](const Applied& x) { return node("Flatten", {node("GlobalAveragePool", x.inputs)}); }},
-         adaptive("adaptive_max_pool", "bins", "MaxPool", "ReduceMax"),
-         adaptive("adaptive_mean_pool", "size", "AveragePool", "ReduceMean")}};
+         {"adaptive_max_pool", [](const Applied& x) { return write_adaptive(x, x.list("bins"), true); }},
+         {"adaptive_mean_pool", [](const Applied& x) { return write_adaptive(x, x.list("size"), false); }}}};
 }
 
 }  // namespace ebb::detail::onnx
