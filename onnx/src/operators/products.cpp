@@ -66,19 +66,36 @@ Wire write_dense(const Applied& x) {
     return x[2] ? write_product(x) + x[2] : write_product(x);
 }
 
-/// The labels are named anew, since those of an ellipsis are digits.
+/// An axis of length 1 that broadcasts is dropped, since ONNX would infer the result's shape from it.
 Wire write_einsum(const Applied& x) {
-    constexpr std::string_view letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-    std::string equation, labels;
-    for (const std::uint8_t byte : x.get<Tensor>("equation").data<std::uint8_t>()) {
-        const auto symbol = static_cast<char>(byte);
-        const bool is_label = symbol != ',' && symbol != '-' && symbol != '>';
-        if (is_label && labels.find(symbol) == std::string::npos) labels += symbol;
-        if (labels.size() > letters.size()) return {};
-        equation += is_label ? letters[labels.find(symbol)] : symbol;
+    const std::span<const std::uint8_t> bytes = x.get<Tensor>("equation").data<std::uint8_t>();
+    const std::string given(bytes.begin(), bytes.end());
+    std::vector<std::string> terms;
+    std::map<char, Index> lengths;
+    for (std::size_t begin = 0; terms.size() < x.inputs.size(); begin += terms.back().size() + 1) {
+        const Shape& shape = x.shape(terms.size());
+        const std::string& term = terms.emplace_back(given.substr(begin, shape.size()));
+        for (int axis = 0; axis < shape.rank(); ++axis)
+            lengths[term[axis]] = std::max(lengths[term[axis]], shape[axis]);
     }
+    // The labels are named anew, since those of an ellipsis are digits.
+    constexpr std::string_view letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    if (lengths.size() > letters.size()) return {};
+    const auto letter = [&](char label) { return letters[std::distance(lengths.begin(), lengths.find(label))]; };
+
+    std::string equation;
     std::vector<Wire> operands;
-    for (const Wire& operand : x.inputs) operands.push_back(converted(operand, x.dtype));
+    for (std::size_t k = 0; k < terms.size(); ++k) {
+        Ints dropped;
+        for (int axis = 0; axis < x.shape(k).rank(); ++axis) {
+            const char label = terms[k][axis];
+            if (x.shape(k)[axis] == lengths[label]) equation += letter(label);
+            if (x.shape(k)[axis] != lengths[label]) dropped.push_back(axis);
+        }
+        equation += k + 1 < terms.size() ? "," : "->";
+        operands.push_back(converted(dropped.empty() ? x[k] : node("Squeeze", {x[k], dropped}), x.dtype));
+    }
+    for (const char label : given.substr(given.find('>') + 1)) equation += letter(label);
     return node("Einsum", std::move(operands), {{"equation", equation}});
 }
 
