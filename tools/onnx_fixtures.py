@@ -8,7 +8,7 @@ import onnx
 import onnxruntime
 import torch
 from onnx import helper, numpy_helper, parser
-from onnx_models import SMALL, export
+from onnx_models import SMALL, Standardised, export
 
 FOLDER = Path(__file__).parent.parent / "tests/fixtures/onnx"
 HEADER = '<ir_version: 9, opset_import: ["" : 20, "mine" : 1]>'
@@ -22,6 +22,26 @@ EXPORTS = {
     "encoder": ("script17", "fixed"),
     "gpt": ("dynamo18", "dynamo23"),
     "decoder": ("script17",),
+}
+# The exporter, and the batch size that the file fixes.
+FIXED = {
+    "resnet": ("script17", 1),
+    "unet": ("script17", 1),
+    "lstm": ("script17", 3),
+    "encoder": ("script17", 1),
+    "gpt": ("dynamo23", 1),
+    "decoder": ("dynamo18", 1),
+}
+# Graphs from x, [2, 2], to y, in which the first axis is no batch of independent rows.
+MIXING = {
+    "max": "top = ReduceMax(x) y = Div(x, top)",
+    "softmax": "y = Softmax <axis = 0> (x)",
+    "gram": "t = Transpose(x) y = MatMul(x, t)",
+    "positions": "table = Constant <value = float[2,1] {1, 2}> () y = Add(x, table)",
+    "running": "axis = Constant <value_int = 0> () y = CumSum(x, axis)",
+    "regrouped": "to = Constant <value_ints = [1, 4]> () r = Reshape(x, to) s = Softmax(r) z = Shape(x) y = Reshape(s, z)",
+    "unknown": "i = Constant <value = int64[2,1] {1, 0}> () y = GatherND(x, i)",
+    "no_rows": "z = Shape(x) y = ConstantOfShape(z)",
 }
 
 
@@ -52,6 +72,56 @@ def write_exports() -> None:
             np.save(FOLDER / f"{name}_{part}.npy", tensor.detach().numpy())
     fresh = torch.nn.Sequential(torch.nn.LayerNorm(2), torch.nn.LayerNorm(2)).eval()
     export(fresh, torch.ones(1, 2), FOLDER / "fresh.onnx", "script17")
+
+
+def write_fixed_batches() -> None:
+    for name, (exporter, batch) in FIXED.items():
+        path = FOLDER / f"{name}_batch{batch}.onnx"
+        export(SMALL[name].model(), SMALL[name].input(batch), path, exporter, free_batch=False)
+        without_notes(path)
+    for name, body in MIXING.items():
+        save(f"mixing_{name}", parser.parse_model(f"{HEADER} g (float[2,2] x) => (float[?,?] y) {{ {body} }}"))
+    save("max_of_one", parser.parse_model(f"{HEADER} g (float[1,2] x) => (float[1,2] y) {{ {MIXING['max']} }}"))
+    for steps in 1, 2:
+        export(torch.nn.GRU(1, 2), torch.ones(steps, 1, 1), FOLDER / f"gru_steps{steps}.onnx", "script17", False)
+
+
+def write_roles() -> None:
+    """The newer exporter's notes say which tensors are parameters, so all but those of the nodes are kept."""
+    for exporter in "script17", "dynamo18":
+        path = FOLDER / f"standardised_{exporter}.onnx"
+        export(Standardised().eval(), torch.ones(2, 3), path, exporter)
+        model = onnx.load(path)
+        for node in model.graph.node:
+            node.ClearField("metadata_props")
+        save(path.stem, model)
+        path.with_suffix(".onnx.data").unlink(missing_ok=True)
+
+
+def write_functions() -> None:
+    def model(body: str, *functions: str, header: str = HEADER) -> onnx.ModelProto:
+        own = " ".join(f'<domain: "mine", opset_import: ["" : 20]> {function}' for function in functions)
+        return parser.parse_model(f"{header} g (float[N] x) => (float[N] y) {{ {body} }} {own}")
+
+    leak = "Leak <slope: float = 0.5> (a) => (b) { b = LeakyRelu <alpha: float = @slope> (a) }"
+    negate, same = "F (a) => (b) { b = Neg(a) }", "F (a) => (b) { b = Identity(a) }"
+    save("function_default", model("a = mine.Leak(x) y = mine.Leak <slope = 0.25> (a)", leak))
+    save("function_twice", model("y = mine.F(x)", negate, same))
+    save("function_opset", model("y = mine.F(x)", negate, header=HEADER.replace("20", "12")))
+    older = model("y = mine.F(x)", negate, header=HEADER.replace("20", "13"))
+    older.functions[0].opset_import[0].version = 17
+    save("function_near_opset", older)
+    save("function_inputs", model("y = mine.F(x, x)", negate))
+    save("stray_reference", model("y = LeakyRelu <alpha: float = @slope> (x)"))
+    save("future", model("y = Neg(x)", header=HEADER.replace("9", "99")))
+    overloaded = model("a = mine.F(x) b = mine.F(x) y = Sub(a, b)", negate, same, header=HEADER.replace("9", "10"))
+    for k, overload in enumerate(["negate", "same"]):
+        overloaded.functions[k].overload = overloaded.graph.node[k].overload = overload
+    save("function_overloads", overloaded)
+    overloaded.graph.node[1].overload = "other"
+    save("function_no_overload", overloaded)
+    lengths = "n = Shape(x) top = Constant <value_ints = [40]> () m = Max(n, top) f = Cast <to = 1> (m) y = Div(x, f)"
+    save("by_length", model(lengths))
 
 
 def write_operators() -> None:
@@ -157,3 +227,6 @@ if __name__ == "__main__":
     write_operators()
     write_odd_files()
     write_exports()
+    write_fixed_batches()
+    write_roles()
+    write_functions()

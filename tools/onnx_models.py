@@ -97,6 +97,25 @@ class Decoder(nn.Module):
         return functional.gelu(gate, approximate="tanh") * up * self.temperature
 
 
+class Standardised(nn.Module):
+    """Buffers that look like weights, and parameters that look like the numbers in a formula."""
+
+    mean: Tensor
+    std: Tensor
+    offsets: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor([1.0, 2.0, 3.0]))
+        self.register_buffer("std", torch.tensor([4.0, 5.0, 6.0]))
+        self.register_buffer("offsets", torch.tensor([7.0, 8.0]))
+        self.gamma1, self.gamma_2 = nn.Parameter(torch.tensor(0.5)), nn.Parameter(torch.tensor(0.25))
+        self.layer = nn.Linear(3, 2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.layer((x - self.mean) / self.std) * self.gamma1 + 1.5) * self.gamma_2 + self.offsets
+
+
 def mlp() -> nn.Module:
     return nn.Sequential(
         nn.Flatten(), nn.Linear(12, 6), nn.BatchNorm1d(6), nn.ReLU(), nn.Dropout(), nn.Linear(6, 3), nn.LogSoftmax(1)

@@ -28,10 +28,14 @@ inline std::string join_names(std::string_view outer, std::string_view inner) {
 }
 
 /// What saving and loading share: they meet each leaf of each tree by its full name, and know all the parameters.
-class CheckpointArchive : public Archive, private Visitor {
+class CheckpointArchive : public Archive, public Visitor {
 public:
     const std::vector<ArchivedParam>& parameters() const final { return parameters_; }
     void require_listed(const Cell& cell) const final;
+
+    /// For the cell that the walk is at, which an older file may have had in another role: if it is a `State`, what an
+    /// optimiser kept for it is dropped; and with `may_be_absent` it keeps its value if the file lacks it.
+    virtual void allow_older_role(Cell&, bool /*may_be_absent*/) {}
 
 protected:
     CheckpointArchive(bool loading, std::span<const CheckpointPart> parts);

@@ -96,6 +96,15 @@ std::vector<std::string> CheckpointIndex::take_rest(const std::string& part) {
     return names;
 }
 
+void CheckpointIndex::drop_kept_for(std::string_view path) {
+    const auto is_kept = [&](const auto& entry) {
+        const std::size_t start = parameter_start(entry.first);
+        return start != 0 && std::string_view(entry.first).substr(start) == path;
+    };
+    std::erase_if(tensors_, is_kept);
+    std::erase_if(values_, is_kept);
+}
+
 std::string CheckpointIndex::describe_parts() const {
     std::vector<std::string> names;
     for (const std::string& part : parts_) names.push_back(in_quotes(part));

@@ -28,6 +28,9 @@ public:
     /// Takes and names all that is left of a part, or of the model if `part` is "", other than what is skipped.
     std::vector<std::string> take_rest(const std::string& part);
 
+    /// Takes all that optimisers keep for a parameter.
+    void drop_kept_for(std::string_view path);
+
     /// The names of the file's parts, as a phrase.
     std::string describe_parts() const;
     /// Clashes from renaming, and options that covered nothing.

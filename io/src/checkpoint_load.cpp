@@ -221,6 +221,12 @@ private:
         }
     }
 
+    void allow_older_role(Cell& cell, bool may_be_absent) override {
+        const std::string name = join_names(name_, path());
+        if (cell.is_state) index_.drop_kept_for(name);
+        update_for(name, cell).found |= may_be_absent && !index_.foreign();
+    }
+
     void visit_mode(const std::string& name, Mode& mode) override {
         std::optional<bool> training;
         read_value(name, training, "train or eval",

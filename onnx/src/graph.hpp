@@ -45,15 +45,19 @@ struct GraphNode {
     std::string guard{};  ///< In a branch of an `If`: a value that is there only if that branch is taken.
 };
 
+/// A parameter is trained. A buffer, such as a running mean, is saved with the model and not trained.
+enum class CellRole : unsigned char { unknown, parameter, buffer };
+
 struct Initializer {
     std::string name;
     Tensor value;
-    bool is_statistic = false;
+    CellRole role = CellRole::unknown;
+    bool may_be_unsaved = false;  ///< Release 0.1 may have taken it for a constant, and left it out of checkpoints.
 };
 
 /// Each value is named once, and the nodes are in an order in which they can run.
 struct Graph {
-    Index opset = 17;
+    Index opset = 17, ir_version = 8;  ///< The oldest format that has this opset.
     std::string producer = "ebb";
     std::vector<OnnxValue> inputs{}, outputs{};
     std::vector<Initializer> initializers{};

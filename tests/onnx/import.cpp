@@ -54,7 +54,6 @@ TEST_CASE("PyTorch's exports give PyTorch's values and gradients, and can be exp
         const double differenced = value(loss(start + 1e-7 * direction) - loss(start - 1e-7 * direction)) / 2e-7;
         CHECK_THAT(value(dot(gradient(loss, start), direction)), WithinRel(differenced, 1e-5));
 
-        if (name == "encoder_fixed") continue;
         save_onnx(folder / "again.onnx", net, x);
         CHECK(relative_error(load_onnx(folder / "again.onnx")(x), net(x)) < 2e-5);
     }

@@ -205,7 +205,8 @@ private:
         const Term& term = *terms[0];
         Graph& graph = builder_.graph;
         if (term.kind == Term::Kind::weight) {
-            graph.initializers.push_back({term.name, term.value.value_or(Tensor{})});
+            graph.initializers.push_back(
+                {term.name, term.value.value_or(Tensor{}), term.is_buffer ? CellRole::buffer : CellRole::parameter});
             return term.name;
         }
         if (term.kind == Term::Kind::further_output)
@@ -261,6 +262,20 @@ private:
 Graph generalise(const std::vector<Recording>& runs, std::vector<OnnxValue> inputs,
                  const std::vector<std::string>& outputs) {
     return Generaliser().run(runs, std::move(inputs), outputs);
+}
+
+bool same_graph(const Graph& a, const Graph& b) {
+    const auto equal = [](const auto& one, const auto& other, const auto& same) {
+        return std::equal(one.begin(), one.end(), other.begin(), other.end(), same);
+    };
+    const auto same_entry = [](const auto& one, const auto& other) {
+        return one.first == other.first && same_attribute(one.second, other.second);
+    };
+    const auto same_node = [&](const GraphNode& one, const GraphNode& other) {
+        return one.op == other.op && one.inputs == other.inputs && equal(one.attributes, other.attributes, same_entry);
+    };
+    const auto same_port = [](const OnnxValue& one, const OnnxValue& other) { return one.shape == other.shape; };
+    return equal(a.nodes, b.nodes, same_node) && equal(a.outputs, b.outputs, same_port);
 }
 
 }  // namespace ebb::detail::onnx

@@ -1,4 +1,4 @@
-#include "export/trace.hpp"
+#include "export/limits.hpp"
 #include "files/files.hpp"
 #include "import/program.hpp"
 
@@ -7,8 +7,14 @@ namespace {
 
 constexpr const char* batch_axis = "batch";
 
-/// A length for each free axis, by name.
-using FreeLengths = std::map<std::string, Index>;
+/// Whether two results of one computation are the same but for rounding.
+bool agree(const Tensor& a, const Tensor& b) {
+    if (a.shape() != b.shape() || a.dtype() != b.dtype()) return false;
+    if (!is_floating(a.dtype()) || a.size() == 0) return identical(a, b);
+    // Attributes are f32, also in a graph of f64.
+    const Real allowed = (a.dtype() == f32 ? 1e-3 : 1e-5) * max(where(isfinite(b), abs(b), 0));
+    return all_true((a == b) | (isnan(a) & isnan(b)) | (abs(a - b) <= allowed));
+}
 
 std::vector<std::string> port_names(const std::vector<std::string>& given, const char* kind, std::size_t count) {
     if (!given.empty() && given.size() != count)
@@ -78,27 +84,41 @@ public:
                 fail("expected one length of the axis '{}' in the examples, got {} and {}", name, given_[name], length);
             }
         }
+        for (const auto& [name, length] : options.max_lengths) {
+            if (given_.contains(name) && length >= given_[name]) continue;
+            fail("max_lengths: expected a free axis, and at least its length in the example, got '{}' and {}", name,
+                 length);
+        }
     }
 
-    Graph checked_graph() {
-        // What is wrong at the user's own example is reported as it is.
-        const std::size_t outputs = record(model_, examples_, names_, refused_).outputs.size();
-        if (outputs == 0) fail("expected a model with an output, got none");
-        const std::vector<std::string> output_names = port_names(options_.outputs, "output", outputs);
-        require_distinct(output_names);
-
-        const std::vector<Recording> runs = record_at_several_sizes();
-        for (const Recording& run : runs) {
-            if (run.outputs.size() != outputs)
-                fail("cannot export the model: its number of outputs changes with its sizes");
+    /// With its guards, and the limits that they hold.
+    std::pair<Graph, AxisLimits> proved_graph() {
+        Index work = 0;
+        {
+            // What is wrong at the user's own example is reported as it is.
+            const Recording example = record(model_, examples_, names_, refused_);
+            if (example.outputs.empty()) fail("expected a model with an output, got none");
+            output_names_ = port_names(options_.outputs, "output", example.outputs.size());
+            work = example.work;
         }
-        Graph graph = generalise(runs, ports_, output_names);
+        require_distinct(output_names_);
+
+        record_at_several_sizes();
+        Graph graph = common_graph();
+        const Program program(graph);
+        check(graph, program);
+
+        FreeLengths unproved = given_;
+        std::erase_if(unproved, [&](const auto& axis) { return needs_no_limit(axis.first); });
+        const auto trace = [&](const FreeLengths& lengths) { return trial_at(lengths, graph, program); };
+        const AxisLimits limits = find_limits(unproved, options_.max_lengths, work, trace);
+        add_guards(graph, limits);
+
         // In the model's order, so that `flatten` of an import is the same vector.
         for (const Initializer& weight : graph.initializers) positions_.try_emplace(weight.name, positions_.size());
         std::sort(graph.initializers.begin(), graph.initializers.end(),
                   [&](const Initializer& a, const Initializer& b) { return positions_[a.name] < positions_[b.name]; });
-        check(graph);
-        return graph;
+        return {std::move(graph), limits};
     }
 
 private:
@@ -140,11 +160,10 @@ private:
     }
 
     /// A length of 1 is left to the check: ops take shortcuts there that make them look like others.
-    std::vector<Recording> record_at_several_sizes() {
-        std::vector<Recording> runs;
+    void record_at_several_sizes() {
         const auto add = [&](const FreeLengths& lengths) {
             auto run = if_accepted([&] { return record(model_, inputs_at(lengths), names_, refused_); });
-            if (run) runs.push_back(std::move(*run));
+            if (run) runs_.push_back(std::move(*run));
             return run.has_value();
         };
         const auto require = [&](bool accepted, std::string_view axis) {
@@ -159,7 +178,7 @@ private:
             base_[batch_axis] = given_[batch_axis];
             add(base_);
         }
-        if (runs.empty()) runs.push_back(record(model_, examples_, names_, refused_));
+        if (runs_.empty()) runs_.push_back(record(model_, examples_, names_, refused_));
 
         FreeLengths mixed = base_;
         for (const auto& [name, n] : base_) {
@@ -168,29 +187,64 @@ private:
             for (const Index other : others) {
                 FreeLengths lengths = base_;
                 lengths[name] = other;
-                if (other > 1 && other != n && add(lengths) && (mixed[name] == n || other < n)) mixed[name] = other;
+                if (other <= 1 || other == n || !add(lengths)) continue;
+                runs_along_[name].push_back(runs_.size() - 1);
+                if (mixed[name] == n || other < n) mixed[name] = other;
             }
             require(mixed[name] != n, name);
         }
         add(mixed);  // Also where nothing is free: a second run shows what is drawn at random.
-        return runs;
+    }
+
+    Graph common_graph() const {
+        for (const Recording& run : runs_) {
+            if (run.outputs.size() != output_names_.size())
+                fail("cannot export the model: its number of outputs changes with its sizes");
+        }
+        return generalise(runs_, ports_, output_names_);
+    }
+
+    bool needs_no_limit(const std::string& axis) const {
+        std::vector<const TracedSteps*> runs{&runs_[0].steps};
+        for (const std::size_t k : runs_along_.at(axis)) runs.push_back(&runs_[k].steps);
+        return holds_at_any_length(runs);
+    }
+
+    /// Sets the `objection_` if not.
+    bool reproduces(const Graph& graph, const Program& program, const Tensors& inputs, const Tensors& expected) {
+        Tensors weights;
+        for (const Initializer& weight : graph.initializers) weights.push_back(weight.value);
+        const auto got = if_accepted([&] { return program.run(inputs, weights, false); });
+        objection_ = got ? "gives another result" : "fails (" + objection_ + ")";
+        return got && std::equal(got->begin(), got->end(), expected.begin(), expected.end(), agree);
+    }
+
+    /// The run at these lengths must be an instance of the graph, and give its results. Where a length is 1 only the
+    /// results are compared.
+    Trial trial_at(FreeLengths lengths, const Graph& graph, const Program& program) {
+        lengths.insert(base_.begin(), base_.end());
+        const Tensors inputs = inputs_at(lengths);
+        auto run = if_accepted([&] { return record(model_, inputs, names_, refused_); });
+        if (!run) return {Trial::Verdict::rejected_by_model, runs_[0].work};
+        const Index work = run->work;
+        bool same = reproduces(graph, program, inputs, run->results);
+        if (same && std::none_of(lengths.begin(), lengths.end(), [](const auto& axis) { return axis.second == 1; })) {
+            runs_.push_back(std::move(*run));
+            same = if_accepted([&] { return same_graph(common_graph(), graph); }).value_or(false);
+            runs_.pop_back();
+        }
+        return {same ? Trial::Verdict::same : Trial::Verdict::differs, work};
     }
 
     /// At the example, and at sizes that the graph was not made from.
-    void check(const Graph& graph) {
-        const Program program(graph);
-        Tensors weights;
-        for (const Initializer& weight : graph.initializers) weights.push_back(weight.value);
+    void check(const Graph& graph, const Program& program) {
         const auto compare = [&](const Tensors& inputs) {
             const std::optional<Tensors> expected = if_accepted([&] { return model_.forward(inputs); });
-            if (!expected) return;
-            const auto got = if_accepted([&] { return program.run(inputs, weights, false); });
-            if (got && std::equal(got->begin(), got->end(), expected->begin(), expected->end(), agree)) return;
+            if (!expected || reproduces(graph, program, inputs, *expected)) return;
             fail(
                 "cannot export the model: for an input of shape {} the graph {}. The model may branch on a size, or "
-                "compute "
-                "out of sight of this thread's ops",
-                inputs[0].shape(), got ? "gives another result" : "fails (" + objection_ + ")");
+                "compute out of sight of this thread's ops",
+                inputs[0].shape(), objection_);
         };
         compare(examples_);
         compare(inputs_at(base_));
@@ -210,7 +264,10 @@ private:
     std::vector<OnnxValue> ports_;
     CellNames names_;
     std::map<std::string, std::size_t> positions_;
+    std::vector<std::string> output_names_;
     FreeLengths given_, base_;
+    std::vector<Recording> runs_;                                 ///< The first is at `base_`.
+    std::map<std::string, std::vector<std::size_t>> runs_along_;  ///< Those that differ from it in one axis alone.
     Rng rng_;
     bool refused_ = false;
     std::string objection_;
@@ -227,13 +284,13 @@ OnnxOptions named_like(const OnnxModel& model, OnnxOptions options) {
     return options;
 }
 
-void save(const std::filesystem::path& path, const Exported& model, const Tensors& examples,
-          const OnnxOptions& options) {
+AxisLimits save(const std::filesystem::path& path, const Exported& model, const Tensors& examples,
+                const OnnxOptions& options) {
     const FileName file{"save_onnx", path};
-    const Graph graph = [&] {
+    const auto [graph, limits] = [&] {
         try {
             const Pause pause;
-            return Exporter(model, examples, options).checked_graph();
+            return Exporter(model, examples, options).proved_graph();
         } catch (const OutOfMemory&) {
             throw;
         } catch (const Error& error) {
@@ -241,6 +298,7 @@ void save(const std::filesystem::path& path, const Exported& model, const Tensor
         }
     }();
     write_graph(file, graph);
+    return limits;
 }
 
 }  // namespace ebb::detail::onnx

@@ -8,10 +8,12 @@
 namespace ebb::detail::onnx {
 namespace {
 
+constexpr Index work_of_an_op = 4096;
+
 /// Follows tensors from op to op by their storage, and hears from the cells which of them are weights.
-class Scribe final : public Tracer, public Interceptor {
+class GraphTracer final : public Tracer, public Interceptor {
 public:
-    Scribe(Recording& recording, CellNames& names, bool& refused)
+    GraphTracer(Recording& recording, CellNames& names, bool& refused)
         : recording_(recording), names_(names), refused_(refused) {}
 
     Wire add_input(const Tensor& x) {
@@ -25,6 +27,9 @@ public:
     }
 
     void see(const char* name, const Attributes& attributes, std::span<const Value> inputs, Value output) override {
+        if (name == std::string_view(length_read)) {
+            return add_length_read(*output.tensor, output.tensor->shape(std::get<Index>(attributes.listed[0].second)));
+        }
         // Such as a custom rule: the ops inside it have been seen already.
         if (output.tensor != nullptr && known_.contains(&storage_of(*output.tensor))) return;
         Applied op = applied(attributes, inputs);
@@ -39,7 +44,12 @@ public:
                             name));
         }
         if (follows_input && recorder.call != nullptr) refuse("it takes a gradient, which has no ONNX form");
-        if (output.tensor == nullptr) return;
+        if (output.tensor == nullptr) {
+            for (const Value input : inputs) {
+                if (input.tensor != nullptr) see_read(storage_of(*input.tensor));
+            }
+            return;
+        }
 
         op.result = output.tensor->shape();
         op.dtype = output.tensor->dtype();
@@ -48,12 +58,20 @@ public:
         const Wire written = entry != nullptr && is_whole ? entry->write(op) : Wire{};
         if (!written && follows_input) refuse(fmt::format("{} has no ONNX form", name));
         last_op_ = name;
+        add_step(name, op, inputs, *output.tensor, length_source(written));
         remember(*output.tensor, written ? written : *output.tensor);  // What is made of weights alone is a constant.
     }
 
     void see_read(const Storage& storage) override {
         const auto known = known_.find(&storage);
-        if (known == known_.end() || !known->second.second->from_input) return;
+        if (known == known_.end()) return;
+        if (!known->second.second->from_input) {
+            // The sum of `ones_like(x)` gives a length away as well as `x.size()` does.
+            const auto origin = origins_.find(&storage);
+            if (origin != origins_.end() && origin->second.filled != 0)
+                add_length_read(known->second.first, origin->second.filled);
+            return;
+        }
         refuse(fmt::format(
             "it reads numbers out of {}, which depends on the input, so a branch or a Real would be fixed at "
             "the example's; use where, slice or a reduction over axes",
@@ -71,9 +89,11 @@ public:
         const auto [own, is_new] = weights_.try_emplace(&cell);
         if (is_new) {
             own->second = adopt(new_view(storage_of(x), x.shape()));
-            remember(
-                own->second,
-                Wire(Term{.kind = Term::Kind::weight, .dtype = x.dtype(), .name = name->second, .from_weights = true}));
+            remember(own->second, Wire(Term{.kind = Term::Kind::weight,
+                                            .dtype = x.dtype(),
+                                            .name = name->second,
+                                            .from_weights = true,
+                                            .is_buffer = cell.is_state}));
         }
         return own->second;
     }
@@ -86,6 +106,43 @@ public:
     }
 
 private:
+    struct Origin {
+        std::size_t step;
+        Index filled;  ///< The size of the largest tensor from `full` or `arange` that it was computed from.
+    };
+
+    void add_step(const char* name, const Applied& op, std::span<const Value> inputs, const Tensor& output,
+                  LengthSource lengths) {
+        const bool fills = name == std::string_view("full") || name == std::string_view("arange");
+        TracedStep step{.op = name,
+                        .input = op.shapes.empty() ? Shape{} : op.shape(0),
+                        .lengths = output.rank() != 0 ? lengths : LengthSource::none};
+        Origin origin{recording_.steps.size(), fills ? output.size() : 0};
+        const auto add_source = [&](const Tensor* x) {
+            const auto source = x != nullptr ? origins_.find(&storage_of(*x)) : origins_.end();
+            if (source == origins_.end()) return;
+            step.sources.push_back(source->second.step);
+            origin.filled = std::max(origin.filled, source->second.filled);
+        };
+        for (const Value input : inputs) add_source(input.tensor);
+        for (const auto& [key, setting] : op.settings) {
+            add_source(std::get_if<Tensor>(&setting));
+            if (!std::holds_alternative<Tensor>(setting)) step.settings.emplace(key, setting);
+        }
+        origins_.emplace(&storage_of(output), origin);
+        recording_.steps.push_back(std::move(step));
+        recording_.work += work_of_an_op + output.size();
+    }
+
+    void add_length_read(const Tensor& x, Index length) {
+        const auto known = known_.find(&storage_of(x));
+        const auto origin = origins_.find(&storage_of(x));
+        if (known == known_.end() || (origin == origins_.end() && !known->second.second->from_input)) return;
+        TracedStep step{.op = length_read, .input = {length}};
+        if (origin != origins_.end()) step.sources = {origin->second.step};
+        recording_.steps.push_back(std::move(step));
+    }
+
     Applied applied(const Attributes& attributes, std::span<const Value> inputs) {
         Applied op;
         for (const Value input : inputs) {
@@ -128,6 +185,7 @@ private:
     CellNames& names_;
     bool& refused_;
     std::unordered_map<const Storage*, std::pair<Tensor, Wire>> known_;
+    std::unordered_map<const Storage*, Origin> origins_;  ///< Of those that an op made.
     std::unordered_map<const Cell*, Tensor> weights_;
     std::string last_op_, last_weight_, refusal_;
 };
@@ -137,12 +195,12 @@ private:
 Recording record(const Exported& model, const Tensors& inputs, CellNames& names, bool& refused) {
     Recording recording;
     const Pause pause;
-    Scribe scribe(recording, names, refused);
+    GraphTracer watcher(recording, names, refused);
     Tensors own;
-    for (const Tensor& x : inputs) recording.inputs.push_back(scribe.add_input(own.emplace_back(duplicate(x))));
-    const Tensors outputs = model.forward(own);
-    scribe.require_no_refusal();
-    for (const Tensor& y : outputs) recording.outputs.push_back(scribe.wire_of(y));
+    for (const Tensor& x : inputs) recording.inputs.push_back(watcher.add_input(own.emplace_back(duplicate(x))));
+    recording.results = model.forward(own);
+    watcher.require_no_refusal();
+    for (const Tensor& y : recording.results) recording.outputs.push_back(watcher.wire_of(y));
     return recording;
 }
 

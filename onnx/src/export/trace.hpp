@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ebb/onnx/export.hpp"
-#include "export/wire.hpp"
+#include "export/steps.hpp"
 
 namespace ebb::detail::onnx {
 
@@ -19,6 +19,9 @@ struct Recording {
     }
 
     std::vector<Wire> inputs, outputs, seen;
+    Tensors results;
+    TracedSteps steps;
+    Index work = 0;  ///< The elements that its ops made, and some for each op.
 };
 
 /// The path of each of a model's cells, and made-up names for the weights that have none.
@@ -32,5 +35,8 @@ Recording record(const Exported& model, const Tensors& inputs, CellNames& names,
 /// Throws if there is none.
 Graph generalise(const std::vector<Recording>& runs, std::vector<OnnxValue> inputs,
                  const std::vector<std::string>& outputs);
+
+/// Whether two graphs from `generalise` have the same nodes, and outputs of the same shapes.
+bool same_graph(const Graph& a, const Graph& b);
 
 }  // namespace ebb::detail::onnx

@@ -62,8 +62,9 @@ struct Term {
     std::optional<Shape> shape{};   ///< Of those that the model saw.
     std::optional<Tensor> value{};  ///< Likewise, unless it depends on an input.
     bool from_input = false, from_weights = false;
-    Index serial = 0;     ///< Terms are made after their inputs.
-    std::string place{};  ///< For errors.
+    bool is_buffer = false;  ///< A weight that is a `State`.
+    Index serial = 0;        ///< Terms are made after their inputs.
+    std::string place{};     ///< For errors.
 };
 
 /// A node whose result has the dtype of its first input, or the one given.

@@ -8,7 +8,9 @@
 #include <unordered_set>
 
 #include "file.hpp"
+#include "files/fields.hpp"
 #include "files/tensors.hpp"
+#include "operators/operators.hpp"
 
 namespace ebb::detail::onnx {
 namespace {
@@ -16,7 +18,7 @@ namespace {
 namespace protobuf = google::protobuf;
 
 constexpr int most_nesting = 16;  ///< Of graphs and functions.
-constexpr Index fields_per_node = 32, newest_opset = 26;
+constexpr Index fields_per_node = 32, newest_opset = 26, oldest_ir_version = 3, newest_ir_version = 13;
 constexpr std::size_t most_inlined_bytes = 1 << 28;
 
 /// Two bytes of a file can become hundreds in memory, so its fields are counted before it is parsed.
@@ -68,6 +70,14 @@ struct Scope {
     int depth = 0;
     std::unordered_map<std::string, std::string> names{};
     std::map<std::string, const ::onnx::AttributeProto*> arguments{};
+    bool in_function = false;
+    Index opset = 0;
+};
+
+/// One of a model's own.
+struct LocalFunction {
+    const ::onnx::FunctionProto* proto;
+    std::vector<::onnx::AttributeProto> defaults;
 };
 
 bool is_standard(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
@@ -79,15 +89,17 @@ public:
 
     Graph read(const ::onnx::ModelProto& model) && {
         graph_.producer = model.producer_name();
+        graph_.ir_version = model.ir_version();
+        if (graph_.ir_version < oldest_ir_version || graph_.ir_version > newest_ir_version)
+            lacking_.insert(fmt::format("IR version {}", graph_.ir_version));
         graph_.opset = 0;
-        for (const auto& set : model.opset_import()) {
-            if (is_standard(set.domain())) graph_.opset = set.version();
-        }
-        if (graph_.opset > newest_opset) lacking_.insert(fmt::format("opset {}", graph_.opset));
-        for (const auto& function : model.functions()) functions_[{function.domain(), function.name()}] = &function;
+        for (const auto& function : model.functions()) add_function(function);
 
-        Scope scope;
+        Scope scope{.opset = opset_among(model.opset_import())};
         add_initializers(model.graph(), scope);
+        const std::map<std::string, CellRole> roles = stated_roles(model.graph());
+        for (Initializer& one : graph_.initializers)
+            one.role = roles.contains(one.name) ? roles.at(one.name) : CellRole::unknown;
         // Older files list their initializers among the inputs.
         const auto initializers = scope.names;
         for (const auto& input : model.graph().input()) {
@@ -101,6 +113,34 @@ public:
     }
 
 private:
+    /// The version of the standard operators, or 0. The first that is met becomes the graph's.
+    Index opset_among(const protobuf::RepeatedPtrField<::onnx::OperatorSetIdProto>& sets) {
+        Index opset = 0;
+        for (const auto& set : sets) {
+            if (!is_standard(set.domain())) continue;
+            if (opset != 0 && set.version() != opset)
+                file_.fail("expected one opset, got {} and {}", opset, set.version());
+            opset = set.version();
+        }
+        if (opset > newest_opset) lacking_.insert(fmt::format("opset {}", opset));
+        if (graph_.opset == 0) graph_.opset = opset;
+        return opset;
+    }
+
+    static std::array<std::string, 3> function_key(std::string_view domain, std::string_view name,
+                                                   std::string overload) {
+        return {std::string(is_standard(domain) ? "" : domain), std::string(name), std::move(overload)};
+    }
+
+    void add_function(const ::onnx::FunctionProto& function) {
+        // The format leaves it to each runtime which of the two is meant.
+        if (is_standard(function.domain()) && find_import(function.name()) != nullptr)
+            lacking_.insert(fmt::format("a function with the name of the operator {}", function.name()));
+        const auto key = function_key(function.domain(), function.name(), overload_of(function));
+        if (!functions_.emplace(key, LocalFunction{&function, defaults_of(file_, function)}).second)
+            file_.fail("two functions are named '{}'", function.name());
+    }
+
     std::string define(const std::string& name, Scope& scope) {
         if (name.empty()) return name;
         if (!defined_.insert(scope.prefix + name).second) file_.fail("two values are named '{}'", name);
@@ -170,6 +210,27 @@ private:
         }
     }
 
+    /// In a function, an attribute may stand for one of the call's. If the call has none, neither has the node.
+    std::map<std::string, const ::onnx::AttributeProto*> attributes_given(const ::onnx::NodeProto& proto,
+                                                                          const Scope& scope) {
+        std::map<std::string, const ::onnx::AttributeProto*> given;
+        for (const auto& attribute : proto.attribute()) {
+            const ::onnx::AttributeProto* meant = &attribute;
+            if (!attribute.ref_attr_name().empty()) {
+                if (!scope.in_function)
+                    file_.fail("the attribute {} refers to a function's, outside one", attribute.name());
+                const auto argument = scope.arguments.find(attribute.ref_attr_name());
+                if (argument == scope.arguments.end()) continue;
+                meant = argument->second;
+                // Its names would have to be looked up where the call stands.
+                if (meant->has_g()) lacking_.insert("a graph as the attribute of a function");
+            }
+            if (!given.emplace(attribute.name(), meant).second)
+                file_.fail("{}: two attributes are named '{}'", proto.op_type(), attribute.name());
+        }
+        return given;
+    }
+
     void add(const ::onnx::NodeProto& proto, Scope& scope) {
         if (++nodes_ > max_nodes_) file_.fail("expected at most {} nodes (.max_nodes), got more", max_nodes_);
         if (scope.depth != 0 && (inlined_bytes_ += proto.ByteSizeLong()) > most_inlined_bytes) {
@@ -177,18 +238,24 @@ private:
         }
         GraphNode node{.op = proto.op_type(), .guard = scope.guard};
         for (const std::string& name : proto.input()) node.inputs.push_back(name.empty() ? name : use(name, scope));
-        std::map<std::string, const ::onnx::AttributeProto*> given;
-        for (const auto& attribute : proto.attribute()) {
-            const auto argument = scope.arguments.find(attribute.ref_attr_name());
-            if (attribute.ref_attr_name().empty()) given[attribute.name()] = &attribute;
-            if (argument != scope.arguments.end()) given[attribute.name()] = argument->second;
-        }
+        std::map<std::string, const ::onnx::AttributeProto*> given = attributes_given(proto, scope);
 
-        if (const auto function = functions_.find({proto.domain(), node.op}); function != functions_.end()) {
+        const std::string overload = overload_of(proto);
+        const auto function = functions_.find(function_key(proto.domain(), node.op, overload));
+        if (function != functions_.end()) {
             Scope call = inner_scope(scope);
+            call.in_function = true;
             call.arguments = std::move(given);
-            return add_call(*function->second, proto, node.inputs, call, scope);
+            for (const auto& attribute : function->second.defaults)
+                call.arguments.emplace(attribute.name(), &attribute);
+            return add_call(*function->second.proto, proto, node.inputs, call, scope);
         }
+        if (is_standard(proto.domain()) && scope.opset != graph_.opset &&
+            !is_defined_alike(node.op, scope.opset, graph_.opset)) {
+            lacking_.insert(
+                fmt::format("{:.100} of opset {} in a model of opset {}", node.op, scope.opset, graph_.opset));
+        }
+        if (!overload.empty()) node.op += ":" + overload;
         if (!is_standard(proto.domain()) || node.op.starts_with("ebb.")) node.op = proto.domain() + "::" + node.op;
         if (node.op == "If") return add_branches(std::move(node), proto, given, scope);
         for (const auto& [name, attribute] : given) node.attributes.emplace(name, attribute_of(*attribute));
@@ -200,6 +267,9 @@ private:
     void add_call(const ::onnx::FunctionProto& function, const ::onnx::NodeProto& caller,
                   const std::vector<std::string>& inputs, Scope& call, Scope& scope) {
         inlined_bytes_ += function.ByteSizeLong();
+        call.opset = opset_among(function.opset_import());
+        if (caller.input_size() > function.input_size())
+            file_.fail("the function {} has only {} inputs", function.name(), function.input_size());
         std::size_t position = 0;
         for (const std::string& name : function.input())
             call.names[name] = position < inputs.size() ? inputs[position++] : "";
@@ -223,9 +293,12 @@ private:
                 file_.fail("If: expected a {} with {} outputs", name, proto.output_size());
             }
             const ::onnx::GraphProto& body = given[name]->g();
+            if (body.input_size() != 0) file_.fail("If: expected a {} with no inputs, got {}", name, body.input_size());
             Scope branch = inner_scope(scope);
             branch.outer = &scope;
             branch.arguments = scope.arguments;
+            branch.in_function = scope.in_function;
+            branch.opset = scope.opset;
             branch.guard = define(name, branch);
             graph_.nodes[position].outputs.push_back(branch.guard);
             add_initializers(body, branch);
@@ -243,7 +316,7 @@ private:
     std::size_t inlined_bytes_ = 0;
     std::set<std::string>& lacking_;
     TensorReader tensors_;
-    std::map<std::pair<std::string, std::string>, const ::onnx::FunctionProto*> functions_;
+    std::map<std::array<std::string, 3>, LocalFunction> functions_;
     std::unordered_set<std::string> defined_;
     Graph graph_;
 };

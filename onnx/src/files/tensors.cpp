@@ -36,6 +36,7 @@ std::string element_name(Index type) {
 }
 
 Tensor TensorReader::read(const ::onnx::TensorProto& proto) {
+    if (proto.has_segment()) file_.fail("'{}': expected a whole tensor, got a segment of one", proto.name());
     const Shape shape = shape_of(file_, proto);
     const Index count = element_count(shape);
     bytes_ += count * element_bytes(widened(proto.data_type()).value_or(f64));

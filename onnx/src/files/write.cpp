@@ -3,7 +3,7 @@
 
 #include <climits>
 
-#include "files/files.hpp"
+#include "files/fields.hpp"
 
 namespace ebb::detail::onnx {
 namespace {
@@ -65,7 +65,7 @@ void fill(::onnx::NodeProto& proto, const GraphNode& node) {
 
 void write_graph(const FileName& file, const Graph& graph) {
     ::onnx::ModelProto model;
-    model.set_ir_version(8);  // the oldest that has opset 17
+    model.set_ir_version(graph.ir_version);
     model.add_opset_import()->set_version(graph.opset);
     model.set_producer_name(graph.producer);
     model.set_producer_version(EBB_VERSION);
@@ -77,6 +77,7 @@ void write_graph(const FileName& file, const Graph& graph) {
     for (const Initializer& weight : graph.initializers) {
         ::onnx::TensorProto& added = *proto.add_initializer();
         added.set_name(weight.name);
+        added.set_doc_string(std::string(weight.role == CellRole::buffer ? buffer_note : parameter_note));
         fill(added, weight.value);
     }
     if (model.ByteSizeLong() > INT_MAX) file.fail("expected at most {} bytes, got {}", INT_MAX, model.ByteSizeLong());

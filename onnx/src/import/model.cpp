@@ -4,6 +4,7 @@
 
 #include <unordered_map>
 
+#include "checkpoint_format.hpp"
 #include "files/files.hpp"
 #include "import/program.hpp"
 
@@ -15,10 +16,10 @@ using namespace detail::onnx;
 namespace {
 
 /// Calls `visit(initializer, cell)` for each of a graph's, given the two lists that hold them.
-void for_each_cell(const Graph& graph, auto& weights, auto& statistics, const auto& visit) {
-    std::size_t weight = 0, statistic = 0;
+void for_each_cell(const Graph& graph, auto& weights, auto& buffers, const auto& visit) {
+    std::size_t weight = 0, buffer = 0;
     for (const Initializer& one : graph.initializers) {
-        one.is_statistic ? visit(one, statistics[statistic++]) : visit(one, weights[weight++]);
+        one.role == CellRole::buffer ? visit(one, buffers[buffer++]) : visit(one, weights[weight++]);
     }
 }
 
@@ -34,17 +35,17 @@ OnnxModel load_onnx(const std::filesystem::path& path, const OnnxLoadOptions& op
 
     OnnxModel model;
     try {
-        sort_initializers(graph);
+        sort_initializers(graph, options);
         prune(graph);
         for (const Initializer& one : graph.initializers) {
-            one.is_statistic ? model.statistics_.push_back(State(one.value))
-                             : model.weights_.push_back(Param(one.value));
+            one.role == CellRole::buffer ? model.buffers_.push_back(State(one.value))
+                                         : model.weights_.push_back(Param(one.value));
         }
         model.program_ = std::make_shared<const Program>(std::move(graph));
     } catch (const OutOfMemory&) {
         throw;
     } catch (const Error& error) {
-        file.fail("a node is damaged: {}", error.what());
+        file.fail("{}", error.what());
     }
     if (model.program_->has_mode()) model.mode_.emplace();
     return model;
@@ -54,13 +55,13 @@ PoolVector<Tensor> OnnxModel::evaluate(std::span<const Tensor> inputs) const {
     const Graph& graph = program_->graph();
     PoolVector<Tensor> cells;
     cells.reserve(graph.initializers.size());
-    for_each_cell(graph, weights_, statistics_,
+    for_each_cell(graph, weights_, buffers_,
                   [&](const Initializer&, const CellHandle& cell) { cells.push_back(cell); });
     const bool training = mode_ && mode_->training();
     PoolVector<Tensor> outputs = program_->run(inputs, cells, training);
-    for (std::size_t k = 0, statistic = 0; training && k < cells.size(); ++k) {
-        if (!graph.initializers[k].is_statistic) continue;
-        State running = statistics_[statistic++];
+    for (std::size_t k = 0, buffer = 0; training && k < cells.size(); ++k) {
+        if (graph.initializers[k].role != CellRole::buffer) continue;
+        State running = buffers_[buffer++];
         running = stop_gradient(cells[k]);
     }
     return outputs;
@@ -105,15 +106,14 @@ OnnxModel OnnxModel::cut(std::string_view value) const {
     std::erase_if(graph.inputs, [&](const OnnxValue& input) { return !needed.contains(input.name); });
 
     OnnxModel part;
-    for_each_cell(program_->graph(), weights_, statistics_,
-                  [&]<class Handle>(const Initializer& one, const Handle& cell) {
-                      if (!needed.contains(one.name)) return;
-                      if constexpr (std::is_same_v<Handle, Param>) {
-                          part.weights_.push_back(cell);
-                      } else {
-                          part.statistics_.push_back(cell);
-                      }
-                  });
+    for_each_cell(program_->graph(), weights_, buffers_, [&]<class Handle>(const Initializer& one, const Handle& cell) {
+        if (!needed.contains(one.name)) return;
+        if constexpr (std::is_same_v<Handle, Param>) {
+            part.weights_.push_back(cell);
+        } else {
+            part.buffers_.push_back(cell);
+        }
+    });
     part.program_ = std::make_shared<const Program>(std::move(graph));
     if (part.program_->has_mode()) part.mode_ = mode_;
     return part;
@@ -149,18 +149,22 @@ std::string OnnxModel::label() const {
 }
 
 void OnnxModel::ebb_walk(Visitor& visitor) {
-    for_each_cell(program_->graph(), weights_, statistics_,
-                  [&](const Initializer& one, auto& cell) { walk_child(std::string_view(one.name), cell, visitor); });
+    CheckpointArchive* const archive = dynamic_cast<CheckpointArchive*>(&visitor);
+    for_each_cell(program_->graph(), weights_, buffers_, [&](const Initializer& one, auto& cell) {
+        const Visitor::Step step(visitor, one.name);
+        // Release 0.1 took some parameters for constants, and trained some buffers.
+        if (archive != nullptr) archive->allow_older_role(cell_of(cell), one.may_be_unsaved);
+        walk(cell, visitor);
+    });
     walk_child(std::string_view("mode"), mode_, visitor);
 }
 
 /// A line for each node that reads a weight, by the name of its value. Moving a weight about does not count.
 void OnnxModel::ebb_outline(Outline& outline) const {
     std::unordered_map<std::string, std::vector<Param>> made_of;
-    for_each_cell(program_->graph(), weights_, statistics_,
-                  [&]<class Handle>(const Initializer& one, const Handle& cell) {
-                      if constexpr (std::is_same_v<Handle, Param>) made_of[one.name] = {cell};
-                  });
+    for_each_cell(program_->graph(), weights_, buffers_, [&]<class Handle>(const Initializer& one, const Handle& cell) {
+        if constexpr (std::is_same_v<Handle, Param>) made_of[one.name] = {cell};
+    });
     for (const GraphNode& node : program_->graph().nodes) {
         std::vector<Param> read;
         bool reads_data = false;

@@ -2,6 +2,8 @@
 
 #include <unordered_map>
 
+#include "import/lengths.hpp"
+
 namespace ebb::detail::onnx {
 namespace {
 
@@ -14,6 +16,17 @@ std::string spelled_shape(const OnnxValue& port, const Shape& shape) {
         text += (axis == 0 ? "" : ", ") + (shape[axis] < 0 ? free : std::to_string(shape[axis]));
     }
     return "[" + text + "]";
+}
+
+std::string spelled_node(const GraphNode& node) {
+    return fmt::format("{} '{}'", node.op.substr(node.op.starts_with("ebb.") ? 4 : 0), node.outputs[0]);
+}
+
+[[noreturn]] void refuse_batch(BatchSizes batch, const std::string& reason) {
+    fail(
+        "OnnxModel: expected a first axis of {}, which the file fixes, got {}, and {}; export it with a free axis, or "
+        "run it on {} at a time",
+        batch.fixed, batch.given, reason, batch.fixed);
 }
 
 }  // namespace
@@ -52,12 +65,11 @@ Program::Program(Graph graph) : graph_(std::move(graph)) {
     }
 }
 
-Conditions Program::conditions_for(std::span<const Tensor> inputs, std::span<const Tensor> cells) const {
+BatchSizes Program::batch_of(std::span<const Tensor> inputs, const Conditions& how) const {
     if (inputs.size() != graph_.inputs.size()) {
         fail("OnnxModel: expected {} inputs, got {}", graph_.inputs.size(), inputs.size());
     }
-    Conditions how;
-    if (!cells.empty() && cells[0].dtype() != graph_.initializers[0].value.dtype()) how.floating = cells[0].dtype();
+    BatchSizes batch;
     for (std::size_t k = 0; k < inputs.size(); ++k) {
         const OnnxValue& port = graph_.inputs[k];
         const Tensor& x = inputs[k];
@@ -66,28 +78,31 @@ Conditions Program::conditions_for(std::span<const Tensor> inputs, std::span<con
         bool fits = x.dtype() == dtype && x.rank() == expected.rank();
         for (int axis = 0; fits && axis < x.rank(); ++axis) {
             if (k == 0 && axis == 0 && expected[0] > 0 && x.shape(0) > 0 && x.shape(0) % expected[0] == 0) {
-                how.fixed_batch = expected[0];
-                how.batch = x.shape(0);
+                batch = {expected[0], x.shape(0)};
             }
-            const bool is_batch = axis == 0 && expected[0] == how.fixed_batch;
-            fits = expected[axis] < 0 || x.shape(axis) == (is_batch ? how.batch : expected[axis]);
+            const bool is_batch = axis == 0 && expected[0] == batch.fixed;
+            fits = expected[axis] < 0 || x.shape(axis) == (is_batch ? batch.given : expected[axis]);
         }
         if (fits) continue;
         fail("OnnxModel: expected the input '{}' to be {}{}, got {} {}", port.name, dtype,
              port.shape ? " " + spelled_shape(port, expected) : "", x.dtype(), x.shape());
     }
-    return how;
+    return batch;
 }
 
 PoolVector<Tensor> Program::run(std::span<const Tensor> inputs, std::span<Tensor> cells, bool training) const {
-    Conditions how = conditions_for(inputs, cells);
-    how.training = training;
-    if (how.batch == how.fixed_batch || stretches(inputs, cells, how)) return run_whole(inputs, cells, how);
-    return run_in_slices(inputs, cells, how);
-}
+    Conditions how{.training = training};
+    if (!cells.empty() && cells[0].dtype() != graph_.initializers[0].value.dtype()) how.floating = cells[0].dtype();
+    const BatchSizes batch = batch_of(inputs, how);
+    const bool multiplied = batch.given != batch.fixed;
+    PoolVector<Rows> rows(multiplied ? count_ : 0), operand_rows;
+    for (std::size_t k = 0; multiplied && k < inputs.size(); ++k) {
+        const Shape declared = graph_.inputs[k].shape.value_or(Shape{});
+        if (!declared.empty() && declared[0] == batch.fixed) rows[k] = RowAxis{-declared.rank()};
+    }
+    std::optional<LengthReporter> lengths;
+    if (is_tracing()) lengths.emplace();
 
-PoolVector<Tensor> Program::run_whole(std::span<const Tensor> inputs, std::span<Tensor> cells,
-                                      const Conditions& how) const {
     PoolVector<const Tensor*> values(count_);
     PoolVector<std::optional<Tensor>> made(count_);
     for (std::size_t k = 0; k < inputs.size(); ++k) values[k] = &inputs[k];
@@ -107,20 +122,31 @@ PoolVector<Tensor> Program::run_whole(std::span<const Tensor> inputs, std::span<
         for (const Position output : step.outputs) results.push_back(output != none ? &made[output] : nullptr);
         try {
             const Run run(*step.node, fused_.opset, how, operands, results);
+            if (lengths) lengths->report(run, step.entry->run);
+            std::optional<BatchedNode> batched;
+            if (multiplied) {
+                operand_rows.clear();
+                for (const Position input : step.inputs) operand_rows.push_back(input != none ? rows[input] : Rows{});
+                batched.emplace(run, batch, operands, operand_rows);
+                for (std::size_t k = 0; k < step.outputs.size(); ++k) {
+                    if (step.outputs[k] != none) rows[step.outputs[k]] = batched->rows_of_output(k);
+                }
+            }
             run.give(0, step.entry->run(run));
+        } catch (const MixesRows&) {
+            refuse_batch(batch, spelled_node(*step.node) + " is not known to keep the rows apart");
         } catch (const OutOfMemory&) {
             throw;
         } catch (const Error& error) {
-            const std::string_view op = step.node->op;
-            fail("OnnxModel: {} '{}': {}", op.substr(op.starts_with("ebb.") ? 4 : 0), step.node->outputs[0],
-                 error.what());
+            fail("OnnxModel: {}: {}", spelled_node(*step.node), error.what());
         }
         for (const Position output : step.outputs) {
             if (output != none && made[output]) values[output] = &*made[output];
         }
         for (std::size_t k = 1; how.training && updates_statistics(*step.node) && k <= 2; ++k) {
             const Position cell = step.inputs[2 + k] - inputs.size();
-            if (cell < cells.size() && graph_.initializers[cell].is_statistic) cells[cell] = *values[step.outputs[k]];
+            if (cell < cells.size() && graph_.initializers[cell].role == CellRole::buffer)
+                cells[cell] = *values[step.outputs[k]];
         }
         for (const Position input : step.last_reads) made[input].reset();
     }
@@ -129,64 +155,19 @@ PoolVector<Tensor> Program::run_whole(std::span<const Tensor> inputs, std::span<
     for (const Position output : outputs_) {
         if (values[output] == nullptr)
             fail("OnnxModel: no node gave the output '{}'", graph_.outputs[outputs.size()].name);
+        if (lengths) lengths->report_output(graph_.outputs[outputs.size()].name);
         outputs.push_back(*values[output]);
     }
+    if (multiplied) require_rows(outputs, rows, batch);
     return outputs;
 }
 
-PoolVector<Tensor> Program::run_in_slices(std::span<const Tensor> inputs, std::span<Tensor> cells,
-                                          Conditions how) const {
-    const Index whole = std::exchange(how.batch, how.fixed_batch);
-    PoolVector<PoolVector<Tensor>> parts(outputs_.size());
-    for (Index begin = 0; begin < whole; begin += how.batch) {
-        PoolVector<Tensor> rows(inputs.begin(), inputs.end());
-        for (std::size_t k = 0; k < rows.size(); ++k) {
-            const Shape declared = graph_.inputs[k].shape.value_or(Shape{});
-            if (!declared.empty() && declared[0] == how.batch) rows[k] = slice(rows[k], 0, begin, begin + how.batch);
-        }
-        const PoolVector<Tensor> outputs = run_whole(rows, cells, how);
-        for (std::size_t k = 0; k < outputs.size(); ++k) {
-            if (outputs[k].rank() == 0 || outputs[k].shape(0) != how.batch) {
-                fail("OnnxModel: expected the batch of {} that the file fixes, got {}; export it with a free axis",
-                     how.batch, whole);
-            }
-            parts[k].push_back(outputs[k]);
-        }
+void Program::require_rows(std::span<const Tensor> outputs, std::span<const Rows> rows, BatchSizes batch) const {
+    for (std::size_t k = 0; k < outputs.size(); ++k) {
+        const Rows& own = rows[outputs_[k]];
+        if (own && outputs[k].shape(own->axis) == batch.given) continue;
+        refuse_batch(batch, fmt::format("the output '{}' has no axis of rows", graph_.outputs[k].name));
     }
-    PoolVector<Tensor> outputs;
-    for (const PoolVector<Tensor>& pieces : parts) outputs.push_back(concat(pieces));
-    return outputs;
-}
-
-/// Most files that fix their batch size do so only in a `Reshape` or two. Whether this is one is seen on the first
-/// batch.
-bool Program::stretches(std::span<const Tensor> inputs, std::span<Tensor> cells, Conditions how) const {
-    how.training = false;
-    std::call_once(tried_stretching_, [&] {
-        const Pause pause;
-        const Untraced untraced;
-        // Samples that were all alike would hide any mixing.
-        Rng rng;
-        PoolVector<Tensor> varied;
-        for (const Tensor& x : inputs)
-            varied.push_back(is_floating(x.dtype()) ? x + uniform(x.shape(), x.dtype(), rng) : x);
-        const PoolVector<Tensor> sliced = run_in_slices(varied, cells, how);
-        try {
-            const PoolVector<Tensor> whole = run_whole(varied, cells, how);
-            stretches_ = std::equal(whole.begin(), whole.end(), sliced.begin(), agree);
-        } catch (const Error&) {
-            stretches_ = false;
-        }
-    });
-    return stretches_;
-}
-
-bool agree(const Tensor& a, const Tensor& b) {
-    if (a.shape() != b.shape() || a.dtype() != b.dtype()) return false;
-    if (!is_floating(a.dtype()) || a.size() == 0) return identical(a, b);
-    // Attributes are f32, also in a graph of f64.
-    const Real allowed = (a.dtype() == f32 ? 1e-3 : 1e-5) * max(where(isfinite(b), abs(b), 0));
-    return all_true((a == b) | (isnan(a) & isnan(b)) | (abs(a - b) <= allowed));
 }
 
 }  // namespace ebb::detail::onnx

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <mutex>
-
+#include "import/rows.hpp"
 #include "operators/operators.hpp"
 
 namespace ebb::detail::onnx {
 
-/// Gives each initializer its part: a weight stays one, a running statistic is marked, and the rest become constants.
-void sort_initializers(Graph& graph);
+/// Gives each initializer its role, or makes it a constant. Throws for an option that names none.
+void sort_initializers(Graph& graph, const OnnxLoadOptions& options);
 
 /// Replaces the steps into which exporters break a layer by the one op that ebb has for it.
 void fuse(Graph& graph);
@@ -41,22 +40,15 @@ private:
         std::optional<Tensor> constant{};
     };
 
-    Conditions conditions_for(std::span<const Tensor> inputs, std::span<const Tensor> cells) const;
-    PoolVector<Tensor> run_whole(std::span<const Tensor> inputs, std::span<Tensor> cells, const Conditions& how) const;
-    PoolVector<Tensor> run_in_slices(std::span<const Tensor> inputs, std::span<Tensor> cells, Conditions how) const;
-    bool stretches(std::span<const Tensor> inputs, std::span<Tensor> cells, Conditions how) const;
+    /// Throws unless the inputs fit the graph's.
+    BatchSizes batch_of(std::span<const Tensor> inputs, const Conditions& how) const;
+    void require_rows(std::span<const Tensor> outputs, std::span<const Rows> rows, BatchSizes batch) const;
 
     Graph graph_, fused_;
     std::vector<Step> steps_;
     std::vector<Position> outputs_;
     Position count_ = 0;
     bool has_mode_ = false;
-
-    mutable std::once_flag tried_stretching_;
-    mutable bool stretches_ = false;
 };
-
-/// Whether two results of one computation are the same but for rounding.
-bool agree(const Tensor& a, const Tensor& b);
 
 }  // namespace ebb::detail::onnx

@@ -6,9 +6,8 @@ namespace ebb::detail::onnx {
 
 /// How a graph is being run.
 struct Conditions {
-    bool training = false;             ///< Otherwise nodes that were exported for training run as for inference.
-    std::optional<DType> floating{};   ///< Stands for f32 and f64 alike, once the weights have been cast.
-    Index fixed_batch = 0, batch = 0;  ///< Where they differ, the first is the file's, and the second takes its place.
+    bool training = false;            ///< Otherwise nodes that were exported for training run as for inference.
+    std::optional<DType> floating{};  ///< Stands for f32 and f64 alike, once the weights have been cast.
 };
 
 /// One node as it runs. Nothing about it has been checked but its attributes' names, so each access throws for what

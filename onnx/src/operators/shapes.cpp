@@ -43,11 +43,6 @@ Tensor reshaped_to(const Run& x, const Tensor& y, std::size_t k) {
     for (int axis = 0; axis < shape.rank() && !x.flag("allowzero"); ++axis) {
         if (shape[axis] == 0) shape[axis] = y.shape(axis);
     }
-    const Conditions& how = x.conditions;
-    if (how.batch != how.fixed_batch && !shape.empty() && y.rank() != 0 && shape[0] == how.fixed_batch &&
-        y.shape(0) == how.batch) {
-        shape[0] = how.batch;
-    }
     return reshape(y, shape);
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "ebb/core/detail/base/function_ref.hpp"
 #include "ebb/core/params.hpp"
 #include "ebb/onnx/model.hpp"
@@ -13,6 +15,9 @@ struct FreeAxis {
     std::string name{};
 };
 
+/// The longest that each of some free axes may be, by name.
+using AxisLimits = std::map<std::string, Index>;
+
 struct OnnxOptions {
     std::vector<std::string> inputs{};   ///< Names. By default "input", or "input_0" and on.
     std::vector<std::string> outputs{};  ///< Likewise.
@@ -21,6 +26,9 @@ struct OnnxOptions {
     /// such an axis among `free_axes` is left as it is.
     bool free_batch = true;
     Params weights{};  ///< Names the weights of a callable that is no tree, such as a lambda.
+    /// Your word that the model computes in one way at all lengths up to these, for more than ebb can prove. The file
+    /// refuses longer ones.
+    AxisLimits max_lengths{};
 };
 
 namespace detail::onnx {
@@ -34,8 +42,8 @@ struct Exported {
     std::optional<TreeRef> tree;
 };
 
-void save(const std::filesystem::path& path, const Exported& model, const Tensors& examples,
-          const OnnxOptions& options);
+AxisLimits save(const std::filesystem::path& path, const Exported& model, const Tensors& examples,
+                const OnnxOptions& options);
 
 /// `options`, with the model's own names where it gives none.
 OnnxOptions named_like(const OnnxModel& model, OnnxOptions options);
@@ -85,11 +93,11 @@ Tensors call(const Model& model, const Tensors& inputs, std::index_sequence<n...
 }
 
 template <class Model>
-void save_callable(const std::filesystem::path& path, const Model& model, const auto& forward, const Tensors& examples,
-                   const OnnxOptions& options) {
+AxisLimits save_callable(const std::filesystem::path& path, const Model& model, const auto& forward,
+                         const Tensors& examples, const OnnxOptions& options) {
     Exported exported{forward, std::nullopt};
     if constexpr (Tree<Model>) exported.tree.emplace(model);
-    save(path, exported, examples, options);
+    return save(path, exported, examples, options);
 }
 
 }  // namespace detail::onnx
@@ -97,28 +105,29 @@ void save_callable(const std::filesystem::path& path, const Model& model, const 
 /// Writes what `model` does to `examples` as an ONNX graph of opset 17, atomically. `model` takes up to eight tensors,
 /// or a vector of them. It returns a tensor, or a tuple, vector or `EBB_FIELDS` struct of them.
 ///
-/// It runs the model at several sizes, and checks the graph against it at others. Throws, naming the place and with
-/// nothing written, if the model reads numbers out of what depends on its input, draws random numbers, uses an op with
-/// no ONNX form, or has a layer in train mode; and if the file would pass 2 GiB.
+/// The file refuses lengths of a free axis for which its graph is not proved. Those limits are returned, and an axis
+/// that has none may be of any length. Throws, naming the place and with nothing written, if the model reads numbers
+/// out of what depends on its input, draws random numbers, uses an op with no ONNX form, or has a layer in train mode;
+/// if the graph cannot be proved up to the examples' lengths; and if the file would pass 2 GiB.
 template <class Model>
-void save_onnx(const std::filesystem::path& path, const Model& model, const std::vector<Tensor>& examples,
-               const OnnxOptions& options = {}) {
+AxisLimits save_onnx(const std::filesystem::path& path, const Model& model, const std::vector<Tensor>& examples,
+                     const OnnxOptions& options = {}) {
     using namespace detail::onnx;
     if constexpr (std::is_same_v<Model, OnnxModel>) {
         const auto forward = [&](const Tensors& inputs) { return model.run(inputs); };
-        save_callable(path, model, forward, examples, named_like(model, options));
+        return save_callable(path, model, forward, examples, named_like(model, options));
     } else {
         const auto forward = [&](const Tensors& inputs) {
             return call(model, inputs, std::make_index_sequence<most_arguments>{});
         };
-        save_callable(path, model, forward, examples, options);
+        return save_callable(path, model, forward, examples, options);
     }
 }
 
 template <class Model, std::convertible_to<Tensor> Example>
-void save_onnx(const std::filesystem::path& path, const Model& model, const Example& example,
-               const OnnxOptions& options = {}) {
-    save_onnx(path, model, std::vector<Tensor>{example}, options);
+AxisLimits save_onnx(const std::filesystem::path& path, const Model& model, const Example& example,
+                     const OnnxOptions& options = {}) {
+    return save_onnx(path, model, std::vector<Tensor>{example}, options);
 }
 
 }  // namespace ebb

@@ -27,17 +27,20 @@ struct OnnxValue {
 struct OnnxLoadOptions {
     std::uint64_t max_bytes = std::uint64_t{1} << 34;  ///< Of all tensors, external data included.
     Index max_nodes = 1 << 18;                         ///< With every function written out where it is called.
+    /// Initializers, by name, to train and not to train, whatever the file says of them.
+    std::vector<std::string> parameters{}, buffers{};
 };
 
-/// An ONNX graph as a tree and a layer. Its weights are `Param`s, and its running statistics `State`s, under the
+/// An ONNX graph as a tree and a layer. Its weights are `Param`s, and its buffers `State`s, under the
 /// file's names. It has a `Mode` only if the file was exported for training. Copies share their cells.
 class OnnxModel : public detail::BuiltInLayer {
 public:
     /// Throws unless the graph has one input and one output, and as `run` does.
     Tensor operator()(const Tensor& x) const;
 
-    /// All the outputs from all the inputs, in the graph's order. A batch size that the file fixes may be multiplied.
-    /// Throws, naming the input or the node, for a dtype or a shape that does not fit.
+    /// All the outputs from all the inputs, in the graph's order. A batch size that the file fixes may be multiplied,
+    /// if each node is known to keep the rows apart. Throws, naming the input or the node, if one is not, and for a
+    /// dtype or a shape that does not fit.
     std::vector<Tensor> run(const std::vector<Tensor>& inputs) const;
 
     const std::vector<OnnxValue>& inputs() const;
@@ -64,7 +67,7 @@ private:
 
     std::shared_ptr<const detail::onnx::Program> program_;
     detail::PoolVector<Param> weights_;
-    detail::PoolVector<State> statistics_;
+    detail::PoolVector<State> buffers_;
     std::optional<Mode> mode_;
 };
 
