@@ -39,7 +39,8 @@ MIXING = {
     "gram": "t = Transpose(x) y = MatMul(x, t)",
     "positions": "table = Constant <value = float[2,1] {1, 2}> () y = Add(x, table)",
     "running": "axis = Constant <value_int = 0> () y = CumSum(x, axis)",
-    "regrouped": "to = Constant <value_ints = [1, 4]> () r = Reshape(x, to) s = Softmax(r) z = Shape(x) y = Reshape(s, z)",
+    "regrouped": "to = Constant <value_ints = [1, 4]> () r = Reshape(x, to) s = Softmax(r) "
+    "z = Shape(x) y = Reshape(s, z)",
     "unknown": "i = Constant <value = int64[2,1] {1, 0}> () y = GatherND(x, i)",
     "no_rows": "z = Shape(x) y = ConstantOfShape(z)",
 }

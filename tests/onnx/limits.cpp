@@ -60,8 +60,9 @@ TEST_CASE("lengths that a stride or a scale has rounded are right, or the file r
     const Chain pools{MaxPool1d{32}, AdaptiveMeanPool{7}}, stretched{Upsample{1.1, {Interpolation::linear}}};
     const Chain flat{MaxPool1d{32}, [](const Tensor& x) { return concat({x, ones_like(x)}, 2); }};
     const Chain padded{MaxPool1d{2, {.stride = 40, .padding = "same"}}};
+    const Chain lines{[](const Tensor& x) { return squeeze(x, 1); }, MaxPool1d{32}};
     int exported = 0;
-    for (const Chain& model : {pools, stretched, flat, padded}) {
+    for (const Chain& model : {pools, stretched, flat, padded, lines}) {
         INFO(fmt::format("{}", model));
         std::optional<RoundTrip> trip;
         try {

@@ -49,9 +49,11 @@ bool padding_is_ambiguous(const StepRuns& steps) {
 LengthKind after_window(const StepRuns& steps, bool rounded) {
     const Shape& stride = list_of(*steps[0], "stride");
     if (!rounded && !varies_from(steps, steps[0]->input.rank() - stride.rank())) return LengthKind::polynomial;
-    if (padding_is_ambiguous(steps) || (rounded && steps[0]->lengths == LengthSource::numbers))
-        return LengthKind::unproved;
-    return rounded || element_count(stride) != 1 ? LengthKind::rounded : LengthKind::polynomial;
+    const bool rounds = rounded || element_count(stride) != 1;
+    const LengthSource source = steps[0]->lengths;
+    if (source == LengthSource::numbers && rounds) return LengthKind::unproved;
+    if (source != LengthSource::graph && padding_is_ambiguous(steps)) return LengthKind::unproved;
+    return rounds ? LengthKind::rounded : LengthKind::polynomial;
 }
 
 LengthKind after_resize(const StepRuns& steps, bool rounded) {
@@ -86,16 +88,22 @@ LengthKind after_step(const StepRuns& steps, bool rounded) {
     return steps[0]->lengths == LengthSource::numbers ? LengthKind::unproved : LengthKind::rounded;
 }
 
-}  // namespace
-
-LengthSource length_source(const Wire& wire) {
+LengthSource source_within(const Wire& wire) {
     static const std::set<std::string_view> takers{"Expand", "Range", "Reshape", "Slice", "Tile", "TopK"};
     if (!wire || !wire->place.empty()) return LengthSource::none;
     if (wire->name == "Shape") return LengthSource::graph;
     const bool takes = takers.contains(wire->name) && (wire->from_input || !wire->from_weights);
     LengthSource source = takes ? LengthSource::numbers : LengthSource::none;
-    for (const Wire& input : wire->inputs) source = std::max(source, length_source(input));
+    for (const Wire& input : wire->inputs) source = std::max(source, source_within(input));
     return source;
+}
+
+}  // namespace
+
+LengthSource length_source(const Wire& wire) {
+    const bool states_own_shape = wire && wire->place.empty() && wire->from_input && wire->name == "Reshape" &&
+                                  wire->inputs[1]->kind == Term::Kind::constant;
+    return states_own_shape ? LengthSource::numbers : source_within(wire);
 }
 
 bool holds_at_any_length(const std::vector<const TracedSteps*>& runs) {

@@ -80,7 +80,7 @@ void set_roles(Graph& graph, const std::vector<std::string>& names, CellRole rol
         const auto named = std::find_if(graph.initializers.begin(), graph.initializers.end(),
                                         [&](const Initializer& one) { return one.name == name; });
         if (named == graph.initializers.end() || !is_floating(named->value.dtype())) {
-            fail("{}: expected the name of a floating-point initializer, got '{}'", option, name);
+            fail("load_onnx: expected {} to name floating-point initializers, got '{}'", option, name);
         }
         named->role = role;
     }

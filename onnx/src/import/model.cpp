@@ -33,10 +33,11 @@ OnnxModel load_onnx(const std::filesystem::path& path, const OnnxLoadOptions& op
     list_lacking(graph, lacking);
     if (!lacking.empty()) file.fail("ebb does not support {}", fmt::join(lacking, "; "));
 
+    sort_initializers(graph, options);
+    prune(graph);
+
     OnnxModel model;
     try {
-        sort_initializers(graph, options);
-        prune(graph);
         for (const Initializer& one : graph.initializers) {
             one.role == CellRole::buffer ? model.buffers_.push_back(State(one.value))
                                          : model.weights_.push_back(Param(one.value));
@@ -45,7 +46,7 @@ OnnxModel load_onnx(const std::filesystem::path& path, const OnnxLoadOptions& op
     } catch (const OutOfMemory&) {
         throw;
     } catch (const Error& error) {
-        file.fail("{}", error.what());
+        file.fail("a node is damaged: {}", error.what());
     }
     if (model.program_->has_mode()) model.mode_.emplace();
     return model;
