@@ -94,7 +94,8 @@ TEST_CASE("an imported graph that computes with a length is proved as far as it 
     CHECK(trip.is_right(ones({trip.limits.at("batch")})));
     CHECK_THROWS_WITH(trip.file(ones({trip.limits.at("batch") + 1})), ContainsSubstring("proved only up to"));
 
-    for (const std::string name : {"resnet_script17", "resnet_batch1", "encoder_script17", "lstm_script17"}) {
+    for (const std::string name :
+         {"resnet_script17", "resnet_batch1", "encoder_script17", "lstm_script17", "unet_script17"}) {
         INFO(name);
         const Tensor x = read_npy(EBB_FIXTURES "/onnx/" + name.substr(0, name.find('_')) + "_x.npy");
         CHECK(RoundTrip(load_onnx(EBB_FIXTURES "/onnx/" + name + ".onnx"), x).limits.empty());

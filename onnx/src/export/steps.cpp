@@ -81,6 +81,7 @@ LengthKind after_step(const StepRuns& steps, bool rounded) {
         const bool follows = steps[0]->lengths == LengthSource::graph || (!rounded && !varies_from(steps, 2));
         return follows ? LengthKind::polynomial : LengthKind::unproved;
     }
+    if (op == length_copied) return rounded ? LengthKind::unproved : LengthKind::polynomial;
     if (op.starts_with("global_")) return LengthKind::polynomial;
     if (op.starts_with("resize_")) return after_resize(steps, rounded);
     if (op == "convolve" || op == "max_pool" || op == "mean_pool") return after_window(steps, rounded);

@@ -13,6 +13,9 @@ inline void show_length(const Tensor& x, int axis) {
     show_to_tracer(length_read, x, {}, [&](Attributes& attributes) { attributes.add("axis", axis); });
 }
 
+/// The op that a tracer is shown when an imported graph makes a tensor's lengths part of another's shape.
+inline constexpr const char* length_copied = "length copied";
+
 /// Where the ONNX form of an op gets the lengths that it needs.
 enum class LengthSource : unsigned char {
     none,

@@ -27,8 +27,10 @@ public:
     }
 
     void see(const char* name, const Attributes& attributes, std::span<const Value> inputs, Value output) override {
+        if (name == std::string_view(length_copied)) return add_length_use(name, *output.tensor, 0);
         if (name == std::string_view(length_read)) {
-            return add_length_read(*output.tensor, output.tensor->shape(std::get<Index>(attributes.listed[0].second)));
+            return add_length_use(length_read, *output.tensor,
+                                  output.tensor->shape(std::get<Index>(attributes.listed[0].second)));
         }
         // Such as a custom rule: the ops inside it have been seen already.
         if (output.tensor != nullptr && known_.contains(&storage_of(*output.tensor))) return;
@@ -69,7 +71,7 @@ public:
             // The sum of `ones_like(x)` gives a length away as well as `x.size()` does.
             const auto origin = origins_.find(&storage);
             if (origin != origins_.end() && origin->second.filled != 0)
-                add_length_read(known->second.first, origin->second.filled);
+                add_length_use(length_read, known->second.first, origin->second.filled);
             return;
         }
         refuse(fmt::format(
@@ -134,11 +136,11 @@ private:
         recording_.work += work_of_an_op + output.size();
     }
 
-    void add_length_read(const Tensor& x, Index length) {
+    void add_length_use(const char* op, const Tensor& x, Index length) {
         const auto known = known_.find(&storage_of(x));
         const auto origin = origins_.find(&storage_of(x));
         if (known == known_.end() || (origin == origins_.end() && !known->second.second->from_input)) return;
-        TracedStep step{.op = length_read, .input = {length}};
+        TracedStep step{.op = op, .input = {length}};
         if (origin != origins_.end()) step.sources = {origin->second.step};
         recording_.steps.push_back(std::move(step));
     }

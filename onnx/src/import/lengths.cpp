@@ -14,6 +14,11 @@ bool takes_as_shape(const Run& x, std::size_t k) {
     return is_one_of(x, {"ConstantOfShape", "Range"}) || (k != 0 && is_one_of(x, {"Reshape", "Expand", "ebb.Swap"}));
 }
 
+/// The sizes of a `Resize` start with its input's own batch size and channels.
+bool keeps_own_length(const Run& x, std::size_t k, const Tensor& of, int axis) {
+    return x.node.op == "Resize" && k == 3 && axis < 2 && &storage_of(of) == &storage_of(x[0]);
+}
+
 /// Whether the lengths in input `k` come out as they are, or multiplied.
 bool hands_on(const Run& x, std::size_t k) {
     const Untraced untraced;
@@ -73,14 +78,21 @@ void LengthReporter::report(const Run& x, Tensor (*run)(const Run&)) {
     report_own_choices(x);
     for (std::size_t k = 0; k < x.count(); ++k) {
         const auto found = held_.find(x.node.inputs[k]);
-        if (found == held_.end() || takes_as_shape(x, k)) continue;
+        if (found == held_.end()) continue;
         std::vector<Length> lengths = found->second;
         if (k == 0 && shapes_.contains(found->first) && is_one_of(x, {"Gather", "Slice"}))
             lengths = picked(x, run, lengths);
         if (hands_on(x, k)) {
             held_[output].insert(held_[output].end(), lengths.begin(), lengths.end());
-        } else if (!looks_for_negative(x, k)) {
-            for (const Length& length : lengths) show_length(length.of, length.axis);
+            continue;
+        }
+        if (looks_for_negative(x, k)) continue;
+        for (const Length& length : lengths) {
+            if (takes_as_shape(x, k)) {
+                show_to_tracer(length_copied, length.of, {}, no_attributes);
+            } else if (!keeps_own_length(x, k, length.of, length.axis)) {
+                show_length(length.of, length.axis);
+            }
         }
     }
 }
