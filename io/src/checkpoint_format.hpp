@@ -42,6 +42,7 @@ protected:
     virtual void visit_cell(const std::string& name, Cell& cell) = 0;
     virtual void visit_mode(const std::string& name, Mode& mode) = 0;
     virtual void visit_constant(const std::string& name, Tensor& tensor) = 0;
+    virtual void allow_older_role(const std::string& /*name*/, Cell&, bool /*may_be_absent*/) {}
     virtual void visit_unstated(const std::string& /*name*/, const char* /*advice*/) {}
 
 private:

@@ -224,6 +224,11 @@ private:
         }
     }
 
+    void allow_older_role(const std::string& name, Cell& cell, bool may_be_absent) override {
+        if (cell.is_state) index_.drop_kept_for(name);
+        update_for(name, cell).found |= may_be_absent && !index_.foreign();
+    }
+
     void visit_mode(const std::string& name, Mode& mode) override {
         if (index_.skipped(name) || !index_.has(name)) return;
         std::optional<bool> training;

@@ -42,6 +42,7 @@ public:
     void state(State& state) override { owner_.visit_cell(name(), cell_of(state)); }
     void mode(Mode& mode) override { owner_.visit_mode(name(), mode); }
     void constant(Tensor& tensor) override { owner_.visit_constant(name(), tensor); }
+    void older_role(Cell& cell, bool may_be_absent) override { owner_.allow_older_role(name(), cell, may_be_absent); }
     void unstated_option(const char* advice) override { owner_.visit_unstated(name(), advice); }
 
     /// Files of ebb 0.1 have no settings inside containers, so one that is missing keeps its value.

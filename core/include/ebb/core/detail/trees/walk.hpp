@@ -50,6 +50,9 @@ public:
     virtual void constant(Tensor&) {}
     /// A listed member that is no tree but can be saved, such as a number. The argument lists it in an archive.
     virtual void setting(FunctionRef<void(Archive&)>) {}
+    /// An older file may have had the cell here in another role. If it is a `State`, what an optimiser kept for it is
+    /// dropped; and with `may_be_absent` it keeps its value if the file lacks it.
+    virtual void older_role(Cell&, bool /*may_be_absent*/) {}
     /// The layer here has left an option at a default that is not PyTorch's. `advice` says what to state.
     virtual void unstated_option(const char* /*advice*/) {}
 
