@@ -51,6 +51,7 @@ void Sliding::check() const {
 
 Window Sliding::over(Size3d image) const {
     Window padded = window;
+    padded.same = same;
     for (int axis = 0; same && axis < most_spatial_axes; ++axis) {
         const Index last_start = (image[axis] - 1) / window.stride[axis] * window.stride[axis];
         const Index missing = std::max<Index>(last_start + window.extent(axis) - image[axis], 0);

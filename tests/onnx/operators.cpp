@@ -240,3 +240,9 @@ TEST_CASE("exported resizing and adaptive pools follow a free length") {
         }
     }
 }
+
+TEST_CASE("an exported pool with a long stride and same padding starts at the first element") {
+    const MaxPool1d pool{2, {.stride = 4, .padding = "same"}};
+    const OnnxModel net = through_file(pool, randn({1, 1, 10}), {.free_axes = {{0, 2, "length"}}});
+    check_exact(net(reshape(arange(16, f32), {1, 1, 16})), tensor({1, 5, 9, 13}, {1, 1, 4}));
+}

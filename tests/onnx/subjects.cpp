@@ -224,6 +224,28 @@ Subject cross_attention() {
             {.free_axes = {{0, 1, "queries"}, {1, 1, "keys"}, {2, 1, "keys"}}}};
 }
 
+/// With a stride, "same" padding changes with the length.
+Subject same_padding() {
+    const Chain layers{Conv1d{2, 2, 3, {.stride = 2, .padding = "same", .dilation = 2}},
+                       Conv1d{2, 2, 2, {.stride = 5, .padding = "same"}},
+                       Conv1d{2, 2, 1, {.stride = 3, .padding = "same"}},
+                       ConvTranspose1d{2, 2, 3, {.stride = 2, .padding = "same"}},
+                       MaxPool1d{2, {.stride = 4, .padding = "same"}},
+                       MaxPool1d{3, {.stride = 2, .padding = "same"}},
+                       MeanPool1d{3, {.stride = 4, .padding = "same"}},
+                       MeanPool1d{3, {.stride = 2, .padding = "same"}}};
+    const auto model = [=](const Tensors& x) {
+        Tensors outputs;
+        for (std::size_t k = 0; k < layers.size(); ++k) {
+            // Together these have every remainder of the strides.
+            for (Index more = 0; more < 5; ++more) outputs.push_back(layers[k](pad(x[0], {{more, 0}}, {.value = -1})));
+        }
+        return outputs;
+    };
+    const auto inputs = [](Index batch, Index length) { return Tensors{randn({batch, 2, length})}; };
+    return {"same_padding", "Pad SAME_UPPER", model, inputs, {.free_axes = {{0, 2, "length"}}}};
+}
+
 template <class Layer>
 Subject with_state(std::string name, std::string operators, const Layer& given) {
     const Layer layer = shaken(given);
@@ -290,6 +312,7 @@ std::vector<Subject> subjects() {
              },
              {.free_axes = free_length, .weights = params(language)}},
             cross_attention(),
+            same_padding(),
             {"tails", "Erf Softplus", tails, images({6})},
             {"resampling",
              "Gather",

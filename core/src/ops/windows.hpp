@@ -12,6 +12,7 @@ inline void list_window(const Window& window, Attributes& attributes) {
     add("padding_before", window.before);
     add("padding_after", window.after);
     add("dilation", window.dilation);
+    attributes.add("same", window.same);
 }
 
 /// The shape of `x` with other lengths for its last `axes`.

@@ -187,18 +187,14 @@ private:
     }
 
     NodeAttributes attributes_of(const Instances& terms) const {
-        NodeAttributes attributes = terms[0]->attributes;
         for (const auto& entry : terms[0]->attributes) {
             const std::string& key = entry.first;
             const auto agrees = [&](const Term& one, const Term&) {
                 return one.attributes.contains(key) && same_attribute(one.attributes.at(key), entry.second);
             };
-            if (all(terms, agrees)) continue;
-            if (key != "pads") refuse(fmt::format("has a {} that depends on a free axis", key));
-            attributes.erase(key);
-            attributes["auto_pad"] = "SAME_UPPER";  // No other padding of a window does.
+            if (!all(terms, agrees)) refuse(fmt::format("has a {} that depends on a free axis", key));
         }
-        return attributes;
+        return terms[0]->attributes;
     }
 
     std::string write(const Instances& terms) {

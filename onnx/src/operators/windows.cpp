@@ -59,6 +59,7 @@ void require_room(const Window& window, Size3d image) {
 /// The window as it slides over the first input, where it must fit.
 Window sliding_window(const Run& x, Size3d size) {
     Window window = window_of(x, size);
+    window.same = auto_pad(x) == "SAME_UPPER";
     const Size3d image = Size3d::from(x[0].shape(), window.axes);
     for (int axis = 0; axis < most_spatial_axes; ++axis) {
         const Index last_start = (image[axis] - 1) / window.stride[axis] * window.stride[axis];
@@ -191,6 +192,37 @@ NodeAttributes convolution_attributes(const Applied& x) {
     return attributes;
 }
 
+/// The input with the "same" padding of a window, filled with `fill`, as the graph works it out from its lengths.
+Wire padded_same(const Applied& x, const Wire& images, double fill) {
+    std::vector<Wire> before{Ints{0, 0}}, after = before;
+    for (int axis = 0; axis < x.list("size").rank(); ++axis) {
+        const Wire length = before_axes(length_along(images, 2 + axis), 1), stride = constant(x.list("stride")[axis]);
+        const Wire extent = constant(x.list("dilation")[axis] * (x.list("size")[axis] - 1) + 1);
+        const Wire total = node("Max", {(length - 1) / stride * stride + extent - length, constant(0)});
+        before.push_back(total / 2);
+        after.push_back(total - before.back());
+    }
+    before.insert(before.end(), after.begin(), after.end());
+    return node("Pad", {images, joined(std::move(before), 0), constant(fill, x.dtype)});
+}
+
+/// A node whose window slides over its first input. With a stride, "same" padding depends on the lengths. `auto_pad`
+/// says so, but runtimes refuse it with a dilation, and crop the image where the stride is longer than the window.
+Wire write_sliding(const Applied& x, const char* op, std::vector<Wire> inputs, NodeAttributes attributes, double fill) {
+    bool follows_lengths = false, is_plain = true;
+    for (int axis = 0; x.flag("same") && axis < x.list("size").rank(); ++axis) {
+        const Index size = x.list("size")[axis], stride = x.list("stride")[axis];
+        follows_lengths |= size > 1 && stride > 1;
+        is_plain &= size >= stride && x.list("dilation")[axis] == 1;
+    }
+    if (follows_lengths) {
+        attributes.erase("pads");
+        if (is_plain) attributes["auto_pad"] = "SAME_UPPER";
+        if (!is_plain) inputs[0] = padded_same(x, inputs[0], fill);
+    }
+    return node(op, std::move(inputs), std::move(attributes));
+}
+
 Wire write_transposed(const Applied& x) {
     NodeAttributes attributes = convolution_attributes(x);
     Ints extra;
@@ -204,12 +236,12 @@ Wire write_transposed(const Applied& x) {
 }
 
 /// ebb's pools take any leading axes, and ONNX's two.
-Wire write_pool(const Applied& x, const char* op, NodeAttributes attributes) {
+Wire write_pool(const Applied& x, const char* op, NodeAttributes attributes, double fill) {
     const int axes = x.list("size").rank();
     attributes.merge(window_attributes(x));
-    if (x.result.rank() == axes + 2) return node(op, {x[0]}, std::move(attributes));
+    if (x.result.rank() == axes + 2) return write_sliding(x, op, {x[0]}, std::move(attributes), fill);
     const Shape images = Size3d::from(x.shape(0), axes).after({-1, 1}, axes);
-    return with_shape(node(op, {with_shape(x[0], images)}, std::move(attributes)), x.result);
+    return with_shape(write_sliding(x, op, {with_shape(x[0], images)}, std::move(attributes), fill), x.result);
 }
 
 /// Reduces one axis of `x`, which has `rank`, to that many `even_bin`s. Each is gathered into a row as long as the
@@ -247,12 +279,14 @@ Family window_family() {
           run_average_pool},
          {"GlobalMaxPool", 1, "", run_global_pool<true>},
          {"GlobalAveragePool", 1, "", run_global_pool<false>}},
-        {{"convolve", [](const Applied& x) { return node("Conv", x.inputs, convolution_attributes(x)); }},
+        {{"convolve",
+          [](const Applied& x) { return write_sliding(x, "Conv", x.inputs, convolution_attributes(x), 0); }},
          {"convolve_transposed", write_transposed},
-         {"max_pool", [](const Applied& x) { return write_pool(x, "MaxPool", {}); }},
+         {"max_pool",
+          [](const Applied& x) { return write_pool(x, "MaxPool", {}, -std::numeric_limits<double>::infinity()); }},
          {"mean_pool",
           [](const Applied& x) {
-              return write_pool(x, "AveragePool", {{"count_include_pad", 1}});
+              return write_pool(x, "AveragePool", {{"count_include_pad", 1}}, 0);
           }},
          {"global_max_pool", [](const Applied& x) { return node("Flatten", {node("GlobalMaxPool", x.inputs)}); }},
          {"global_mean_pool", [](const Applied& x) { return node("Flatten", {node("GlobalAveragePool", x.inputs)}); }},

@@ -40,6 +40,7 @@ struct Window {
     Size3d size, stride;
     Size3d before, after;  ///< The padding.
     Size3d dilation = 1;
+    bool same = false;  ///< For exports: the padding is "same", and so follows the size of the image.
 
     /// From the first element that it reads to the last.
     constexpr Index extent(int axis) const { return dilation[axis] * (size[axis] - 1) + 1; }
