@@ -203,7 +203,7 @@ def write_odd_files() -> None:
     norm = "BatchNormalization <training_mode = 1, momentum = 0.5> (x, gain, shift, mean, variance)"
     save("training", graph(f"y, m, v = {norm}", statistics))
     save("cycle", graph("a = Neg(y) y = Neg(a)"))
-    save("unsupported", graph("a = DFT(x) b = mine.Own(a) c = MaxPool <dilations = [2]> (b) y = Cast <to = 3> (c)"))
+    save("unsupported", graph("a = DFT(x) b = mine.Own(a) c = MaxPool <dilations = [2]> (b) y = Cast <to = 8> (c)"))
     itself = '<domain: "mine", opset_import: ["mine" : 1]> F (a) => (b) { b = mine.F(a) }'
     save("recursive", graph("y = mine.F(x)", functions=itself))
     body = "y0 = Neg(x)"

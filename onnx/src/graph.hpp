@@ -62,6 +62,7 @@ struct Graph {
     std::vector<OnnxValue> inputs{}, outputs{};
     std::vector<Initializer> initializers{};
     std::vector<GraphNode> nodes{};
+    std::map<std::string, Index> element_types{};  ///< Of the inputs and stored tensors of a file, before widening.
 };
 
 /// Drops the nodes and initializers that no output needs, and gives the names of the values that one does.
@@ -71,7 +72,8 @@ std::set<std::string> prune(Graph& graph);
 namespace element {
 inline constexpr Index float32 = 1, uint8 = 2, int32 = 6, int64 = 7, boolean = 9, float16 = 10, float64 = 11,
                        bfloat16 = 16;
-}
+inline constexpr Index int8 = 3, uint16 = 4, int16 = 5, uint32 = 12;
+}  // namespace element
 
 constexpr Index element_of(DType dtype) {
     return std::array{element::float32, element::float64, element::int64, element::uint8,
@@ -81,7 +83,9 @@ constexpr Index element_of(DType dtype) {
 /// The narrower types are widened.
 constexpr std::optional<DType> widened(Index type) {
     if (type == element::float16 || type == element::bfloat16) return f32;
-    if (type == element::int32) return i64;
+    for (const Index narrow : {element::int8, element::int16, element::int32, element::uint16, element::uint32}) {
+        if (type == narrow) return i64;
+    }
     for (const DType dtype : {f32, f64, i64, u8, boolean}) {
         if (element_of(dtype) == type) return dtype;
     }

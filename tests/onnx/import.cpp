@@ -143,8 +143,9 @@ TEST_CASE("a wrong input is named") {
 }
 
 TEST_CASE("a file that is damaged, unsupported or past a limit is refused") {
-    CHECK_THROWS_WITH(fixture("unsupported"),
-                      EndsWith("ebb does not support DFT; MaxPool with dilations=2; mine::Own; the element type INT8"));
+    CHECK_THROWS_WITH(
+        fixture("unsupported"),
+        EndsWith("ebb does not support DFT; MaxPool with dilations=2; mine::Own; the element type STRING"));
     CHECK_THROWS_WITH(fixture("cycle"), ContainsSubstring("cycle"));
     CHECK_THROWS_WITH(fixture("overflow"), ContainsSubstring("overflows"));
     CHECK_THROWS_WITH(fixture("short"), ContainsSubstring("expected 1000000000 elements"));

@@ -139,6 +139,10 @@ TEST_CASE("a cast to a narrow integer wraps around, and so does arithmetic on th
     check_exact(result_of(13, "Cast", {longs({4294967301, 2147483648, -5})}, to_int32), longs({5, -2147483648, -5}));
     check_exact(result_of(13, "Cast", {longs({-1, 300})}, {{"to", element::uint8}}), tensor({255, 44}, u8));
     check_exact(result_of(13, "Cast", {tensor({-1.5, 2.5})}, to_int32), longs({-1, 2}));
+    check_exact(result_of(13, "Cast", {longs({200, -129})}, {{"to", element::int8}}), longs({-56, 127}));
+    check_exact(result_of(13, "Cast", {longs({40000})}, {{"to", element::int16}}), longs({-25536}));
+    check_exact(result_of(13, "Cast", {longs({-1})}, {{"to", element::uint16}}), longs({65535}));
+    check_exact(result_of(13, "Cast", {longs({-1})}, {{"to", element::uint32}}), longs({4294967295}));
     const GraphNode narrow{"Cast", {"a"}, {"n"}, to_int32};
     check_exact(model_of(13, {longs({65537})}, {narrow, {"Mul", {"n", "n"}, {"y"}}}).run({})[0], longs({131073}));
     check_exact(model_of(15, {longs({4294967301})}, {narrow, {"CastLike", {"a", "n"}, {"y"}}}).run({})[0], longs({5}));

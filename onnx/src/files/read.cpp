@@ -176,6 +176,7 @@ private:
             return value;
         }
         const auto& type = info.type().tensor_type();
+        graph_.element_types[value.name] = type.elem_type();
         if (knows(type.elem_type())) value.dtype = widened(type.elem_type()).value_or(f32);
         if (!type.has_shape()) return value;
         if (type.shape().dim_size() > Shape::max_rank) {
@@ -194,6 +195,7 @@ private:
         for (const auto& proto : graph.initializer()) {
             if (proto.name().empty()) file_.fail("an initializer has no name");
             graph_.initializers.push_back({define(proto.name(), scope), tensor_of(proto)});
+            graph_.element_types[graph_.initializers.back().name] = proto.data_type();
         }
     }
 
@@ -261,6 +263,9 @@ private:
         for (const auto& [name, attribute] : given) node.attributes.emplace(name, attribute_of(*attribute));
         if (node.op == "Cast" && std::holds_alternative<Index>(node.attributes["to"])) knows(node.get<Index>("to", 0));
         for (const std::string& name : proto.output()) node.outputs.push_back(define(name, scope));
+        if (given.contains("value") && given["value"]->has_t() && !node.outputs.empty()) {
+            graph_.element_types[node.outputs[0]] = given["value"]->t().data_type();
+        }
         graph_.nodes.push_back(std::move(node));
     }
 

@@ -65,6 +65,7 @@ Tensor TensorReader::read(const ::onnx::TensorProto& proto) {
         return x;
     };
     const auto same = [](auto number) { return number; };
+    const auto widen = [](std::int64_t number) { return number; };
     const auto from_brain = [](std::uint32_t bits) { return std::bit_cast<float>(bits << 16); };
     const auto& narrow = proto.int32_data();
     switch (proto.data_type()) {
@@ -73,7 +74,11 @@ Tensor TensorReader::read(const ::onnx::TensorProto& proto) {
         case element::float16: return decode(std::uint16_t{}, narrow, from_half);
         case element::bfloat16: return decode(std::uint16_t{}, narrow, from_brain);
         case element::int64: return decode(std::int64_t{}, proto.int64_data(), same);
-        case element::int32: return decode(std::int32_t{}, narrow, [](std::int64_t number) { return number; });
+        case element::int32: return decode(std::int32_t{}, narrow, widen);
+        case element::int16: return decode(std::int16_t{}, narrow, widen);
+        case element::int8: return decode(std::int8_t{}, narrow, widen);
+        case element::uint32: return decode(std::uint32_t{}, proto.uint64_data(), widen);
+        case element::uint16: return decode(std::uint16_t{}, narrow, widen);
         case element::uint8: return decode(std::uint8_t{}, narrow, same);
         default: return decode(std::uint8_t{}, narrow, [](std::uint8_t byte) { return byte != 0; });
     }

@@ -61,10 +61,10 @@ std::optional<Whole> power_of(Whole base, Whole exponent) {
 std::optional<IntegerRange> range_of(Index type) {
     switch (type) {
         case element::uint8: return IntegerRange{0, 0x1p8};
-        case narrow::int8: return IntegerRange{-0x1p7, 0x1p8};
-        case narrow::uint16: return IntegerRange{0, 0x1p16};
-        case narrow::int16: return IntegerRange{-0x1p15, 0x1p16};
-        case narrow::uint32: return IntegerRange{0, 0x1p32};
+        case element::int8: return IntegerRange{-0x1p7, 0x1p8};
+        case element::uint16: return IntegerRange{0, 0x1p16};
+        case element::int16: return IntegerRange{-0x1p15, 0x1p16};
+        case element::uint32: return IntegerRange{0, 0x1p32};
         case element::int32: return IntegerRange{-0x1p31, 0x1p32};
         default: return std::nullopt;
     }
@@ -74,7 +74,7 @@ Tensor wrapped(const Tensor& x, Index type) {
     const std::optional<IntegerRange> range = range_of(type);
     if (!range) return x;
     const DType dtype = type == element::uint8 ? u8 : i64;
-    if (x.dtype() == boolean || (x.dtype() == u8 && type != narrow::int8)) return cast(x, dtype);
+    if (x.dtype() == boolean || (x.dtype() == u8 && type != element::int8)) return cast(x, dtype);
     return cast(integer_modulo(cast(x, i64) - range->lowest, full({}, range->count, i64)) + range->lowest, dtype);
 }
 

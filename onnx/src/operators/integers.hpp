@@ -6,11 +6,6 @@
 
 namespace ebb::detail::onnx {
 
-/// ONNX's numbers for the other integer types whose values i64 holds.
-namespace narrow {
-inline constexpr Index int8 = 3, uint16 = 4, int16 = 5, uint32 = 12;
-}
-
 /// The values of an integer type that is narrower than i64: `count` of them, from `lowest` on.
 struct IntegerRange {
     double lowest, count;

@@ -200,7 +200,7 @@ void upgrade_operators(Graph& graph) {
 }
 
 void keep_narrow_types(Graph& graph) {
-    std::unordered_map<std::string, Index> types;
+    std::map<std::string, Index> types = graph.element_types;
     const auto type_of = [&](const std::string& name) { return types.contains(name) ? types.at(name) : 0; };
     Rewriter::run(graph, [&](GraphNode& node, Rewriter& rewriter) {
         const std::optional<std::size_t> like = typed_like(node.op);
