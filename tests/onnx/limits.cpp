@@ -112,3 +112,20 @@ TEST_CASE("a stated limit goes into the file") {
                       ContainsSubstring("max_lengths"));
     CHECK_THROWS_WITH(RoundTrip(layer, ones({4, 2}), {.max_lengths = {{"time", 9}}}), ContainsSubstring("got 'time'"));
 }
+
+TEST_CASE("a length that the model's own code reads is proved as far as the model does the same") {
+    using T = const Tensor&;
+    const auto last_steps = [](T x) { return sum(slice(x, 1, std::max<Index>(x.shape(1) - 64, 0), x.shape(1)), 1); };
+    const RoundTrip window(last_steps, randn({1, 8}), free_length(1));
+    CHECK(window.limits == AxisLimits{{"length", 64}});
+    CHECK(window.is_right(randn({500, 64})));
+    CHECK_THROWS_WITH(window.file(ones({1, 65})), ContainsSubstring("the axis length is proved only up to 64"));
+    CHECK_THROWS_WITH(RoundTrip(last_steps, randn({1, 8}), free_length(1, {{"length", 99}})),
+                      ContainsSubstring(R"({"length", 65})"));
+
+    const auto limits_of = [](const auto& model) { return RoundTrip(model, randn({2, 3})).limits; };
+    CHECK(limits_of([](T x) { return x.shape(0) > 100 ? exp(x) : sin(x); }) == AxisLimits{{"batch", 100}});
+    CHECK(limits_of([](T x) { return x.size() == 111 ? x + 1e-9 : x; }) == AxisLimits{{"batch", 36}});
+    CHECK(limits_of([](T x) { return sum(ones_like(x)) > 60 ? exp(x) : x; }) == AxisLimits{{"batch", 20}});
+    CHECK(limits_of([](T x) { return reshape(x, {-1, 1, x.shape(1)}); }).empty());
+}

@@ -1,5 +1,7 @@
 #include "ebb/core/detail/tape/tracer.hpp"
 
+#include "tape/attempt.hpp"
+
 namespace ebb::detail {
 
 constinit thread_local Tracer* tracer = nullptr;
@@ -40,6 +42,16 @@ void show_to_tracer(const char* name, Value output, std::span<const Value> input
 void show_read(const Storage& storage) {
     const Untraced aside;
     aside.own->see_read(storage);
+}
+
+Attempt<bool> show_lengths(Storage& storage, Index first, Index last) noexcept {
+    return attempt([&] {
+        const Tensor x = adopt(retain(&storage));
+        for (Index axis = first; axis < last && axis < x.rank(); ++axis) {
+            show_to_tracer(length_read, x, {}, [&](Attributes& attributes) { attributes.add("axis", axis); });
+        }
+        return true;
+    });
 }
 
 Tensor show_as_one_op(const char* name, std::initializer_list<Tensor> inputs, FunctionRef<void(Attributes&)> describe,

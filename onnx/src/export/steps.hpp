@@ -6,13 +6,6 @@
 
 namespace ebb::detail::onnx {
 
-/// The op that a tracer is shown when code other than ebb's ops and layers reads a length.
-inline constexpr const char* length_read = "length";
-
-inline void show_length(const Tensor& x, int axis) {
-    show_to_tracer(length_read, x, {}, [&](Attributes& attributes) { attributes.add("axis", axis); });
-}
-
 /// The op that a tracer is shown when an imported graph makes a tensor's lengths part of another's shape.
 inline constexpr const char* length_copied = "length copied";
 

@@ -6,6 +6,8 @@
 namespace ebb::detail::onnx {
 namespace {
 
+void show_length(const Tensor& x, int axis) { show_lengths(storage_of(x), axis, axis + 1).get(); }
+
 bool is_one_of(const Run& x, std::initializer_list<std::string_view> ops) {
     return std::find(ops.begin(), ops.end(), x.node.op) != ops.end();
 }

@@ -45,8 +45,8 @@ Tensor from_list(std::initializer_list<ListEntry> values, const Shape& shape, DT
 Tensor zeros(const Shape& shape, DType dtype = f32);
 Tensor ones(const Shape& shape, DType dtype = f32);
 Tensor full(const Shape& shape, const Real& fill, DType dtype = f32);
-inline Tensor zeros_like(const Tensor& x) { return zeros(x.shape(), x.dtype()); }
-inline Tensor ones_like(const Tensor& x) { return ones(x.shape(), x.dtype()); }
+inline Tensor zeros_like(const Tensor& x) { return zeros(detail::storage_of(x).shape, x.dtype()); }
+inline Tensor ones_like(const Tensor& x) { return ones(detail::storage_of(x).shape, x.dtype()); }
 
 /// The [n, n] identity.
 Tensor eye(Index n, DType dtype = f32);

@@ -22,6 +22,19 @@ class Tracer;
 extern constinit thread_local Tracer* tracer;
 inline bool is_tracing() { return tracer != nullptr; }
 [[gnu::cold]] void show_read(const Storage& storage);
+/// Of the axes in [first, last), which may count from the end.
+[[gnu::cold]] Attempt<bool> show_lengths(Storage& storage, Index first, Index last) noexcept;
+
+/// A tracer also hears of each length that code outside the library reads, since the ops that follow may depend on it.
+/// This and its callers are always inlined, so that the linker has no copies to choose between.
+[[gnu::always_inline]] inline void note_length_read([[maybe_unused]] Storage& storage, [[maybe_unused]] Index first,
+                                                    [[maybe_unused]] Index last) {
+#ifndef EBB_LIBRARY
+    if (is_tracing()) [[unlikely]] {
+        show_lengths(storage, first, last).get();
+    }
+#endif
+}
 
 inline Tensor adopt(Storage* storage, Id id = 0);
 inline Storage& storage_of(const Tensor& x);
@@ -69,12 +82,22 @@ public:
     }
     ~Tensor() { detail::release(storage_); }
 
-    const Shape& shape() const { return storage_->shape; }
+    [[gnu::always_inline]] const Shape& shape() const {
+        detail::note_length_read(*storage_, 0, Shape::max_rank);
+        return storage_->shape;
+    }
     /// The length of one axis; a negative one counts from the end.
-    Index shape(Index axis) const { return storage_->shape[axis]; }
+    [[gnu::always_inline]] Index shape(Index axis) const {
+        const Index length = storage_->shape[axis];
+        detail::note_length_read(*storage_, axis, axis + 1);
+        return length;
+    }
     int rank() const { return storage_->shape.rank(); }
     /// The number of elements.
-    Index size() const { return storage_->size; }
+    [[gnu::always_inline]] Index size() const {
+        detail::note_length_read(*storage_, 0, Shape::max_rank);
+        return storage_->size;
+    }
     DType dtype() const { return storage_->dtype; }
 
     /// One element, by one index per axis, in constant time. It reads as a `Real`, and on a tensor that is not const
@@ -109,14 +132,14 @@ public:
         if (dtype() != detail::dtype_of<T>) detail::require_element_type(*storage_, detail::dtype_of<T>);
         if (detail::is_tracing()) detail::show_read(*storage_);
         detail::recorder.ids_read |= id_;
-        return {static_cast<const T*>(detail::data_of(*storage_)), static_cast<std::size_t>(size())};
+        return {static_cast<const T*>(detail::data_of(*storage_)), static_cast<std::size_t>(storage_->size)};
     }
 
     /// The same for writing, valid until the tensor is next copied or used in an op. Throws for a tracked tensor.
     template <detail::Stored T>
     std::span<T> mutable_data() & {
         detail::require_element_type(*storage_, detail::dtype_of<T>);
-        return {static_cast<T*>(detail::writable_data(*this)), static_cast<std::size_t>(size())};
+        return {static_cast<T*>(detail::writable_data(*this)), static_cast<std::size_t>(storage_->size)};
     }
 
 private:
@@ -127,7 +150,7 @@ private:
 
     template <class... Indices>
     [[gnu::always_inline]] Index offset(Indices... indices) const {
-        return detail::offset_of<sizeof...(Indices)>(shape(), {detail::index_from(indices)...});
+        return detail::offset_of<sizeof...(Indices)>(storage_->shape, {detail::index_from(indices)...});
     }
 
     detail::Storage* storage_ = &detail::empty_storage;

@@ -50,6 +50,9 @@ struct Untraced {
 void show_to_tracer(const char* name, Value output, std::span<const Value> inputs,
                     FunctionRef<void(Attributes&)> describe);
 
+/// The op that a tracer sees for a length that is read. Its output is the tensor, and its attribute the axis.
+inline constexpr const char* length_read = "length";
+
 inline constexpr auto no_attributes = [](Attributes&) {};
 
 /// `compute()`, which a tracer sees as the one op `name` of `inputs`, and not as the ops that it is made of.
