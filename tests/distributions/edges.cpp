@@ -83,6 +83,9 @@ TEST_CASE("a Mixture keeps its derivatives where a weight or a component's proba
         check_edge(end, 2, by_both,
                    [](Real p, int k) { return (1 - p) * binomial_chance(p, k) + p * binomial_chance(0.5, k); });
     }
+    const auto many = [&](Real rate) { return by_rate(rate).logpdf(tensor({1, 0, 2, 1})); };
+    const auto each = [&](Real rate) { return 2 * by_rate(rate).logpdf(1) + by_rate(rate).logpdf(tensor({0, 2})); };
+    check_same(many, each, 0);
     const Mixture unbounded{tensor({0, 1}), Gamma{{.shape = tensor({0.5, 1.0}), .rate = 1}}};
     check_close(unbounded.logpdf(0), 0);
 }
@@ -135,4 +138,30 @@ TEST_CASE("parameters that would give a wrong number are refused") {
     CHECK_THROWS_WITH(gradient(waiting, 1e200), ContainsSubstring("give .rate instead"));
     CHECK_THROWS_WITH(gradient(waiting, full({2}, 1e-200, f64)), ContainsSubstring("give .rate instead"));
     CHECK_THROWS_WITH(MvNormal(0, {.cholesky = triu(ones({3, 3}))}), ContainsSubstring("transpose it"));
+}
+
+TEST_CASE("tails keep their derivatives as a shape vanishes") {
+    // The upper tails tend to the shape times E1(x), and times -log(x) - (1 - x).
+    const double exponential_integral = 0.5597735947761608, beta_integral = -std::log(0.1) - 0.9;
+    const auto gamma = [](Real a, Real x) { return Gamma{{.shape = a, .rate = 1}}.log_ccdf(x); };
+    const auto beta = [](Real a, Real x) { return Beta{a, 2}.log_ccdf(x); };
+    const auto mirrored = [](Real b, Real x) { return Beta{2, b}.log_cdf(1 - x); };
+    const auto check_limit = [](const auto& tail, double shape, double x, double integral, double height) {
+        const auto [in_shape, in_x] = gradient(tail, shape, x);
+        check_close(tail(shape, x), std::log(shape * integral));
+        check_close(shape * in_shape, 1);
+        check_close(in_x, -height / integral);
+    };
+    for (const double shape : {1e-14, 1e-100}) {
+        check_limit(gamma, shape, 0.5, exponential_integral, 2 * std::exp(-0.5));
+        check_limit(beta, shape, 0.1, beta_integral, 9);
+        check_limit(mirrored, shape, 0.1, beta_integral, 9);
+    }
+    // The series meet the continued fractions at 0.001.
+    const auto all = [](const Tensor& v) {
+        return Gamma{{.shape = v[0], .rate = v[1]}}.log_ccdf(v[2]) + Beta{v[0], v[1]}.log_ccdf(v[2]);
+    };
+    const Tensor above = tensor({1e-3, 0.3, 0.4}, f64), below = tensor({std::nextafter(1e-3, 0.0), 0.3, 0.4}, f64);
+    check_close(all(below), value(all(above)));
+    check_close(gradient(all, below) / gradient(all, above), ones({3}, f64), 1e-10);
 }

@@ -19,12 +19,6 @@ TEST_CASE("a narrow truncation is uniform") {
     check_uniform(Normal{0, 1}, 3, 3 + 0x1p-40);
     check_uniform(Cauchy{1e20, 1e20}, -1, 3);
     check_uniform(Laplace{0, 1e30}, -1, 3);
-
-    const auto each = [](const Tensor& x, const Tensor& m, const Tensor& low) {
-        const Truncated cut{Normal{1e9 * m, tensor({1e9, 1e10}, m.dtype())}, {.lower = low - 2, .upper = 2}};
-        return cut.pointwise_logpdf(x) + cut.log_cdf(x);
-    };
-    check_op(each, {{3, 2}, {}, {2}}, {.low = -0.9, .high = 0.9});
 }
 
 TEST_CASE("bounds may hold almost nothing of a density that varies between them") {
@@ -35,6 +29,13 @@ TEST_CASE("bounds may hold almost nothing of a density that varies between them"
     const Mixture apart{tensor({0.5, 0.5}), Normal{tensor({-20, 20}), 1}};
     check_close(Truncated{apart, {.lower = -5, .upper = 5}}.logpdf(5),
                 value(Normal{0, 1}.logpdf(15) - Normal{0, 1}.log_ccdf(15)) - std::log(2.0), 1e-10);
+
+    const auto each = [](const Tensor& x, const Tensor& m, const Tensor& low) {
+        const Mixture pair{tensor({0.5, 0.5}), Normal{m + tensor({-10, 10}, m.dtype()), 1}};
+        const Truncated cut{pair, {.lower = low - 2, .upper = 2}};
+        return cut.pointwise_logpdf(x) + cut.log_cdf(x);
+    };
+    check_op(each, {{2, 2}, {}, {2}}, {.low = -0.5, .high = 0.5});
 
     const Truncated counts{NegativeBinomial{{.mean = 1e15, .concentration = 1}}, {.lower = 1e15, .upper = 1e15 + 3}};
     check_close(counts.logpdf(1e15 + 1), -std::log(4.0), 1e-10);

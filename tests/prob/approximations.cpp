@@ -142,7 +142,8 @@ TEST_CASE("modes and approximations name what is wrong") {
 
 TEST_CASE("pareto_k finds the shape of a Pareto tail") {
     const Tensor shares = (arange(10000, f64) + 0.5) / 10000;
-    for (const double k : {0.2, 0.7, 1.5}) check_close(pareto_k(100 - k * log(shares)), k, 0.03);
+    // The prior at 0.5 counts as 10 ratios, beside the 300 of the tail.
+    for (const double k : {0.2, 0.7, 1.5}) check_close(pareto_k(100 - k * log(shares)), (300 * k + 5) / 310, 0.02);
     CHECK(pareto_k(log(shares)) < 0);
     CHECK((pareto_k(zeros({100})) == 0 && std::isnan(pareto_k(zeros({20})))));
     CHECK(pareto_k(1e6 * shares) > 1);

@@ -147,6 +147,7 @@ bool Point::is_finite() const { return std::isfinite(value) && std::isfinite(inn
 
 Outcome descend(Objective objective, Point& best, const Settings& settings) {
     // After this many steps that lower neither the value nor the gradient, the search is only following noise.
+    // Steps as small as the rounding of the point show that sooner.
     constexpr int patience = 10;
 
     Curvature curvature(settings.history_size);
@@ -162,16 +163,21 @@ Outcome descend(Objective objective, Point& best, const Settings& settings) {
             curvature.clear();
             continue;
         }
-        if (next.distance == 0 || idle_steps == patience) {
+        if (next.distance == 0 || idle_steps >= patience) {
             return {iterations, is_at_minimum(objective, best, settings.epsilon)};
         }
         ++iterations;
         const bool small_change = std::abs(best.value - next.value) < settings.tolerance_change * std::abs(best.value);
+        const bool tiny_step = next.distance * largest(direction) <= 64 * settings.epsilon * largest(best.x);
         curvature.learn(best, next);
         best = std::move(static_cast<Point&>(next));
 
         const double steepness = largest(best.gradient);
-        idle_steps = best.value < least_value || steepness < least_gradient ? 0 : idle_steps + 1;
+        if (best.value < least_value || (steepness < least_gradient && !tiny_step)) {
+            idle_steps = 0;
+        } else {
+            idle_steps += tiny_step ? patience / 2 : 1;
+        }
         least_value = std::min(least_value, best.value);
         least_gradient = std::min(least_gradient, steepness);
         if (small_change && steepness > 0 && is_at_minimum(objective, best, settings.epsilon)) break;

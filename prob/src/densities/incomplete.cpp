@@ -52,6 +52,33 @@ struct LowerGammaFraction {
     }
 };
 
+/// Below this shape nearly all the probability is next to zero. The logarithm of the lower tail is then of the shape's
+/// size, and its derivatives are lost in a fraction's rounding. In the series below every term is of that size.
+constexpr double tiny_shape = 1e-3;
+
+/// log_gamma(x + step) - log_gamma(x), for x >= 1 and a tiny step.
+Real log_gamma_change(const Real& x, const Real& step) {
+    Real change = 0;
+    for (int order = 4; order > 0; --order) change = (change + polygamma(order, x)) * step / (order + 1);
+    return (change + digamma(x)) * step;
+}
+
+/// The logarithm of y^a (1 + a sum of c[k] / (a + k)) / gamma(1 + a), where `ratio(k)` is c[k] / c[k - 1] and c[0]
+/// is 1.
+Real tiny_shape_tail(const Real& a, const Real& log_y, const auto& ratio) {
+    constexpr int terms = 60;  // They fall about as fast as powers of a half.
+    Real coefficient = 1, series = 0;
+    for (int k = 1; k <= terms; ++k) series += (coefficient *= ratio(k)) / (a + k);
+    return a * log_y - log_gamma_change(1, a) + log1p(a * series);
+}
+
+/// The lower tail of Beta(`own.a`, b) at `p`, for a tiny first shape.
+Real tiny_beta_tail(const careful::Saddle<Real>& own, const Real& b, const Real& p) {
+    const Real& a = own.a;
+    const Real series = tiny_shape_tail(a, own.log_y - log(a + b), [&](int k) { return (k - b) * p / k; });
+    return series + log_gamma_change(b + 1, a) - log1p(a / b);
+}
+
 using InDoubles = boost::math::policies::policy<boost::math::policies::promote_double<false>>;
 
 /// Whether Boost is at ease with a shape and a point. Beyond, the fractions alone are as exact.
@@ -71,6 +98,9 @@ Tail refined(Side side, const Real& log_chance, const auto& chance) {
 Tail incomplete_gamma(const char* owner, const careful::Saddle<Real>& saddle, const Real& y) {
     if (y == infinity) return {Side::upper, -infinity};
     const Side side = saddle.excess < 1 ? Side::lower : Side::upper;
+    if (side == Side::lower && saddle.a < tiny_shape) {
+        return {side, tiny_shape_tail(saddle.a, saddle.log_y, [&](int k) { return -y / k; })};
+    }
     const Real fraction = side == Side::lower
                               ? continued_fraction<LowerGammaFraction>(owner, std::array{saddle.a, y, saddle.excess})
                               : continued_fraction<UpperGammaFraction>(owner, std::array{saddle.a, saddle.excess});
@@ -89,6 +119,8 @@ Real beta_fraction(const char* owner, const Real& a, const Real& b, const Real& 
 Tail incomplete_beta(const char* owner, const careful::TwoSaddles<Real>& saddles, const Real& p, const Real& q) {
     const Real &a = saddles.first.a, &b = saddles.second.a, &excess = saddles.first.excess;
     const Side side = excess < q - p ? Side::lower : Side::upper;
+    if (side == Side::lower && a < tiny_shape) return {side, tiny_beta_tail(saddles.first, b, p)};
+    if (side == Side::upper && b < tiny_shape) return {side, tiny_beta_tail(saddles.second, a, q)};
     const Real fraction =
         side == Side::lower ? beta_fraction(owner, a, b, p, -excess) : beta_fraction(owner, b, a, q, excess);
     const Real log_chance = saddles.log_value() - log(fraction);

@@ -73,8 +73,18 @@ Tensor Mixing::mixed(const Tensor& log_terms, FunctionRef<Tensor()> vanished) co
 }
 
 Tensor Mixing::log_densities(const Tensor& x, Pointwise log_density, Pointwise cdf) const {
-    const Tensor at = for_components(x);
-    return mixed(log_density(at), [&] { return cdf(at) - cdf(ceil(at) - 1); });
+    const Tensor at = for_components(x), log_terms = log_density(at);
+    const auto masses = [&](const Tensor& counts) { return cdf(counts) - cdf(ceil(counts) - 1); };
+    // A cdf is slow, except at infinity. Where all values share their components, it is tabulated.
+    return mixed(log_terms, [&] {
+        const Tensor counts = constant(x);
+        const bool small =
+            all_true((counts >= 0) & (counts < static_cast<double>(x.size())) & (counts == floor(counts)));
+        if (components_.rank() > 1 || !small) return masses(where(log_terms == -infinity, at, infinity));
+        const Index rows = static_cast<Index>(value(max(counts))) + 1;
+        const Tensor table = masses(broadcast_to(unsqueeze(arange(rows, f64), 1), {rows, components_[0]}));
+        return gather(table, cast(counts, i64));
+    });
 }
 
 Real Mixing::logpdf(const Tensor& x, Pointwise log_density, Pointwise cdf) const {

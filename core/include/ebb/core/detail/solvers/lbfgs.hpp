@@ -13,7 +13,7 @@ namespace ebb::detail::lbfgs {
 using Vector = PoolVector<double>;
 
 struct Point {
-    /// Whether the value and the gradient are.
+    /// Whether the value and the gradient are both finite.
     bool is_finite() const;
 
     Vector x, gradient{};
