@@ -73,7 +73,7 @@ if(EBB_BUILD_EXAMPLES)
   install(DIRECTORY data/mnist-sample DESTINATION ${CMAKE_INSTALL_DATADIR}/ebb)
 endif()
 
-file(GLOB documents LICENSE README.md)
+file(GLOB documents CHANGELOG.md LICENSE README.md)
 install(FILES ${documents} TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
