@@ -219,6 +219,8 @@ TEST_CASE("a mode or a state that is left out is refused, unless it is frozen") 
 TEST_CASE("blending or copying a cell onto itself is refused, unless it is frozen") {
     const Chain model = two_layers(), backbone = two_layers();
     blend_params(clone(model), model, 0.1);
+    const State shared{ones({1})};
+    blend_params(std::tuple{shared, clone(model)}, std::tuple{shared, model}, 0.1);
     freeze(backbone);
     blend_params(Chain{backbone, clone(model)}, Chain{backbone, model}, 0.1);
     CHECK_THROWS_WITH(blend_params(Chain(model), model, 0.1), StartsWith("blend_params") && ContainsSubstring("clone"));

@@ -41,7 +41,6 @@ void blend_trees(const char* op, TreeRef to, TreeRef from, double tau) {
     if (!(tau >= 0 && tau <= 1)) fail("{}: expected tau from 0 to 1, got {}", op, tau);
     PoolVector<CellPair> pairs = paired_cells(op, to, from, LeafKind::param);
     const PoolVector<CellPair> states = paired_cells(op, to, from, LeafKind::state);
-    pairs.insert(pairs.end(), states.begin(), states.end());
     for (const auto& [ours, theirs] : pairs) {
         if (ours != theirs || ours->frozen) continue;
         fail(
@@ -49,6 +48,7 @@ void blend_trees(const char* op, TreeRef to, TreeRef from, double tau) {
             "make the second one with clone. Freeze a part that is meant to be shared, or leave it out",
             op, path_of(ours, to).value_or(""));
     }
+    pairs.insert(pairs.end(), states.begin(), states.end());
 
     // Everything is computed before anything is written: the trees may share cells, and an op may throw.
     PoolVector<Tensor> results;
