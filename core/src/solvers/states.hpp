@@ -73,7 +73,7 @@ Elements sum_elements(const TermWeights<count>& weights, const std::array<const 
 /// The sum of weights[k] terms[k], recorded.
 template <class... Rest>
 Tensor weighted_sum(const TermWeights<1 + sizeof...(Rest)>& weights, const Tensor& first, const Rest&... rest) {
-    return apply(WeightedSum<1 + sizeof...(Rest)>{weights}, first, rest...);
+    return apply(AddWeighted<1 + sizeof...(Rest)>{weights}, first, rest...);
 }
 
 template <class Number, class... Rest>
@@ -98,7 +98,7 @@ template <class... Rest>
 TensorJet constant_sum(const TermWeights<1 + sizeof...(Rest)>& weights, const TensorJet& first, const Rest&... rest) {
     const auto add = [&](const Tensor& term, const auto&... others) {
         Tensor total = uninitialised_like(term, term.dtype());
-        WeightedSum<1 + sizeof...(Rest)>{weights}.compute(total, term, others...);
+        AddWeighted<1 + sizeof...(Rest)>{weights}.compute(total, term, others...);
         return total;
     };
     return each_order(add, first, rest...);

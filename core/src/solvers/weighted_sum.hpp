@@ -8,7 +8,7 @@ namespace ebb::detail {
 /// The sum of weights[k] terms[k], for terms of one size and floating dtype. As one op, it makes a stage of a
 /// Runge-Kutta step one node on the tape.
 template <std::size_t count>
-struct WeightedSum {
+struct AddWeighted {
     static constexpr const char* name = "weighted_sum";
     std::array<double, count> weights;
 
@@ -41,7 +41,7 @@ struct WeightedSum {
     }
 
     void add_share(Backward& back, std::size_t k, const Tensor& dy) const {
-        back.add(k, weights[k] == 1 ? dy : apply(WeightedSum<1>{{weights[k]}}, dy));
+        back.add(k, weights[k] == 1 ? dy : apply(AddWeighted<1>{{weights[k]}}, dy));
     }
 };
 
