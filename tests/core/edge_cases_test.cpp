@@ -172,7 +172,7 @@ TEST_CASE("a tensor is a value") {
 
 TEST_CASE("dtypes") {
     CHECK(tensor({3.0}, {}).rank() == 0);
-    CHECK(tensor(std::vector<int>{1, 2}).dtype() == f32);
+    CHECK(tensor(std::vector<int>{1, 2}).dtype() == i64);
     CHECK(tensor({std::int64_t{1} << 60 | 1}, i64).data<std::int64_t>()[0] == (std::int64_t{1} << 60 | 1));
     CHECK((arange(3) * 2 + 1).to_vector() == Values{1, 3, 5});
     CHECK((arange(3) > 0.5).to_vector() == Values{0, 1, 1});

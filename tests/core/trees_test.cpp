@@ -109,16 +109,10 @@ TEST_CASE("unused and frozen parameters read as zeros and are marked") {
     CHECK(value(gradient(loss, tree).pair.r) == 1);
 }
 
-TEST_CASE("a loss that reaches no parameter logs a warning") {
-    std::vector<std::string> messages;
-    set_log_sink([&](LogLevel, std::string_view message) { messages.emplace_back(message); });
+TEST_CASE("a loss that reaches no parameter is an error") {
     const Param p = scalar(1);
-    gradient([&] { return sum(p); }, params(p));
-    CHECK(messages.empty());
-    gradient([&] { return sum(stop_gradient(p)); }, params(p));
-    set_log_sink({});
-    REQUIRE(messages.size() == 1);
-    CHECK_THAT(messages[0], ContainsSubstring("no parameter"));
+    CHECK(value(gradient([&] { return sum(p); }, params(p))[p]) == 1);
+    CHECK_THROWS_WITH(gradient([&] { return sum(stop_gradient(p)); }, params(p)), ContainsSubstring("no parameter"));
 }
 
 TEST_CASE("a Param outside the tree is reported") {

@@ -30,7 +30,7 @@ void make_mistake(const Dense& dense, const Tensor& x) {
 #elif defined(MASKED_LAMBDA)
     const Chain chain{dense, relu, masked};
 #elif defined(UNCOPYABLE_MODEL)
-    clone(Owner{});
+    static_cast<void>(clone(Owner{}));
 #endif
     value_and_gradient([&](const Dense& m) { return sum(Masked{m}(x, x)); }, dense);
     const Parallel joined{masked, {dense}};
