@@ -20,7 +20,8 @@ Chain network(Index features, Index hidden) {
 Model regression(const Chain& layout, const Tensor& x, const std::optional<Tensor>& y) {
     return [=, count = parameter_count(layout)](Trace& m) {
         const Tensor weights = m.sample("weights", Normal{0, 1}, {count});
-        const Real sigma = m.sample("sigma", Gamma{{.shape = 0.1, .scale = 1.0}});
+        // Many weights can fit few points exactly. Unless the prior keeps sigma off zero, the posterior is a funnel.
+        const Real sigma = m.sample("sigma", LogNormal{-1, 0.5});
         const Tensor curve = unflatten(layout, weights)(x);
         if (y) return m.observe(Normal{curve, sigma}, *y);
         m.record("curve", curve);
@@ -31,7 +32,7 @@ Model regression(const Chain& layout, const Tensor& x, const std::optional<Tenso
 Draws posterior(const Model& model, const std::string& sampler, const SampleOptions& options) {
     if (sampler == "laplace") return sample(model, LaplaceApproximation{}, options);
     if (sampler == "variational") return sample(model, Variational{}, options);
-    return sample(model, Nuts{.max_depth = 8}, options);
+    return sample(model, Nuts{.target_acceptance = 0.9, .max_depth = 12}, options);
 }
 
 /// Hidden units can swap places, so the weights of two chains never agree. Their noise levels should.
@@ -92,10 +93,8 @@ int main(int argc, char** argv) {
         seed(random_seed);
         options.seed = random_seed;
 
-        // Sixty weights can fit ten points exactly, so the posterior narrows into a funnel as sigma nears zero.
-        // Expect the diagnostics to say so. A funnel has no peak for Laplace's approximation to stand on.
         const Tensor x = randn({10, 10}, f64), y = randn({10, 1}, f64);
-        if (sampler != "laplace") report("ten features", posterior(regression(network(10, 5), x, y), sampler, options));
+        report("ten features", posterior(regression(network(10, 5), x, y), sampler, options));
         fit_curve(sampler, options, folder / "bayesian_network.png");
     });
 }

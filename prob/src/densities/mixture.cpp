@@ -46,7 +46,8 @@ Mixing::Mixing(const Chance& weights, const Shape& components, int value_rank, b
 Tensor Mixing::for_components(const Tensor& x) const {
     if (axis_ != -1) require_vectors("Mixture", "values", x.shape(), shape_[-1]);
     matched_shapes("Mixture", {x.shape(), shape_});
-    const Tensor column = unsqueeze(widened(x), axis_);
+    Tensor column = unsqueeze(widened(x), axis_);
+    if (broadcasts_to(column.shape(), components_)) return column;
     return broadcast_to(column, broadcast_shapes("Mixture", column.shape(), components_));
 }
 
