@@ -21,7 +21,7 @@ Model regression(const Chain& layout, const Tensor& x, const std::optional<Tenso
     return [=, count = parameter_count(layout)](Trace& m) {
         const Tensor weights = m.sample("weights", Normal{0, 1}, {count});
         // Many weights can fit few points exactly. Unless the prior keeps sigma off zero, the posterior is a funnel.
-        const Real sigma = m.sample("sigma", LogNormal{-1, 0.5});
+        const Real sigma = m.sample("sigma", LogNormal{0, 0.5});
         const Tensor curve = unflatten(layout, weights)(x);
         if (y) return m.observe(Normal{curve, sigma}, *y);
         m.record("curve", curve);
