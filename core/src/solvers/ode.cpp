@@ -72,7 +72,7 @@ Tensor solve_in_steps(Dynamics<State> f, Dynamics<Tensor> on_tensors, const Stat
 
     const auto size = static_cast<Index>(y0.size());
     const bool may_change = options.method != OdeMethod::dormand_prince && size > 0 && size <= most_implicit_elements;
-    const Tensor path = follow(first, clock, times, [&] {
+    Tensor path = follow(first, clock, times, [&] {
         clock.is_stuck_stiff = !may_change && first.is_stiff();
         return may_change && (options.method == OdeMethod::radau || first.is_stiff());
     });

@@ -80,63 +80,91 @@ TensorJet Sensitivity::slope(Dynamics<Tensor> f, double t, const TensorJet& y) {
     return result;
 }
 
-RealJet Sensitivity::slope(Dynamics<Reals> f, double t, const RealJet& y) {
-    if (orders_ == 0) return {f(t, y.value)};
-    Tape& tape = *recorder.tape;
-    if (!std::exchange(has_called_, true)) {
-        f(t, y.value);
-        after_call_ = tape.mark().scalar;
-    }
-
-    // An element needs a slot that no other element and no capture has. The stepper's last sum has usually made one.
-    const std::size_t size = y.value.size();
+/// The state with a slot for each element that no other element and no capture has, and its derivative in that slot.
+/// The stepper's last sum has usually made such slots.
+[[gnu::always_inline]] inline const Reals& Sensitivity::seeded(const RealJet& y) {
     first_ = after_call_;
-    input_ = y.value;
-    make_room(static_cast<Slot>(recorder.next_id - recorder.base + size));
+    make_room(next_slot() + static_cast<Slot>(y.value.size()));
+    const Reals* state = &y.value;
     Slot untaken = first_;
-    for (std::size_t i = 0; i < size; ++i) {
-        Operand element = operand(input_[i]);
+    for (std::size_t i = 0; i < y.value.size(); ++i) {
+        Operand element = operand(y.value[i]);
         if (element.slot == 0) continue;
-        if (element.slot < untaken || element.scale != 1) {
-            const Id own = push_record(ScalarRecord::of_one(element.slot, element.scale));
-            input_[i] = linked(value(input_[i]), {1, own});
+        if (element.slot < untaken || element.scale != 1) [[unlikely]] {
+            if (state != &input_) state = &(input_ = y.value);
+            input_[i] = linked(primal(input_[i]), {1, push_record(ScalarRecord::of_one(element.slot, element.scale))});
             element = operand(input_[i]);
         }
         scalars_[element.slot - first_] = y.derivatives[i];
         untaken = element.slot + 1;
     }
+    return *state;
+}
 
+[[gnu::always_inline]] inline void Sensitivity::read_derivatives(RealJet& result) const {
+    for (std::size_t i = 0; i < result.value.size(); ++i) {
+        const Operand element = operand(result.value[i]);
+        result.derivatives[i] = finite_or_zero(element.scale * of_scalar(element.slot));
+    }
+}
+
+/// For a function that only appends scalar records. It leaves their run open: a run for each call would slow the sweep.
+[[gnu::always_inline]] inline bool Sensitivity::through_one_run(Dynamics<Reals> f, double t, const Reals& state,
+                                                                RealJet& result) {
+    const ScalarRecord *const records = recorder.next, *const limit = recorder.limit;
+    const Slot first = next_slot(), variables = recorder.tape->next_variable();
+    result.value = f(t, state);
+    if (recorder.limit != limit) return false;  // The records go on in another chunk.
+    const Slot count = next_slot() - first;
+    make_room(first + count);
+    Slot next = first;
+    is_one_run_ = recorder.next == records + count && recorder.tape->next_variable() == variables &&
+                  run_records({records, first, count, nullptr}, next);
+    if (is_one_run_) read_derivatives(result);
+    return is_one_run_;
+}
+
+void Sensitivity::through_entries(Dynamics<Reals> f, double t, const Reals& state, RealJet& result) {
+    Tape& tape = *recorder.tape;
     const Mark begin = tape.mark();
-    RealJet result{f(t, input_), PoolVector<double>(size)};
+    result.value = f(t, state);
     const Mark end = tape.mark();
-    after_call_ = end.scalar;
     make_room(end.scalar);
     bool only_records = true;
     Slot next = begin.scalar;
     for (std::size_t position = begin.entry; position < end.entry && only_records; ++position) {
         only_records = tape.entry(position).node == nullptr && run_records(tape.entry(position), next);
     }
-    if (only_records && next == end.scalar) {
-        for (std::size_t i = 0; i < size; ++i) {
-            const Operand element = operand(result.value[i]);
-            result.derivatives[i] = finite_or_zero(element.scale * of_scalar(element.slot));
-        }
-    } else {
-        seeds_.clear();
-        std::copy_n(in<double>(through_excerpt(begin, stack(result.value), false)), size, result.derivatives.begin());
+    if (only_records && next == end.scalar) return read_derivatives(result);
+    seeds_.clear();
+    const Tensor derivative = through_excerpt(begin, stack(result.value), false);
+    std::copy_n(in<double>(derivative), state.size(), result.derivatives.begin());
+}
+
+RealJet Sensitivity::slope(Dynamics<Reals> f, double t, const RealJet& y) {
+    if (orders_ == 0) return {f(t, y.value)};
+    if (!std::exchange(has_called_, true)) {
+        f(t, y.value);
+        after_call_ = next_slot();
     }
+    const Reals& state = seeded(y);
+    RealJet result{{}, PoolVector<double>(state.size())};
+    if (!is_one_run_ || !through_one_run(f, t, state, result)) through_entries(f, t, state, result);
+    after_call_ = next_slot();
     return result;
 }
 
 /// Runs records forwards from the slot `next`, which it moves on. False if they need more than their slopes.
 bool Sensitivity::run_records(const Tape::Entry& entry, Slot& next) {
     if (entry.count != 0 && entry.first_slot != next) return false;
+    double* derivative = scalars_.data() + (next - first_);
     for (const ScalarRecord& record : std::span(entry.records, entry.count)) {
         if (ElementRecord::is(record)) return false;
         const double from_a = record.da * of_scalar(record.a), from_b = record.db * of_scalar(record.b);
         const double total = from_a + from_b;
-        scalars_[next++ - first_] = std::isfinite(total) ? total : finite_or_zero(from_a) + finite_or_zero(from_b);
+        *derivative++ = std::isfinite(total) ? total : finite_or_zero(from_a) + finite_or_zero(from_b);
     }
+    next += entry.count;
     return true;
 }
 

@@ -29,10 +29,18 @@ public:
 
 private:
     double of_scalar(Slot slot) const { return slot >= first_ ? scalars_[slot - first_] : irregular(slot); }
-    void make_room(Slot end) {
-        if (scalars_.size() < end - first_) scalars_.resize(end - first_);
+    static Slot next_slot() { return static_cast<Slot>(recorder.next_id - recorder.base); }
+    [[gnu::always_inline]] void make_room(Slot end) {
+        if (scalars_.size() < end - first_) [[unlikely]] {
+            scalars_.resize(end - first_);
+        }
     }
     const Tensor& of_variable(const Excerpt& steps, Slot slot);
+
+    inline const Reals& seeded(const RealJet& y);
+    inline bool through_one_run(Dynamics<Reals> f, double t, const Reals& state, RealJet& result);
+    void through_entries(Dynamics<Reals> f, double t, const Reals& state, RealJet& result);
+    inline void read_derivatives(RealJet& result) const;
 
     bool run_records(const Tape::Entry& entry, Slot& next);
     std::optional<Tensor> through_elements(Mark begin, const Tensor& result);
@@ -44,6 +52,7 @@ private:
     Recorder before_;
     int orders_;
     bool has_called_ = false;
+    bool is_one_run_ = true;  ///< No call in this solve has put anything but scalar records on the tape.
 
     Slot first_ = 0, after_call_ = 0;
     PoolVector<double> scalars_;                        ///< The derivative of each slot from `first_` on.

@@ -64,7 +64,8 @@ Elements sum_elements(const TermWeights<count>& weights, const std::array<const 
     Elements totals(terms[0]->size());
     for (std::size_t i = 0; i < totals.size(); ++i) {
         auto total = weights[count - 1] * read((*terms[count - 1])[i]);
-        for (std::size_t k = count - 1; k-- > 0;) total += weights[k] * read((*terms[k])[i]);
+#pragma GCC unroll 7
+        for (std::size_t k = 1; k < count; ++k) total += weights[count - 1 - k] * read((*terms[count - 1 - k])[i]);
         totals[i] = total;
     }
     return totals;
@@ -88,7 +89,8 @@ TensorJet weighted_sum(const TermWeights<1 + sizeof...(Rest)>& weights, const Te
 }
 
 template <class... Rest>
-RealJet weighted_sum(const TermWeights<1 + sizeof...(Rest)>& weights, const RealJet& first, const Rest&... rest) {
+[[gnu::flatten]] RealJet weighted_sum(const TermWeights<1 + sizeof...(Rest)>& weights, const RealJet& first,
+                                      const Rest&... rest) {
     return {weighted_sum(weights, first.value, rest.value...),
             weighted_sum(weights, first.derivatives, rest.derivatives...)};
 }
@@ -106,7 +108,7 @@ TensorJet constant_sum(const TermWeights<1 + sizeof...(Rest)>& weights, const Te
 
 template <class... Rest>
 RealJet constant_sum(const TermWeights<1 + sizeof...(Rest)>& weights, const RealJet& first, const Rest&... rest) {
-    return {sum_elements<Reals>(weights, {&first.value, &rest.value...}, [](const Real& x) { return value(x); }),
+    return {sum_elements<Reals>(weights, {&first.value, &rest.value...}, [](const Real& x) { return primal(x); }),
             weighted_sum(weights, first.derivatives, rest.derivatives...)};
 }
 
