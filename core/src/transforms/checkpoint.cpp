@@ -37,7 +37,7 @@ public:
     }
 
     Tensor read(const Cell& cell) override {
-        const Tensor x = Interceptor::read(cell);
+        Tensor x = Interceptor::read(cell);
         if (touched_.find(cell) == nullptr) touched_.set(cell, x);
         if (!is_paused(id_of(x)) && !paused_.differentiates(cell)) return x;
         if (recorder.tape != tape_) return stop_gradient(x);
