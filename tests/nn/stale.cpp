@@ -20,7 +20,8 @@ struct TwoParts {
 
 TEST_CASE("a loss that reaches no parameter is refused") {
     const TwoParts model;
-    const Tensor x = ones({4, 3}), early = stop_gradient(model(x));
+    const Tensor x = ones({4, 3});
+    Tensor early = stop_gradient(model(x));
     const auto advice = ContainsSubstring("reaches no parameter");
     CHECK_THROWS_WITH(gradient([&](const TwoParts&) { return sum(early); }, model), advice);
     CHECK_THROWS_WITH(gradient([&] { return value(sum(model(x))); }, params(model)), advice);

@@ -47,13 +47,10 @@ public:
     template <std::convertible_to<Real> Number>
     [[gnu::always_inline]] Argument(const Number& number) : number_(number) {}
     template <std::convertible_to<Tensor> Values>
-    Argument(Values&& values) : tensor_(std::forward<Values>(values)), is_tensor_(true) {
-        if constexpr (std::derived_from<std::remove_cvref_t<Values>, Param>) {
-            source_ = detail::ParamSource(values);
-        } else {
-            source_ = detail::ParamSource(tensor_);
-        }
-    }
+    requires(!std::derived_from<std::remove_cvref_t<Values>, Param>) Argument(Values&& values)
+        : tensor_(std::forward<Values>(values)), source_(tensor_), is_tensor_(true) {}
+    template <std::derived_from<Param> Values>
+    Argument(const Values& param) : tensor_(param), source_(static_cast<const Param&>(param)), is_tensor_(true) {}
 
     bool is_tensor() const { return is_tensor_; }
     /// Each is for an argument of its kind only.
