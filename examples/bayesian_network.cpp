@@ -32,7 +32,7 @@ Model regression(const Chain& layout, const Tensor& x, const std::optional<Tenso
 Draws posterior(const Model& model, const std::string& sampler, const SampleOptions& options) {
     if (sampler == "laplace") return sample(model, LaplaceApproximation{}, options);
     if (sampler == "variational") return sample(model, Variational{}, options);
-    return sample(model, Nuts{.target_acceptance = 0.9, .max_depth = 12}, options);
+    return sample(model, Nuts{.target_acceptance = 0.95, .max_depth = 12}, options);
 }
 
 /// Hidden units can swap places, so the weights of two chains never agree. Their noise levels should.
