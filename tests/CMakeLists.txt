@@ -82,7 +82,7 @@ endif()
 # The kernels and the derivatives again, on the narrower instruction sets.
 list(POP_BACK EBB_SETS)
 foreach(set IN LISTS EBB_SETS)
-  foreach(name core diff distributions everyday images nn optim prob recurrent)
+  foreach(name core diff distributions images nn ops optim prob recurrent)
     add_test(NAME ${name}_${set} COMMAND test_${name} --order decl)
     set_tests_properties(${name}_${set} PROPERTIES
       TIMEOUT 3600 ENVIRONMENT "EBB_MAX_ISA=${set};${EBB_TEST_ENVIRONMENT}")

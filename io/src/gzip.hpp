@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "file.hpp"
+#include "ebb/io/detail/file.hpp"
 
 namespace ebb::detail {
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "ebb/core/layout.hpp"
-#include "file.hpp"
+#include "ebb/io/detail/file.hpp"
 #include "idx.hpp"
 
 namespace ebb {

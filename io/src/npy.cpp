@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "ebb/core/layout.hpp"
-#include "half.hpp"
+#include "ebb/io/detail/half.hpp"
 #include "npy.hpp"
 
 namespace ebb {

@@ -4,7 +4,7 @@
 
 #include "ebb/core/detail/base/function_ref.hpp"
 #include "ebb/core/tensor.hpp"
-#include "file.hpp"
+#include "ebb/io/detail/file.hpp"
 
 namespace ebb::detail {
 

@@ -6,7 +6,7 @@
 #include <bit>
 #include <cstring>
 
-#include "half.hpp"
+#include "ebb/io/detail/half.hpp"
 
 namespace ebb::detail {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "ebb/core/tensor.hpp"
-#include "file.hpp"
+#include "ebb/io/detail/file.hpp"
 
 namespace ebb::detail {
 

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <set>
 
-#include "everyday/einsum_case.hpp"
+#include "ops/einsum_case.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming): the name is libFuzzer's.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

@@ -9,7 +9,7 @@
 
 #include "ebb/core/detail/ops/apply.hpp"
 #include "fusion/group.hpp"
-#include "ops/reduction.hpp"
+#include "ebb/core/detail/ops/axes.hpp"
 #include "tape/deferred.hpp"
 #include "tape/sweep.hpp"
 

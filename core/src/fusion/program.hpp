@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "kernels/elementwise.hpp"
-#include "kernels/reduce.hpp"
-#include "kernels/strided.hpp"
+#include "ebb/core/detail/kernels/elementwise.hpp"
+#include "kernels/reductions/reduce.hpp"
+#include "kernels/layout/strided.hpp"
 
 namespace ebb::detail {
 

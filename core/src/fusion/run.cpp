@@ -5,7 +5,7 @@
 #include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/detail/tensor/pool.hpp"
 #include "fusion/program.hpp"
-#include "kernels/copy.hpp"
+#include "kernels/layout/copy.hpp"
 
 namespace ebb::detail {
 namespace {

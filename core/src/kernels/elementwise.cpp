@@ -1,4 +1,4 @@
-#include "kernels/elementwise.hpp"
+#include "ebb/core/detail/kernels/elementwise.hpp"
 
 #include "ebb/core/detail/base/parallel.hpp"
 

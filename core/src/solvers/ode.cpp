@@ -5,7 +5,7 @@
 #include "solvers/dormand_prince.hpp"
 #include "solvers/radau.hpp"
 #include "solvers/sensitivity.hpp"
-#include "tape/intercept.hpp"
+#include "ebb/core/detail/tape/interceptor.hpp"
 
 namespace ebb::detail {
 namespace {

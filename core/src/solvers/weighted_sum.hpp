@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ebb/core/detail/ops/apply.hpp"
-#include "kernels/weighted_sum.hpp"
+#include "kernels/reductions/weighted_sum.hpp"
 
 namespace ebb::detail {
 

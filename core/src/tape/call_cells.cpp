@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "tape/intercept.hpp"
-#include "tape/lane.hpp"
+#include "ebb/core/detail/tape/interceptor.hpp"
+#include "tape/id_range.hpp"
 #include "tape/tape.hpp"
 
 namespace ebb::detail {

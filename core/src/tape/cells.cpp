@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "ebb/core/detail/tape/call.hpp"
-#include "tape/intercept.hpp"
+#include "ebb/core/detail/tape/interceptor.hpp"
 
 namespace ebb::detail {
 namespace {

@@ -4,7 +4,7 @@
 // much as that block does. A tensor changed in place keeps its id and so its adjoint, which the sweep changes back.
 
 #include "ebb/core/detail/base/thresholds.hpp"
-#include "kernels/copy.hpp"
+#include "kernels/layout/copy.hpp"
 #include "tape/attempt.hpp"
 #include "tape/tape.hpp"
 

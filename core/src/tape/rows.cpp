@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "kernels/copy.hpp"
-#include "kernels/elementwise.hpp"
+#include "kernels/layout/copy.hpp"
+#include "ebb/core/detail/kernels/elementwise.hpp"
 #include "tape/deferred.hpp"
 
 namespace ebb::detail {

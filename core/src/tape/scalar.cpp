@@ -2,9 +2,9 @@
 // Under more it is a node whose rule is made of `Real`s, and so can be differentiated any number of times.
 
 #include "ebb/core/dual.hpp"
-#include "kernels/elementwise.hpp"
+#include "ebb/core/detail/kernels/elementwise.hpp"
 #include "tape/attempt.hpp"
-#include "tape/slopes.hpp"
+#include "tape/partials.hpp"
 #include "tape/tape.hpp"
 
 namespace ebb::detail {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "ebb/core/detail/tape/rows.hpp"
-#include "kernels/copy.hpp"
-#include "kernels/elementwise.hpp"
+#include "kernels/layout/copy.hpp"
+#include "ebb/core/detail/kernels/elementwise.hpp"
 #include "kernels/records.hpp"
 
 namespace ebb::detail {

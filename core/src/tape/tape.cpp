@@ -4,7 +4,7 @@
 #include <exception>
 
 #include "tape/attempt.hpp"
-#include "tape/lane.hpp"
+#include "tape/id_range.hpp"
 
 namespace ebb::detail {
 

@@ -4,8 +4,8 @@
 #include "ebb/core/detail/tensor/pool.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/math.hpp"
-#include "kernels/copy.hpp"
-#include "ops/tiles.hpp"
+#include "kernels/layout/copy.hpp"
+#include "ebb/core/detail/ops/tiles.hpp"
 
 namespace ebb::detail {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ebb/core/random.hpp"
-#include "tape/intercept.hpp"
+#include "ebb/core/detail/tape/interceptor.hpp"
 
 namespace ebb::detail {
 

@@ -4,7 +4,7 @@
 #include "ebb/core/detail/tape/call.hpp"
 #include "ebb/core/indexing.hpp"
 #include "ebb/core/math.hpp"
-#include "tape/intercept.hpp"
+#include "ebb/core/detail/tape/interceptor.hpp"
 
 namespace ebb {
 

@@ -4,7 +4,7 @@
 
 #include "ebb/core/tensor.hpp"
 #include "ebb/io/image.hpp"
-#include "file.hpp"
+#include "ebb/io/detail/file.hpp"
 
 namespace ebb::detail {
 

@@ -6,7 +6,7 @@
 #include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/io/augment.hpp"
 #include "ebb/io/image.hpp"
-#include "file.hpp"
+#include "ebb/io/detail/file.hpp"
 #include "tables/cells.hpp"
 
 namespace ebb {

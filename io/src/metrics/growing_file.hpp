@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "file.hpp"
+#include "ebb/io/detail/file.hpp"
 
 namespace ebb::detail {
 

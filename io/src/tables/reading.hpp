@@ -3,7 +3,7 @@
 // The steps of `read_csv`: from bytes to text, from text to records, and the check of the table that they make.
 
 #include "ebb/io/table.hpp"
-#include "file.hpp"
+#include "ebb/io/detail/file.hpp"
 
 namespace ebb::detail {
 

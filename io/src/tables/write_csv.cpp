@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "ebb/io/csv.hpp"
-#include "file.hpp"
+#include "ebb/io/detail/file.hpp"
 #include "tables/cells.hpp"
 
 namespace ebb {

@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "operators/operators.hpp"
-#include "tape/intercept.hpp"
+#include "ebb/core/detail/tape/interceptor.hpp"
 
 namespace ebb::detail::onnx {
 namespace {

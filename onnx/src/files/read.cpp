@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "file.hpp"
+#include "ebb/io/detail/file.hpp"
 #include "files/fields.hpp"
 #include "files/tensors.hpp"
 #include "operators/operators.hpp"

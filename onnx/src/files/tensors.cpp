@@ -3,8 +3,8 @@
 #include <bit>
 #include <charconv>
 
-#include "file.hpp"
-#include "half.hpp"
+#include "ebb/io/detail/file.hpp"
+#include "ebb/io/detail/half.hpp"
 
 namespace ebb::detail::onnx {
 namespace {

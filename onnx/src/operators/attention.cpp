@@ -1,6 +1,6 @@
 #include "ebb/nn/attention.hpp"
 #include "operators/operators.hpp"
-#include "ops/transposed.hpp"
+#include "ebb/core/detail/ops/transposed.hpp"
 
 namespace ebb::detail::onnx {
 namespace {

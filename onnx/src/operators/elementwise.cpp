@@ -1,7 +1,7 @@
 #include <numbers>
 
 #include "ebb/nn/dropout.hpp"
-#include "kernels/elementwise.hpp"
+#include "ebb/core/detail/kernels/elementwise.hpp"
 #include "operators/integers.hpp"
 #include "operators/operators.hpp"
 

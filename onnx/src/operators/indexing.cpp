@@ -1,5 +1,5 @@
 #include "operators/operators.hpp"
-#include "ops/reduction.hpp"
+#include "ebb/core/detail/ops/axes.hpp"
 
 namespace ebb::detail::onnx {
 namespace {

@@ -1,7 +1,7 @@
 #include "operators/integers.hpp"
 
 #include "ebb/core/detail/ops/apply.hpp"
-#include "ops/tiles.hpp"
+#include "ebb/core/detail/ops/tiles.hpp"
 
 namespace ebb::detail::onnx {
 namespace {

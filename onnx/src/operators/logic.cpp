@@ -1,6 +1,6 @@
 // Comparisons, choices and conversions.
 
-#include "kernels/masks.hpp"
+#include "ebb/core/detail/kernels/masks.hpp"
 #include "operators/integers.hpp"
 #include "operators/operators.hpp"
 

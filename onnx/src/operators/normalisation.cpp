@@ -1,8 +1,8 @@
 #include "ebb/core/detail/base/require.hpp"
 #include "ebb/core/detail/ops/windows.hpp"
-#include "normalise.hpp"
+#include "ebb/nn/detail/normalise.hpp"
 #include "operators/operators.hpp"
-#include "ops/reduction.hpp"
+#include "ebb/core/detail/ops/axes.hpp"
 
 namespace ebb::detail::onnx {
 namespace {

@@ -1,6 +1,6 @@
 #include "operators/integers.hpp"
 #include "operators/operators.hpp"
-#include "ops/reduction.hpp"
+#include "ebb/core/detail/ops/axes.hpp"
 
 namespace ebb::detail::onnx {
 namespace {

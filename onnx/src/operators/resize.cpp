@@ -1,8 +1,8 @@
 #include "ebb/core/detail/ops/windows.hpp"
-#include "kernels/resample.hpp"
+#include "ebb/core/detail/kernels/resample.hpp"
 #include "operators/lengths.hpp"
 #include "operators/operators.hpp"
-#include "ops/reduction.hpp"
+#include "ebb/core/detail/ops/axes.hpp"
 
 namespace ebb::detail::onnx {
 namespace {

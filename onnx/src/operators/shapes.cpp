@@ -3,7 +3,7 @@
 #include <bitset>
 
 #include "operators/operators.hpp"
-#include "ops/reduction.hpp"
+#include "ebb/core/detail/ops/axes.hpp"
 
 namespace ebb::detail::onnx {
 namespace {

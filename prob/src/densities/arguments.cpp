@@ -3,7 +3,7 @@
 #include "ebb/core/create.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/prob/continuous.hpp"
-#include "kernels/laws.hpp"
+#include "kernels/families.hpp"
 
 namespace ebb::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "kernels/laws.hpp"
+#include "kernels/families.hpp"
 
 namespace ebb::detail {
 

@@ -2,7 +2,7 @@
 
 #include "ebb/core/layout.hpp"
 #include "ebb/core/math.hpp"
-#include "ebb/prob/detail/real_laws.hpp"
+#include "ebb/prob/detail/real_families.hpp"
 
 namespace ebb::detail::law {
 

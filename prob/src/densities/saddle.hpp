@@ -3,7 +3,7 @@
 // The pieces of a log-density with a large shape or count, in which nothing large cancels. They are generic over
 // doubles and `Real`s.
 
-#include "ebb/prob/detail/real_laws.hpp"
+#include "ebb/prob/detail/real_families.hpp"
 
 namespace ebb::detail::careful {
 

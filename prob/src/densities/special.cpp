@@ -2,7 +2,7 @@
 
 #include "densities/saddle.hpp"
 #include "ebb/core/detail/tape/track.hpp"
-#include "ebb/prob/detail/real_laws.hpp"
+#include "ebb/prob/detail/real_families.hpp"
 
 namespace ebb::laws {
 namespace {

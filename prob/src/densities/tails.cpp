@@ -3,8 +3,8 @@
 #include "densities/first_order.hpp"
 #include "densities/incomplete.hpp"
 #include "densities/log_chances.hpp"
-#include "ebb/prob/detail/bounded_laws.hpp"
-#include "ebb/prob/detail/count_laws.hpp"
+#include "ebb/prob/detail/bounded_families.hpp"
+#include "ebb/prob/detail/count_families.hpp"
 #include "ebb/prob/detail/cumulative.hpp"
 
 namespace ebb::detail {

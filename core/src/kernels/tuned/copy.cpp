@@ -1,4 +1,4 @@
-#include "kernels/copy.hpp"
+#include "kernels/layout/copy.hpp"
 
 #include "ebb/core/detail/base/parallel.hpp"
 #include "kernels/tuned/transpose.hpp"

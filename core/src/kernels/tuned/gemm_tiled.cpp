@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "ebb/core/detail/tensor/pool.hpp"
-#include "kernels/gemm_backends.hpp"
+#include "kernels/products/gemm_backends.hpp"
 #include "kernels/tuned/transpose.hpp"
 
 namespace ebb::detail::EBB_SET {

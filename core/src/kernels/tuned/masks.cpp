@@ -1,4 +1,4 @@
-#include "kernels/masks.hpp"
+#include "ebb/core/detail/kernels/masks.hpp"
 
 #include <functional>
 

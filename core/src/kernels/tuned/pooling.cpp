@@ -1,4 +1,4 @@
-#include "kernels/pooling.hpp"
+#include "kernels/images/pooling.hpp"
 
 #include <algorithm>
 #include <bit>

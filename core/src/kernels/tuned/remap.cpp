@@ -1,4 +1,4 @@
-#include "kernels/remap.hpp"
+#include "kernels/layout/remap.hpp"
 
 #include <cstring>
 

@@ -1,4 +1,4 @@
-#include "kernels/resample.hpp"
+#include "ebb/core/detail/kernels/resample.hpp"
 
 #include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/detail/kernels/simd.hpp"

@@ -1,7 +1,7 @@
 // Everything with more than one right-hand side is forward substitution on a strip of columns, a few vectors wide. The
 // strip is packed, so it stays in cache, and a tile of it stays in registers while the triangle streams past in place.
 
-#include "kernels/triangular.hpp"
+#include "kernels/linalg/triangular.hpp"
 
 #include <algorithm>
 #include <limits>

@@ -1,4 +1,4 @@
-#include "kernels/weighted_sum.hpp"
+#include "kernels/reductions/weighted_sum.hpp"
 
 #include "ebb/core/detail/kernels/simd_math.hpp"
 

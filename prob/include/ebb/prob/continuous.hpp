@@ -2,7 +2,7 @@
 
 // Distributions over real numbers. univariate.hpp has their members.
 
-#include "ebb/prob/detail/bounded_laws.hpp"
+#include "ebb/prob/detail/bounded_families.hpp"
 #include "ebb/prob/univariate.hpp"
 
 namespace ebb {

@@ -6,7 +6,7 @@
 #include <variant>
 
 #include "ebb/prob/detail/chance.hpp"
-#include "ebb/prob/detail/count_laws.hpp"
+#include "ebb/prob/detail/count_families.hpp"
 #include "ebb/prob/univariate.hpp"
 
 namespace ebb {

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstddef>
 
-#include "ebb/core/detail/base/holders.hpp"
+#include "ebb/core/detail/base/reference_count.hpp"
 #include "ebb/core/detail/tensor/pool.hpp"
 #include "ebb/core/dtype.hpp"
 #include "ebb/core/shape.hpp"

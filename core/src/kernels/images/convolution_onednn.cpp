@@ -1,0 +1,145 @@
+#include <array>
+#include <optional>
+
+#include "ebb/core/detail/base/thresholds.hpp"
+#include "ebb/core/detail/tensor/pool.hpp"
+#include "ebb/core/threads.hpp"
+#include "kernels/images/convolution.hpp"
+#include "kernels/onednn.hpp"
+
+namespace ebb::detail {
+namespace {
+
+using Layout = dnnl::memory::desc;
+using Dims = dnnl::memory::dims;
+using Tag = dnnl::memory::format_tag;
+
+/// One for each `Role`.
+using Layouts = std::array<Layout, 3>;
+
+Dims dims_of(const Shape& shape) { return {shape.begin(), shape.end()}; }
+
+/// Row-major, or left for oneDNN to choose.
+Layouts layouts_of(const Convolution& sizes, bool row_major) {
+    const auto layout = [&](const Dims& dims) {
+        constexpr std::array by_rank{Tag::abc, Tag::abcd, Tag::abcde, Tag::abcdef};
+        return Layout(dims, dnnl::memory::data_type::f32, row_major ? by_rank.at(dims.size() - 3) : Tag::any);
+    };
+    Dims weight = dims_of(sizes.weight_shape());
+    weight[0] /= sizes.groups;
+    if (sizes.groups > 1) weight.insert(weight.begin(), sizes.groups);
+    return {layout(dims_of(sizes.input_shape())), layout(weight), layout(dims_of(sizes.output_shape()))};
+}
+
+/// A primitive in the layouts that it likes best, between the reorders from and to ours.
+class Plan {
+public:
+    Plan(const Convolution& sizes, Role role) : result_(static_cast<std::size_t>(role)) {
+        const auto [x, w, y] = layouts_of(sizes, false);
+        const Window& window = sizes.window;
+        const auto dims = [&](Size3d lengths) { return dims_of(lengths.after({}, window.axes)); };
+        const Dims stride = dims(window.stride), before = dims(window.before), after = dims(window.after);
+        const Dims gaps = dims(for_each_axis([&](int axis) { return window.dilation[axis] - 1; }));
+        const auto direct = dnnl::algorithm::convolution_direct;
+        const dnnl::primitive_attr attr = onednn::attributes();
+        const auto forward = onednn::describe<dnnl::convolution_forward>(attr, dnnl::prop_kind::forward_training,
+                                                                         direct, x, w, y, stride, gaps, before, after);
+        if (role == Role::output) {
+            bind(sizes, forward, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST});
+        } else if (role == Role::input) {
+            bind(sizes,
+                 onednn::describe_backward<dnnl::convolution_backward_data>(attr, forward, direct, x, w, y, stride,
+                                                                            gaps, before, after),
+                 {DNNL_ARG_DIFF_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_DST});
+        } else {
+            bind(sizes,
+                 onednn::describe_backward<dnnl::convolution_backward_weights>(attr, forward, direct, x, w, y, stride,
+                                                                               gaps, before, after),
+                 {DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_DST});
+        }
+    }
+
+    void run(const std::array<float*, 3>& arrays) {
+        std::array<std::optional<Scratch<std::byte>>, 3> copies;
+        std::array<const void*, 3> buffers{};
+        for (std::size_t i = 0; i < 3; ++i) {
+            buffers[i] = reorders_[i] ? static_cast<void*>(copies[i].emplace(bytes_[i]).data()) : arrays[i];
+            if (reorders_[i] && i != result_) reorders_[i]->run({arrays[i], buffers[i]});
+        }
+        kernel_->run({buffers[0], buffers[1], buffers[2]});
+        if (reorders_[result_]) reorders_[result_]->run({buffers[result_], arrays[result_]});
+    }
+
+private:
+    void bind(const Convolution& sizes, const dnnl::primitive_desc_base& description, const std::array<int, 3>& names) {
+        const Layouts ours = layouts_of(sizes, true);
+        Layouts chosen;
+        for (std::size_t i = 0; i < 3; ++i) {
+            chosen[i] = description.query_md(dnnl::query::exec_arg_md, names[i]);
+            bytes_[i] = static_cast<Index>(chosen[i].get_size());
+            if (chosen[i] == ours[i]) continue;
+            const Layout &from = i == result_ ? chosen[i] : ours[i], &to = i == result_ ? ours[i] : chosen[i];
+            const dnnl::reorder::primitive_desc reorder(onednn::engine(), from, onednn::engine(), to,
+                                                        onednn::attributes());
+            reorders_[i] = onednn::Kernel(onednn::Primitive(reorder), {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
+        }
+        kernel_ = onednn::Kernel(onednn::Primitive(description),
+                                 {{names[0], chosen[0]}, {names[1], chosen[1]}, {names[2], chosen[2]}});
+    }
+
+    std::size_t result_;
+    std::optional<onednn::Kernel> kernel_;
+    std::array<std::optional<onednn::Kernel>, 3> reorders_;
+    std::array<Index, 3> bytes_{};
+};
+
+struct Key {
+    Convolution sizes;
+    Role role;
+    int threads;
+    friend bool operator==(const Key&, const Key&) = default;
+};
+
+/// oneDNN's call costs microseconds and reaches for the heap. Its kernels fill their vectors with channels, so the
+/// images are reordered on the way in and out: only many channels give that enough arithmetic to hide behind.
+bool pays(const Convolution& sizes) {
+    const double work = static_cast<double>(element_count(sizes.weight_shape())) *
+                        static_cast<double>(sizes.batch * sizes.output.volume());
+    const bool depthwise = sizes.groups == sizes.in_channels && sizes.groups == sizes.out_channels;
+    // Our own vectors run along the pixels, and an image with few of them leaves lanes empty.
+    const Index enough = std::min(thresholds.onednn_channels, 2 * sizes.output.volume());
+    const bool wide = std::min(sizes.in_channels, sizes.out_channels) / sizes.groups >= enough;
+    return work >= thresholds.onednn_work && (depthwise ? sizes.groups >= 8 : wide);
+}
+
+/// Transposed convolutions have windows outside the padded image, and oneDNN is little used where they lie wholly in
+/// the padding.
+bool is_ordinary(const Convolution& sizes) {
+    const Window& window = sizes.window;
+    for (int axis = 0; axis < most_spatial_axes; ++axis) {
+        const Index extent = window.extent(axis), padding = std::max(window.before[axis], window.after[axis]);
+        if (padding >= extent || extent > window.padded(sizes.input)[axis]) return false;
+    }
+    return window.places(sizes.input) == sizes.output;
+}
+
+}  // namespace
+
+bool convolve_with_onednn(const ConvolutionTask<float>& task) {
+    if (!pays(task.sizes) || !is_ordinary(task.sizes)) return false;
+    // Three plans for each layer of a deep network, and as many again for a short last batch.
+    thread_local RecentlyUsed<Key, Plan, 256> plans;
+    const onednn::Threads threads;
+    try {
+        plans.get({task.sizes, task.role, thread_count()}, [&] { return Plan(task.sizes, task.role); })
+            .run({task.input, task.weight, task.output});
+    } catch (const dnnl::error& error) {
+        if (error.status == dnnl_unimplemented) return false;
+        onednn::rethrow("convolution");
+    } catch (...) {
+        onednn::rethrow("convolution");
+    }
+    return true;
+}
+
+}  // namespace ebb::detail

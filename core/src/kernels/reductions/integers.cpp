@@ -1,0 +1,80 @@
+#include "kernels/reductions/integers.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+
+#include "ebb/core/detail/base/parallel.hpp"
+
+namespace ebb::detail {
+namespace {
+
+template <class Combine>
+void fold_lines(const std::int64_t* x, AxisSplit lines, bool running, std::int64_t* y, std::int64_t start,
+                Combine combine) {
+    const Index length = lines.length, inner = lines.inner;
+    parallel_for(lines.outer, 0.5 * static_cast<double>(length * inner), [=](Index begin, Index end) {
+        for (Index block = begin; block < end; ++block) {
+            const std::int64_t* from = x + block * length * inner;
+            std::int64_t* to = y + block * (running ? length : 1) * inner;
+            if (!running && inner == 1) {  // A lone total stays in a register.
+                std::int64_t total = start;
+                for (Index i = 0; i < length; ++i) total = combine(total, from[i]);
+                *to = total;
+                continue;
+            }
+            if (!running || length != 0) std::fill_n(to, inner, start);
+            const std::int64_t* before = to;
+            for (Index i = 0; i < length; ++i, from += inner, before = to, to += running ? inner : 0) {
+                for (Index j = 0; j < inner; ++j) to[j] = combine(before[j], from[j]);
+            }
+        }
+    });
+}
+
+}  // namespace
+
+void fold_integers(Function f, const std::int64_t* x, AxisSplit lines, bool running, std::int64_t* y) {
+    using Limits = std::numeric_limits<std::int64_t>;
+    const auto with = [=](std::int64_t start, auto combine) { fold_lines(x, lines, running, y, start, combine); };
+    switch (f) {
+        case Function::add_2: return with(0, std::plus<std::uint64_t>{});
+        case Function::multiply_2: return with(1, std::multiplies<std::uint64_t>{});
+        case Function::maximum_2: return with(Limits::min(), [](auto a, auto b) { return std::max(a, b); });
+        default: return with(Limits::max(), [](auto a, auto b) { return std::min(a, b); });
+    }
+}
+
+void find_extreme_integers(Extreme which, const std::int64_t* x, AxisSplit lines, std::int64_t* y) {
+    const Index length = lines.length, inner = lines.inner;
+    const std::int64_t flip = which == Extreme::largest ? 0 : -1;  // Flipping all bits reverses the order.
+    parallel_for(lines.outer * inner, static_cast<double>(length), [=](Index begin, Index end) {
+        for (Index line = begin; line < end; ++line) {
+            const std::int64_t* from = x + line / inner * length * inner + line % inner;
+            std::int64_t best = from[0] ^ flip, position = 0;
+            for (Index i = 1; i < length; ++i) {
+                if ((from[i * inner] ^ flip) <= best) continue;
+                best = from[i * inner] ^ flip;
+                position = i;
+            }
+            y[line] = position;
+        }
+    });
+}
+
+void multiply_integers(Index batch, Index m, Index n, Index k, IntegerMatrix a, IntegerMatrix b, std::int64_t* y) {
+    parallel_for(batch * m, 0.5 * static_cast<double>(n * k), [=](Index begin, Index end) {
+        for (Index row = begin; row < end; ++row) {
+            const std::int64_t *left = a.elements + row / m * m * k + row % m * a.row_step,
+                               *right = b.elements + row / m * k * n;
+            auto* to = reinterpret_cast<std::uint64_t*>(y + row * n);
+            std::fill_n(to, n, 0);
+            for (Index i = 0; i < k; ++i) {
+                const auto factor = static_cast<std::uint64_t>(left[i * a.column_step]);
+                for (Index j = 0; j < n; ++j) to[j] += factor * right[i * b.row_step + j * b.column_step];
+            }
+        }
+    });
+}
+
+}  // namespace ebb::detail

@@ -1,0 +1,27 @@
+#pragma once
+
+// Reductions and products of i64 arrays, which doubles would round. Sums and products wrap on overflow. They may use
+// threads.
+
+#include "ebb/core/detail/kernels/functions.hpp"
+#include "kernels/reductions/reduce.hpp"
+
+namespace ebb::detail {
+
+/// Combines the middle of [outer, length, inner] by +, *, `maximum` or `minimum`. `y` is [outer, inner]; or if
+/// `running`, it has the shape of `x` and gets every partial result.
+void fold_integers(Function f, const std::int64_t* x, AxisSplit lines, bool running, std::int64_t* y);
+
+/// The position of the first extreme along the middle, whose length is not 0.
+void find_extreme_integers(Extreme which, const std::int64_t* x, AxisSplit lines, std::int64_t* y);
+
+/// A matrix, with the steps from one row to the next and from one column to the next.
+struct IntegerMatrix {
+    const std::int64_t* elements;
+    Index row_step, column_step;
+};
+
+/// `batch` products of [m, k] by [k, n], into a row-major `y`. The matrices of a batch lie end to end.
+void multiply_integers(Index batch, Index m, Index n, Index k, IntegerMatrix a, IntegerMatrix b, std::int64_t* y);
+
+}  // namespace ebb::detail

@@ -1,0 +1,109 @@
+#include "ebb/core/create.hpp"
+
+#include <numeric>
+
+#include "ebb/core/detail/ops/apply.hpp"
+#include "ebb/core/reduce.hpp"
+#include "kernels/layout/copy.hpp"
+
+namespace ebb {
+
+using namespace detail;
+
+namespace {
+
+/// Throws where an integer dtype would drop a gradient.
+void require_constant(const char* op, const Real& x, DType dtype) {
+    if (is_tracked(x)) fail("{}: a Real that is being differentiated needs f32 or f64, got {}", op, dtype);
+}
+
+/// Its input is the number.
+struct Fill {
+    static constexpr const char* name = "full";
+    const Shape* lengths;  ///< Valid only until the op has run.
+    DType dtype;
+
+    const Shape& shape(const Real&) const { return *lengths; }
+    void compute(Tensor& y, const Real& number) const {
+        const double given = primal(number);
+        if (is_floating(dtype)) {
+            return with_float_type(dtype, [&]<class T>(T) { fill(out<T>(y), y.size(), static_cast<T>(given)); });
+        }
+        require_constant(name, number, dtype);
+        std::int64_t element = 0;
+        convert(f64, &given, 1, dtype, &element);
+        tuned<CopyKernels>().fill(dtype, &element, y.size(), out<void>(y));
+    }
+    void backward(Backward& back, const Tensor& dy) const { back.add(0, sum(dy)); }
+};
+
+struct StackReals {
+    static constexpr const char* name = "stack";
+    static constexpr DType dtype = f64;
+
+    Shape shape(Many<Real> elements) const { return {elements.all.size()}; }
+    void compute(Tensor& y, Many<Real> elements) const {
+        std::transform(elements.all.begin(), elements.all.end(), out<double>(y),
+                       [](const Real& x) { return primal(x); });
+    }
+    void backward(Backward& back, const Tensor& dy) const { back.add_elements(dy); }
+};
+
+}  // namespace
+
+Tensor full(const Shape& shape, const Real& fill, DType dtype) { return apply(Fill{&shape, dtype}, fill); }
+
+Tensor zeros(const Shape& shape, DType dtype) { return full(shape, 0, dtype); }
+Tensor ones(const Shape& shape, DType dtype) { return full(shape, 1, dtype); }
+
+Tensor eye(Index n, DType dtype) {
+    Tensor y = zeros({n, n}, dtype);
+    with_type(dtype, [&]<class T>(T) {
+        for (Index i = 0; i < n; ++i) out<T>(y)[i * n + i] = 1;
+    });
+    return y;
+}
+
+Tensor arange(Index count, DType dtype) {
+    const auto counted = [&] {
+        Tensor y = uninitialised({count}, i64);
+        std::iota(out<std::int64_t>(y), out<std::int64_t>(y) + count, std::int64_t{0});
+        return y;
+    };
+    return cast(as_one_op("arange", no_attributes, counted), dtype);
+}
+
+Tensor linspace(double first, double last, Index count, DType dtype) {
+    Tensor y = uninitialised({count}, f64);
+    const auto steps = static_cast<double>(std::max<Index>(count - 1, 1));
+    for (Index i = 0; i < count; ++i) out<double>(y)[i] = std::lerp(first, last, static_cast<double>(i) / steps);
+    return cast(y, dtype);
+}
+
+Tensor stack(std::span<const Real> elements, DType dtype) {
+    if (!is_floating(dtype)) {
+        for (const Real& element : elements) require_constant("stack", element, dtype);
+    }
+    return cast(apply(StackReals{}, Many<Real>{elements}), dtype);
+}
+
+void detail::require_filled(std::size_t count, const Shape& shape) {
+    if (static_cast<Index>(count) != element_count(shape)) {
+        fail("tensor: expected {} values for shape {}, got {}", element_count(shape), shape, count);
+    }
+}
+
+Tensor detail::from_list(std::initializer_list<ListEntry> values, const Shape& shape, DType dtype) {
+    require_filled(values.size(), shape);
+    if (dtype == i64 && std::all_of(values.begin(), values.end(), [](const ListEntry& x) { return x.whole; })) {
+        Tensor y = uninitialised(shape, i64);
+        std::transform(values.begin(), values.end(), out<std::int64_t>(y),
+                       [](const ListEntry& x) { return x.integer; });
+        return y;
+    }
+    PoolVector<Real> reals;
+    for (const ListEntry& entry : values) reals.push_back(entry.real);
+    return reshaped(stack(reals, dtype), shape);
+}
+
+}  // namespace ebb

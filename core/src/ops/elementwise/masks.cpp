@@ -1,0 +1,127 @@
+#include "ebb/core/detail/kernels/masks.hpp"
+
+#include <limits>
+
+#include "ebb/core/create.hpp"
+#include "ebb/core/detail/ops/apply.hpp"
+#include "ebb/core/math.hpp"
+#include "ops/elementwise/operands.hpp"
+#include "ebb/core/detail/ops/axes.hpp"
+#include "ebb/core/detail/ops/tiles.hpp"
+
+namespace ebb {
+
+using namespace detail;
+
+namespace {
+
+struct Compare {
+    static constexpr DType dtype = boolean;
+    const char* name;
+    Comparison comparison;
+    bool swapped;
+
+    void list(Attributes& attributes) const {
+        attributes.add("comparison", static_cast<int>(comparison)).add("swapped", swapped);
+    }
+    Shape shape(const Tensor& a, const Tensor& b) const { return broadcast_shapes(name, a.shape(), b.shape()); }
+    void compute(Tensor& y, const Tensor& a, const Tensor& b) const {
+        for_each_tile(y, {&a, &b}, 0.1, [&](Index count, void* to, const Tiles& tiles) {
+            tuned<MaskKernels>().compare(comparison, a.dtype(), count, to, tiles[swapped], tiles[!swapped]);
+        });
+    }
+};
+
+/// Its inputs are the two sides, and then the mask.
+struct Where {
+    static constexpr const char* name = "where";
+    Tensor condition = {};
+    std::array<AxisSet, 2> repeated{};
+
+    Shape shape(const Tensor& a, const Tensor& b, const Tensor& mask) const {
+        return broadcast_shapes(name, mask.shape(), broadcast_shapes(name, a.shape(), b.shape()));
+    }
+    void compute(Tensor& y, const Tensor& a, const Tensor& b, const Tensor& mask) const {
+        for_each_tile(y, {&mask, &a, &b}, 0.1, [&](Index count, void* to, const Tiles& tiles) {
+            tuned<MaskKernels>().choose(a.dtype(), count, to, tiles[0], tiles[1], tiles[2]);
+        });
+    }
+    void save(Needs, const Tensor& y, const Tensor& a, const Tensor& b, const Tensor& mask) {
+        condition = mask;
+        repeated = {repeated_axes(a.shape(), y.shape()), repeated_axes(b.shape(), y.shape())};
+    }
+    void backward(Backward& back, const Tensor& dy) const {
+        if (back.needs(0)) back.add(0, sum_repeats(where(condition, dy, 0), repeated[0]));
+        if (back.needs(1)) back.add(1, sum_repeats(where(condition, 0, dy), repeated[1]));
+    }
+};
+
+Tensor compared(const char* op, Comparison comparison, const Tensor& a, const Tensor& b, bool swapped) {
+    const DType dtype = common_dtype(op, a, b);
+    return apply(Compare{op, comparison, swapped}, cast(stop_gradient(a), dtype), cast(stop_gradient(b), dtype));
+}
+
+/// Integers are compared with a number in f64, since it need not be whole. From 2^53 on it is whole, and f64 would
+/// round its neighbours onto it.
+Tensor threshold_for(const Tensor& x, const Real& number) {
+    const double given = primal(number);
+    if (is_floating(x.dtype())) return full({}, given, x.dtype());
+    return full({}, given, std::abs(given) >= 0x1p53 && given >= -0x1p63 && given < 0x1p63 ? i64 : f64);
+}
+
+const Tensor& as_mask(const char* op, const Tensor& x) {
+    if (x.dtype() != boolean) fail("{}: expected a boolean tensor, got {}; compare it with something", op, x.dtype());
+    return x;
+}
+
+}  // namespace
+
+#define EBB_COMPARISON(op, comparison, swapped)                                             \
+    Tensor operator op(const Tensor& a, const Tensor& b) {                                  \
+        return compared(#op, Comparison::comparison, a, b, swapped);                        \
+    }                                                                                       \
+    Tensor operator op(const Tensor& a, const Real& b) { return a op threshold_for(a, b); } \
+    Tensor operator op(const Real& a, const Tensor& b) { return threshold_for(b, a) op b; }
+EBB_COMPARISON(==, equal, false)
+EBB_COMPARISON(!=, unequal, false)
+EBB_COMPARISON(<, less, false)
+EBB_COMPARISON(<=, less_or_equal, false)
+EBB_COMPARISON(>, less, true)
+EBB_COMPARISON(>=, less_or_equal, true)
+
+Tensor operator!(const Tensor& mask) { return as_mask("!", mask) == zeros({}, boolean); }
+Tensor operator&(const Tensor& a, const Tensor& b) {
+    return compared("&", Comparison::less, !as_mask("&", a), as_mask("&", b), false);
+}
+Tensor operator|(const Tensor& a, const Tensor& b) {
+    return compared("|", Comparison::less_or_equal, !as_mask("|", a), as_mask("|", b), false);
+}
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+Tensor isnan(const Tensor& x) { return compared("isnan", Comparison::unequal, x, x, false); }
+Tensor isinf(const Tensor& x) { return (x == infinity) | (x == -infinity); }
+Tensor isfinite(const Tensor& x) { return (x < infinity) & (x > -infinity); }
+
+Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
+    const DType dtype = common_dtype("where", a, b);
+    if (a.dtype() != b.dtype()) return where(condition, cast(a, dtype), cast(b, dtype));
+    return apply(Where{}, a, b, as_mask("where", condition));
+}
+
+Tensor where(const Tensor& condition, const Tensor& a, const Real& b) {
+    return where(condition, a, number_beside("where", b, a.dtype()));
+}
+Tensor where(const Tensor& condition, const Real& a, const Tensor& b) {
+    return where(condition, number_beside("where", a, b.dtype()), b);
+}
+Tensor where(const Tensor& condition, const Real& a, const Real& b) { return where(condition, full({}, a), b); }
+
+Tensor clamp(const Tensor& x, const Real& low, const Real& high) {
+    if (!(low <= high)) fail("clamp: expected low <= high, got {} and {}", value(low), value(high));
+    const auto list = [&](Attributes& bounds) { bounds.add_number("low", value(low)).add_number("high", value(high)); };
+    return as_one_op(
+        "clamp", list, [&] { return where(x < low, low, where(x > high, high, x)); }, x);
+}
+
+}  // namespace ebb

@@ -1,0 +1,89 @@
+// A dense layer as one op, which saves only its input and its output wherever the activation allows.
+
+#include <algorithm>
+
+#include "ebb/core/layout.hpp"
+#include "ebb/core/math.hpp"
+#include "ebb/core/detail/kernels/elementwise.hpp"
+#include "kernels/reductions/reduce.hpp"
+#include "ops/elementwise/operands.hpp"
+#include "ops/products/product.hpp"
+
+namespace ebb::detail {
+namespace {
+
+using Activation = Tensor (*)(const Tensor&);
+
+/// A layer holds its activation as a pointer, and this is the one place that turns it into a value.
+std::optional<Function> row_of(Activation activation) {
+#define EBB_ADDRESS(name, ...) static_cast<Activation>(ebb::name),
+    static constexpr std::array addresses{EBB_UNARY_FUNCTIONS(EBB_ADDRESS)};
+    if (activation == nullptr) return std::nullopt;
+    for (const Function usual : {Function::relu, Function::tanh}) {
+        if (activation == addresses[static_cast<std::size_t>(usual)]) return usual;
+    }
+    const auto* found = std::find(addresses.begin(), addresses.end(), activation);
+    return found != addresses.end() ? std::optional(static_cast<Function>(found - addresses.begin())) : std::nullopt;
+}
+
+/// Its inputs are x, the weight and the bias, which has no elements if it is absent.
+struct Affine {
+    const char* name;  ///< With an activation it is that one's, so the tape says what made the result.
+    FlatProduct product;
+    std::optional<Function> activation;  ///< Its derivative reads only its value.
+    Tensor y = {};
+
+    void list(Attributes& attributes) const { product.list(attributes); }
+    Shape shape(const Tensor& x, const Tensor&, const Tensor&) const {
+        Shape result = x.shape();
+        result[-1] = product.n;
+        return result;
+    }
+    void compute(Tensor& result, const Tensor& x, const Tensor& weight, const Tensor& bias) const {
+        product.compute(result, x, weight, bias.size() != 0 ? &bias : nullptr);
+        void* elements = out<void>(result);
+        if (activation) map_arrays(*activation, result.dtype(), result.size(), elements, elements, elements);
+    }
+    void save(Needs needs, const Tensor& result, const Tensor& x, const Tensor& weight, const Tensor&) {
+        product.save(needs, result, x, weight);
+        if (activation) y = result;
+    }
+    void backward(Backward& back, Tensor& dy) const {
+        if (activation) dy = chain_through(*activation, 0, std::move(dy), y, y, y);
+        product.backward(back, dy);
+        if (!back.needs(2)) return;
+        if (product.m == 1) return back.add(2, std::move(dy));
+        Tensor db = back.blank(2);
+        with_float_type(db.dtype(), [&]<class T>(T) {
+            tuned<ReduceKernels<T>>().sum_middle(in<T>(dy), {1, product.m, product.n}, 1, out<T>(db));
+        });
+        back.add(2, std::move(db));
+    }
+    void backward_in_ops(Backward& back, Tensor& dy) const {
+        if (activation) dy = chain_through(*activation, 0, std::move(dy), y, y, y);
+        product.backward_in_ops(back, dy);
+        if (back.needs(2)) back.add(2, sum_to(dy, {product.n}));
+    }
+};
+
+}  // namespace
+
+const char* activation_name(Activation activation) {
+    const std::optional<Function> f = row_of(activation);
+    return f ? describe(*f).name : nullptr;
+}
+
+Tensor affine(const Tensor& x, const Tensor& weight, const Tensor* bias, Activation activation, bool by_inputs) {
+    std::optional<Function> fused = row_of(activation);
+    // The NaN check wants to tell the product's faults from the activation's, and a tracer to see both.
+    if (fused && (describe(*fused).reads[0].a || is_observed())) fused.reset();
+    const Index rows = row_count(x), outputs = weight.shape().begin()[by_inputs ? 1 : 0];
+    const Tensor absent;
+    const char* name = fused ? describe(*fused).name : "Dense";
+    Tensor y = apply(Affine{name, {1, rows, outputs, x.shape().end()[-1], {.b = !by_inputs}}, fused}, x, weight,
+                     bias != nullptr ? *bias : absent);
+    if (fused || activation == nullptr) return y;
+    return activation(y);
+}
+
+}  // namespace ebb::detail

@@ -1,0 +1,123 @@
+#include "ebb/core/detail/kernels/gemm.hpp"
+#include "ebb/core/layout.hpp"
+#include "ops/products/product.hpp"
+#include "ebb/core/detail/ops/transposed.hpp"
+
+namespace ebb {
+
+using namespace detail;
+
+namespace {
+
+Shape leading_axes(const Tensor& x) { return sub_shape(x.shape(), 0, x.rank() - 2); }
+
+/// The product in the shape that NumPy gives it. `b` has the leading axes of `a`, or none.
+struct MatMul : FlatProduct {
+    Shape shape(const Tensor& left, const Tensor& right) const {
+        Shape result = sub_shape(left.shape(), 0, left.rank() - 1);
+        if (transposed.a) result[-1] = m;
+        if (right.rank() > 1) result.push_back(n);
+        return result;
+    }
+};
+
+/// `x` with these leading axes.
+Tensor repeated_over(Shape leading, const Tensor& x) {
+    leading.push_back(x.shape(-2));
+    leading.push_back(x.shape(-1));
+    return broadcast_to(x, leading);
+}
+
+[[gnu::always_inline]] inline Tensor folded_product(const Tensor& a, const Tensor& b) {
+    // Any batch is just more rows. A matrix by a vector is that vector by its transpose, which is how kernels like it.
+    const Index rows = row_count(a), k = *b.shape().begin(), n = b.rank() == 1 ? 1 : b.shape().begin()[1];
+    const bool swaps = a.rank() == 2 && b.rank() == 1;
+    return apply(MatMul{{1, swaps ? 1 : rows, swaps ? rows : n, k, {.b = swaps}}}, swaps ? b : a, swaps ? a : b);
+}
+
+/// For a batch on the right, or operands that may be transposes.
+[[gnu::noinline]] Tensor general_product(const Tensor& a, const Tensor& b) {
+    // A batch of transposes does not fold into rows. So either it is copied, or `b` is repeated: whichever is smaller.
+    const bool folds = a.rank() > 2 && b.rank() <= 2 && b.size() > a.shape(-2) * a.shape(-1);
+    const Laid left = folds ? Laid{a, false} : as_laid(a), right = as_laid(b);
+    if (!left.transposed && b.rank() <= 2) {
+        if (!right.transposed) return folded_product(a, b);
+        return apply(MatMul{{1, row_count(a), b.shape(1), b.shape(0), {.b = true}}}, a, right.tensor);
+    }
+    if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), -2);
+    if (b.rank() == 1) return matmul(b, left.tensor);
+    const Shape leading = broadcast_shapes("matmul (leading axes)", leading_axes(a), leading_axes(b));
+    return product(repeated_over(leading, left.tensor), repeated_over(leading, right.tensor),
+                   {left.transposed, right.transposed});
+}
+
+}  // namespace
+
+void FlatProduct::list(Attributes& attributes) const {
+    attributes.add("sizes", Shape{batch, m, n, k}).add("transposed_a", transposed.a).add("transposed_b", transposed.b);
+}
+
+[[gnu::flatten]] void FlatProduct::compute(Tensor& y, const Tensor& left, const Tensor& right,
+                                           const Tensor* bias) const {
+    with_float_type(y.dtype(), [&]<class T>(T) {
+        const auto matrix = [](const Tensor& x, Index rows, Index columns, bool by_columns) {
+            return by_columns ? Matrix<T>{in<T>(x), 1, rows} : Matrix<T>{in<T>(x), columns, 1};
+        };
+        const Product<T> first{m,
+                               n,
+                               k,
+                               matrix(left, m, k, transposed.a),
+                               matrix(right, k, n, transposed.b),
+                               out<T>(y),
+                               n,
+                               bias != nullptr ? in<T>(*bias) : nullptr};
+        batch == 1 ? gemm(first) : gemm_batch(first, batch);
+    });
+}
+
+template <class Send>
+inline void FlatProduct::for_each_adjoint(Backward& back, const Tensor& dy, Send send) const {
+    const Transposed t = transposed;
+    if (back.needs(1)) {
+        send(1, t.b ? FlatProduct{batch, n, k, m, {true, t.a}} : FlatProduct{batch, k, n, m, {!t.a, false}},
+             t.b ? dy : a, t.b ? a : dy);
+    }
+    if (back.needs(0)) {
+        send(0, t.a ? FlatProduct{batch, k, m, n, {t.b, true}} : FlatProduct{batch, m, k, n, {false, !t.b}},
+             t.a ? b : dy, t.a ? dy : b);
+    }
+}
+
+[[gnu::flatten]] void FlatProduct::backward(Backward& back, const Tensor& dy) const {
+    for_each_adjoint(back, dy, [&](int input, const FlatProduct& product, const Tensor& left, const Tensor& right) {
+        Tensor dx = back.blank(input);
+        product.compute(dx, left, right);
+        back.add(input, std::move(dx));
+    });
+}
+
+void FlatProduct::backward_in_ops(Backward& back, const Tensor& dy) const {
+    for_each_adjoint(back, dy, [&](int input, const FlatProduct& product, const Tensor& left, const Tensor& right) {
+        back.add(input, apply(product, left, right));
+    });
+}
+
+Tensor detail::product(const Tensor& a, const Tensor& b, Transposed transposed) {
+    const Index m = a.shape(transposed.a ? -1 : -2), k = a.shape(transposed.a ? -2 : -1);
+    const Index batch = split_at(a.shape(), 0, a.rank() - 2).length, n = b.shape(transposed.b ? -2 : -1);
+    return apply(MatMul{{batch, m, n, k, transposed}}, a, b);
+}
+
+[[gnu::flatten, gnu::noinline]] Tensor matmul(const Tensor& a, const Tensor& b) {
+    require_floating("matmul", a);
+    require_same_dtype("matmul", a, b);
+    if (a.rank() == 0 || b.rank() == 0 || a.shape().end()[-1] != b.shape().end()[b.rank() == 1 ? -1 : -2]) {
+        fail("matmul: expected shapes [..., m, k] and [..., k, n], got {} and {}", a.shape(), b.shape());
+    }
+    if (b.rank() > 2 || storage_of(a).pending != nullptr || storage_of(b).pending != nullptr) [[unlikely]] {
+        return general_product(a, b);
+    }
+    return folded_product(a, b);
+}
+
+}  // namespace ebb

@@ -1,0 +1,196 @@
+// The reductions that have kernels. Those made of other ops are in statistics.cpp.
+
+#include "ebb/core/reduce.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <functional>
+
+#include "ebb/core/create.hpp"
+#include "ebb/core/math.hpp"
+#include "kernels/layout/copy.hpp"
+#include "kernels/reductions/integers.hpp"
+#include "kernels/reductions/reduce.hpp"
+#include "ebb/core/detail/ops/axes.hpp"
+
+namespace ebb {
+
+using namespace detail;
+
+namespace {
+
+struct SumAlong : AxisRange {
+    const char* name;
+    double divisor;
+    AxisSplit lines = {};
+
+    Shape shape(const Tensor& x) const { return reduced(x); }
+    void compute(Tensor& y, const Tensor& x) {
+        lines = split(x);
+        if (x.dtype() == i64)
+            return fold_integers(Function::add_2, in<std::int64_t>(x), lines, false, out<std::int64_t>(y));
+        with_float_type(x.dtype(),
+                        [&]<class T>(T) { tuned<ReduceKernels<T>>().sum_middle(in<T>(x), lines, divisor, out<T>(y)); });
+    }
+    void backward(Backward& back, Tensor& dy) const {
+        const Tensor each = beside_lines(divisor == 1 ? std::move(dy) : dy / divisor, lines);
+        if (back.needs(0)) back.add(0, broadcast_to(each, {lines.outer, lines.length, lines.inner}));
+    }
+};
+
+/// What `max`, `min` and their positions share.
+struct Choice : AxisRange {
+    const char* name;
+    Extreme which;
+
+    Shape shape(const Tensor& x) const {
+        if (split(x).length == 0) fail("{}: expected an element to choose, got shape {}", name, x.shape());
+        return reduced(x);
+    }
+};
+
+struct ExtremeAlong : Choice {
+    Tensor x = {}, y = {};
+
+    void compute(Tensor& result, const Tensor& input) const {
+        if (input.dtype() == i64) {
+            return fold_integers(which == Extreme::largest ? Function::maximum_2 : Function::minimum_2,
+                                 in<std::int64_t>(input), split(input), false, out<std::int64_t>(result));
+        }
+        with_float_type(input.dtype(), [&]<class T>(T) {
+            tuned<ReduceKernels<T>>().extreme_middle(which, in<T>(input), split(input), out<T>(result));
+        });
+    }
+    void save(Needs, const Tensor& result, const Tensor& input) {
+        x = input;
+        y = result;
+    }
+    void backward(Backward& back, Tensor& dy) const {
+        const AxisSplit lines = split(x);
+        const Tensor wins = cast(as_lines(x, lines) == beside_lines(y, lines), x.dtype());
+        back.add(0, strong_product(beside_lines(std::move(dy), lines), wins / sum(wins, 1, {.keep_dims = true})));
+    }
+};
+
+struct PositionAlong : Choice {
+    static constexpr DType dtype = i64;
+
+    void compute(Tensor& y, const Tensor& x) const {
+        if (x.dtype() == i64) return find_extreme_integers(which, in<std::int64_t>(x), split(x), out<std::int64_t>(y));
+        with_float_type(x.dtype(), [&]<class T>(T) {
+            tuned<ReduceKernels<T>>().find_extreme_middle(which, in<T>(x), split(x), out<std::int64_t>(y));
+        });
+    }
+};
+
+struct RunningSum {
+    static constexpr const char* name = "cumsum";
+    int axis;
+    bool reversed;
+
+    void list(Attributes& attributes) const { attributes.add("axis", axis).add("reversed", reversed); }
+    void compute(Tensor& y, const Tensor& x) const {
+        const AxisSplit lines = split_at(x.shape(), axis, axis + 1);
+        if (x.dtype() == i64)
+            return fold_integers(Function::add_2, in<std::int64_t>(x), lines, true, out<std::int64_t>(y));
+        with_float_type(x.dtype(), [&]<class T>(T) {
+            tuned<ReduceKernels<T>>().running_sum_middle(in<T>(x), lines, reversed, out<T>(y));
+        });
+    }
+    void backward(Backward& back, const Tensor& dy) const { back.add(0, apply(RunningSum{axis, !reversed}, dy)); }
+};
+
+/// Masks and bytes are reduced as doubles, which hold their sums exactly.
+Tensor reducible(const Tensor& x) { return x.dtype() == u8 || x.dtype() == boolean ? cast(x, f64) : x; }
+
+Real sum_all(const char* op, const Tensor& x, double divisor) {
+    return is_floating(x.dtype()) ? apply(SumAll{op, divisor}, x) : sum_all(op, cast(x, f64), divisor);
+}
+
+Tensor sum_along(const char* op, const Tensor& x, AxisRange axes, double divisor) {
+    return is_floating(x.dtype()) ? apply(SumAlong{axes, op, divisor}, x) : sum_along(op, cast(x, f64), axes, divisor);
+}
+
+Tensor extreme_along(Extreme which, const Tensor& x, AxisRange axes) {
+    return cast(apply(ExtremeAlong{{axes, which == Extreme::largest ? "max" : "min", which}}, reducible(x)), x.dtype());
+}
+
+Tensor position_along(Extreme which, const Tensor& x, AxisRange axes) {
+    return apply(PositionAlong{{axes, which == Extreme::largest ? "argmax" : "argmin", which}}, reducible(x));
+}
+
+}  // namespace
+
+Real SumAll::result(const Tensor& x) const {
+    return with_float_type(x.dtype(),
+                           [&]<class T>(T) { return tuned<ReduceKernels<T>>().sum_all(in<T>(x), x.size()); }) /
+           divisor;
+}
+
+void SumAll::backward(Backward& back, const Real& dy) const {
+    if (!back.needs(0)) return;
+    Tensor dx = back.blank(0);
+    with_float_type(dtype, [&]<class T>(T) { fill(out<T>(dx), size, static_cast<T>(primal(dy) / divisor)); });
+    back.add(0, std::move(dx));
+}
+
+void SumAll::backward_in_ops(Backward& back, const Real& dy) const {
+    if (back.needs(0)) back.add(0, full({size}, dy / divisor, dtype));
+}
+
+Tensor detail::sum_repeats(Tensor x, AxisSet axes) {
+    // One run of adjacent axes at a time, which never needs a transpose.
+    for (int first = 0; axes >> first != 0; ++first) {
+        const AxisRange run{first, first + std::countr_one(static_cast<AxisSet>(axes >> first)), true};
+        if (run.last != first && run.split(x).length != 1) x = sum_along("sum", x, run, 1);
+        first = run.last;
+    }
+    return x;
+}
+
+Real sum(const Tensor& x) { return sum_all("sum", x, 1); }
+Real mean(const Tensor& x) { return sum_all("mean", x, static_cast<double>(x.size())); }
+
+Tensor sum(const Tensor& x, const Axes& axes, ReduceOptions options) {
+    Tensor total = reduce_over("sum", x, axes, options.keep_dims, [](const Tensor& input, AxisRange range) {
+        return input.dtype() == i64 ? apply(SumAlong{range, "sum", 1}, input) : sum_along("sum", input, range, 1);
+    });
+    return is_floating(x.dtype()) ? total : cast(total, i64);
+}
+
+Tensor mean(const Tensor& x, const Axes& axes, ReduceOptions options) {
+    return reduce_over("mean", x, axes, options.keep_dims, [](const Tensor& input, AxisRange range) {
+        return sum_along("mean", input, range, static_cast<double>(range.split(input).length));
+    });
+}
+
+Real max(const Tensor& x) { return extreme_along(Extreme::largest, x, all_axes(x))(); }
+Real min(const Tensor& x) { return extreme_along(Extreme::smallest, x, all_axes(x))(); }
+
+Tensor max(const Tensor& x, const Axes& axes, ReduceOptions options) {
+    return reduce_over("max", x, axes, options.keep_dims, std::bind_front(extreme_along, Extreme::largest));
+}
+Tensor min(const Tensor& x, const Axes& axes, ReduceOptions options) {
+    return reduce_over("min", x, axes, options.keep_dims, std::bind_front(extreme_along, Extreme::smallest));
+}
+
+Index argmax(const Tensor& x) { return position_along(Extreme::largest, x, all_axes(x)).data<std::int64_t>()[0]; }
+Index argmin(const Tensor& x) { return position_along(Extreme::smallest, x, all_axes(x)).data<std::int64_t>()[0]; }
+
+Tensor argmax(const Tensor& x, Index axis) { return position_along(Extreme::largest, x, one_axis("argmax", x, axis)); }
+Tensor argmin(const Tensor& x, Index axis) { return position_along(Extreme::smallest, x, one_axis("argmin", x, axis)); }
+
+Tensor cumsum(const Tensor& x, Index axis) {
+    Tensor y = apply(RunningSum{resolve_axis("cumsum", axis, x.shape()), false}, reducible(x));
+    return is_floating(x.dtype()) ? y : cast(y, i64);
+}
+
+bool any_true(const Tensor& x) {
+    const Tensor mask = cast(x, boolean);
+    const std::span<const bool> all = mask.data<bool>();
+    return std::any_of(all.begin(), all.end(), [](bool holds) { return holds; });
+}
+
+bool all_true(const Tensor& x) { return !any_true(!cast(x, boolean)); }
+
+}  // namespace ebb

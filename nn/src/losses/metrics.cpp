@@ -1,0 +1,68 @@
+#include "ebb/nn/metrics.hpp"
+
+#include "ebb/core/create.hpp"
+#include "ebb/core/math.hpp"
+#include "ebb/core/reduce.hpp"
+#include "losses/labels.hpp"
+
+namespace ebb {
+
+using namespace detail;
+
+namespace {
+
+/// Both as i64, in one shape.
+struct Classes {
+    Tensor predicted, actual;
+};
+
+Classes classes_of(const char* op, const Tensor& predictions, const Tensor& labels) {
+    if (is_floating(predictions.dtype())) {
+        Tensor actual = checked_labels(op, predictions, labels);
+        return {argmax(predictions, -1), std::move(actual)};
+    }
+    if (predictions.shape() != labels.shape() || is_floating(labels.dtype())) {
+        fail("{}: expected integer labels of the predictions' shape {}, got {} {}", op, predictions.shape(),
+             labels.dtype(), labels.shape());
+    }
+    Classes both{cast(predictions, i64), cast(labels, i64)};
+    // Labels of -1 and 1, or a label that stands for padding, would otherwise count as mistakes.
+    if (predictions.dtype() == boolean) require_classes(op, both.actual, 2);
+    if (any_true(both.actual < 0)) {
+        fail("{}: expected labels of at least 0, got {}; leave such rows out with masked_select", op,
+             value(min(both.actual)));
+    }
+    return both;
+}
+
+/// `argmax` takes a NaN for the highest score, so a model that has diverged would still get some labels right.
+bool has_nan_scores(const Tensor& predictions) {
+    return is_floating(predictions.dtype()) && any_true(isnan(predictions));
+}
+
+}  // namespace
+
+double accuracy(const Tensor& predictions, const Tensor& labels) {
+    const Classes both = classes_of("accuracy", predictions, labels);
+    if (has_nan_scores(predictions)) return std::numeric_limits<double>::quiet_NaN();
+    return value(mean(both.predicted == both.actual));
+}
+
+Tensor confusion_matrix(const Tensor& predictions, const Tensor& labels, std::optional<Index> classes) {
+    constexpr const char* op = "confusion_matrix";
+    const Classes both = classes_of(op, predictions, labels);
+    if (has_nan_scores(predictions)) fail("{}: expected scores that can be ranked, got a NaN", op);
+    if (!classes && !is_floating(predictions.dtype()))
+        fail("{}: expected the number of classes beside predicted classes", op);
+    const Index count = classes ? *classes : predictions.shape(-1);
+    Tensor counts = zeros({count, count}, i64);
+    require_classes(op, both.predicted, count, "predictions");
+    require_classes(op, both.actual, count);
+
+    const auto cells = counts.mutable_data<std::int64_t>();
+    const auto predicted = both.predicted.data<std::int64_t>(), actual = both.actual.data<std::int64_t>();
+    for (std::size_t i = 0; i < actual.size(); ++i) ++cells[actual[i] * count + predicted[i]];
+    return counts;
+}
+
+}  // namespace ebb
