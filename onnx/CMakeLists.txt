@@ -19,7 +19,7 @@ foreach(folder export files import operators)
 endforeach()
 target_include_directories(ebb_onnx
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
-  PRIVATE src ../core/src ../nn/src ../io/src)
+  PRIVATE src)
 target_compile_definitions(ebb_onnx PRIVATE EBB_LIBRARY ONNX_NAMESPACE=onnx ONNX_ML=1 EBB_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ebb_onnx PUBLIC ebb::ebb PRIVATE ebb_libonnx ebb_libonnx_proto protobuf::libprotobuf)
 ebb_optimise(ebb_onnx 1) # The time goes into ops, and this much halves the time to compile.

@@ -156,7 +156,7 @@ private:
     CellUpdate& update_for(const std::string& name, Cell& cell) {
         if (CellUpdate* known = cells_.find(&cell)) return *known;
         CellUpdate& update = cells_.insert(&cell, {State{}, name});
-        cell.retain(Cell::holder);
+        cell.retain(Cell::reference);
         point_at(update.holder, &cell);
         return update;
     }

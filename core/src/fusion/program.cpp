@@ -23,7 +23,7 @@ public:
         }
         whole_results_ = program.results.size();
         if (program.sums) {
-            for_each_slope([&](int, int, int operand) {
+            for_each_partial([&](int, int, int operand) {
                 if (term(operand).coverage != Coverage::whole) program.results.push_back(operand);
             });
         }
@@ -43,7 +43,7 @@ private:
 
     /// Calls `visit(op, k, its operand k)` where that is tracked, in the order of the sweep: sums then round as its do.
     template <class Visit>
-    void for_each_slope(Visit visit) const {
+    void for_each_partial(Visit visit) const {
         for (int i = program_.terms; i-- > 0;) {
             for (const int k : {0, 1}) {
                 const int operand = term(i).operands[k];
@@ -58,7 +58,7 @@ private:
         std::vector<int> adjoints(program_.terms, absent);
         adjoints.back() = places_++;
         std::size_t next_result = whole_results_;
-        for_each_slope([&](int i, int k, int operand) {
+        for_each_partial([&](int i, int k, int operand) {
             if (term(operand).coverage == Coverage::whole) {
                 adjoints[operand] = write_adjoint(i, k, adjoints[i], adjoints[operand]);
             } else {

@@ -15,22 +15,22 @@ constexpr double cost(Function f) {
 }
 
 template <Function f, int k>
-constexpr std::optional<int> constant_slope() {
+constexpr std::optional<int> constant_partial() {
     if constexpr (k >= operand_count<f>) {
         return 0;
-    } else if constexpr (constexpr Reads reads = Row<f>::reads[k]; reads.a || reads.b || reads.y) {
+    } else if constexpr (constexpr Reads reads = Definition<f>::reads[k]; reads.a || reads.b || reads.y) {
         return std::nullopt;
     } else {
-        return Row<f>::template slope<k>(0.0, 0.0, 0.0);
+        return Definition<f>::template partial<k>(0.0, 0.0, 0.0);
     }
 }
 
 }  // namespace
 
 constinit const PerFunction<FunctionInfo> function_infos = for_every_function([]<Function f>() {
-    const std::array reads{Row<f>::reads.front(), operand_count<f> == 2 ? Row<f>::reads.back() : Reads{}};
+    const std::array reads{Definition<f>::reads.front(), operand_count<f> == 2 ? Definition<f>::reads.back() : Reads{}};
     return FunctionInfo{
-        Row<f>::name, operand_count<f>, cost(f), reads, {constant_slope<f, 0>(), constant_slope<f, 1>()}};
+        Definition<f>::name, operand_count<f>, cost(f), reads, {constant_partial<f, 0>(), constant_partial<f, 1>()}};
 });
 
 void map_large_arrays(Function f, DType dtype, Index count, void* y, const void* a, const void* b) {

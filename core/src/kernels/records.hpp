@@ -31,14 +31,14 @@ inline constexpr double unreached = -0.0;
 }
 
 /// How many sweeps run together: their adjoints of one scalar fill a cache line.
-inline constexpr Index sweep_lanes = 8;
+inline constexpr Index sweep_directions = 8;
 
 struct RecordKernels {
     /// Hands each record's adjoint on to its operands, from the last of `count` back to the first or to a marked one.
     /// The first has `first_slot`. Returns how many are left.
     Slot (*sweep)(const ScalarRecord* records, Slot count, Slot first_slot, double* adjoints);
 
-    /// The same with `sweep_lanes` adjoints for each slot. An exact zero reaches nothing here, so that a sparse
+    /// The same with `sweep_directions` adjoints for each slot. An exact zero reaches nothing here, so that a sparse
     /// Jacobian skips most records.
     Slot (*sweep_together)(const ScalarRecord* records, Slot count, Slot first_slot, double* adjoints);
 

@@ -19,14 +19,14 @@ namespace ebb::detail {
     } else {
         tape_ = std::allocate_shared<Tape>(PoolAllocator<Tape>{});
     }
-    recorder.curved = outer_ != nullptr || checked ? curved_bit : 0;
+    recorder.nested = outer_ != nullptr || checked ? nested_bit : 0;
     recorder.least_deferred = never_deferred;
     recorder.call = this;
 }
 
 Call::~Call() {
     end_recording();
-    for (const auto& entry : cells_) entry.cell->release(Cell::holder);
+    for (const auto& entry : cells_) entry.cell->release(Cell::reference);
 }
 
 void Call::end_recording() noexcept {
@@ -39,7 +39,7 @@ void Call::end_recording() noexcept {
         recorder = before_;
     } else {
         recorder.call = outer_;
-        recorder.curved = before_.curved;
+        recorder.nested = before_.nested;
         recorder.second_order = before_.second_order;
         recorder.least_deferred = before_.least_deferred;
     }
@@ -48,13 +48,13 @@ void Call::end_recording() noexcept {
 Real Call::watch(const Real& x) {
     check_health("input", x, std::array{Value(x)});
     if (const Operand outside = operand(x); outside.slot != 0) {
-        return linked(primal(x), {1, push_record(ScalarRecord::of_one(outside.slot, outside.scale)) | recorder.curved});
+        return linked(primal(x), {1, push_record(ScalarRecord::of_one(outside.slot, outside.scale)) | recorder.nested});
     }
     if (outer_ != nullptr) {
         has_constant_input_ = true;
         tape_->mark();
     }
-    return linked(primal(x), {1, (recorder.base + tape_->add_slots(1)) | recorder.curved});
+    return linked(primal(x), {1, (recorder.base + tape_->add_slots(1)) | recorder.nested});
 }
 
 Tensor Call::watch(const Tensor& x) {
@@ -135,16 +135,16 @@ void Call::pull_back_basis(FunctionRef<void(const Adjoints&)> take) const {
         write_element(seed, position, 1);
         return seed;
     };
-    // A sweep of all lanes costs about two of one.
+    // A sweep of all directions together costs about as much as two single ones.
     if (outer_ != nullptr || count <= 2 || !is_mostly_scalar()) {
         for (Index i = 0; i < count; ++i) take(sweep(unit(i), false));
         return;
     }
     detail::note_untracked(tape_->base());
-    const Scratch<double> scalars(Index{end_.scalar} * sweep_lanes);
-    for (Index first = 0; first < count; first += sweep_lanes) {
+    const Scratch<double> scalars(Index{end_.scalar} * sweep_directions);
+    for (Index first = 0; first < count; first += sweep_directions) {
         PoolVector<Tensor> seeds;
-        for (Index i = first; i < std::min(first + sweep_lanes, count); ++i) seeds.push_back(unit(i));
+        for (Index i = first; i < std::min(first + sweep_directions, count); ++i) seeds.push_back(unit(i));
         for (const Adjoints& adjoints : Sweep::run_together(*this, seeds, scalars.data())) take(adjoints);
     }
 }

@@ -17,7 +17,7 @@ void Call::watch(Cell& cell) {
     }
     const bool counts = slot != 0 && cell.tensor.size() != 0;
     cells_.insert(&cell, Watched{slot, counts});
-    cell.retain(slot != 0 ? Cell::holder + Cell::call : Cell::holder);
+    cell.retain(slot != 0 ? Cell::reference + Cell::call : Cell::reference);
     differentiated_ += counts ? 1 : 0;
     unread_ = differentiated_;
 }
@@ -51,7 +51,7 @@ bool Call::differentiates(Id origin) const {
 }
 
 [[gnu::noinline]] void note_untracked(Id id) {
-    id &= ~curved_bit;
+    id &= ~nested_bit;
     if (id >= first_tape_id) require_not_foreign(id);
     if (recorder.call != nullptr) recorder.call->note_untracked(id);
     if (interceptor != nullptr) interceptor->note_untracked(id);

@@ -57,13 +57,13 @@ Id link_element(Id tensor, Index offset) {
     if (slot == 0) return is_origin(tensor) && is_outside_calls() ? tensor : 0;
     Variable& variable = recorder.variables[slot];
     if (variable.written || variable.size > thresholds.block_elements) {
-        return push_record(element_record(slot, offset)) | recorder.curved;
+        return push_record(element_record(slot, offset)) | recorder.nested;
     }
     const Operand whole{slot, false, 1};
     Node& node = with_operands(recorder.tape->add_node("index", Node::Kind::elements, 1), {&whole, 1});
     node.output = recorder.tape->add_slots(variable.size);
     variable.elements = recorder.base + node.output;
-    return (variable.elements + offset) | recorder.curved;
+    return (variable.elements + offset) | recorder.nested;
 }
 
 }  // namespace

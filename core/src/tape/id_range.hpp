@@ -6,20 +6,20 @@
 
 namespace ebb::detail {
 
-/// A range of ids that one recording tape at a time draws from, always upwards. An id's high bits name its lane, so
+/// A range of ids that one recording tape at a time draws from, always upwards. An id's high bits name its range, so
 /// any thread can tell whether it is dead or live elsewhere.
-struct alignas(64) Lane {
+struct alignas(64) IdRange {
     std::atomic<Id> live_from{0};  ///< The base of the running call; 0 if there is none.
     std::atomic<const Recorder*> thread{nullptr};
     Id next = 0;
-    Lane* next_spare = nullptr;
+    IdRange* next_spare = nullptr;
 };
 
-/// A lane that is live on this thread, from its `next` id on.
-Lane& open_lane();
+/// A range that is live on this thread, from its `next` id on.
+IdRange& open_id_range();
 
-/// Ends the lane's call, which used `ids` ids.
-void close_lane(Lane& lane, Id ids) noexcept;
+/// Ends the range's call, which used `ids` ids.
+void close_id_range(IdRange& range, Id ids) noexcept;
 
 /// Throws if `id` is live on another thread.
 void require_not_foreign(Id id);

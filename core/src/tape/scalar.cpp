@@ -1,8 +1,8 @@
 // Scalar steps that leave the inlined path. Under two gradient calls each is a record with its second derivatives.
 // Under more it is a node whose rule is made of `Real`s, and so can be differentiated any number of times.
 
-#include "ebb/core/dual.hpp"
 #include "ebb/core/detail/kernels/elementwise.hpp"
+#include "ebb/core/dual.hpp"
 #include "tape/attempt.hpp"
 #include "tape/partials.hpp"
 #include "tape/tape.hpp"
@@ -35,16 +35,17 @@ Link link_result(Function f, Real y, const Real& a, const Real& b) {
     Link total;
     for (const int k : {0, 1}) {
         if (operands[k].slot == 0) continue;
-        const double slope = value(derivative_of(f, k, stop_gradient(a), stop_gradient(b), y));
-        total = sum_of_links(total, scaled({operands[k].scale, recorder.base + operands[k].slot}, slope));
+        const double partial = value(derivative_of(f, k, stop_gradient(a), stop_gradient(b), y));
+        total = sum_of_links(total, scaled({operands[k].scale, recorder.base + operands[k].slot}, partial));
     }
     return total;
 }
 
-/// The slope of the row `f` in its operand `k`, with the slopes of that in both operands. `y` has its own.
+/// The derivative of the function `f` in its operand `k`, with the derivatives of that in both operands. `y` has its
+/// own.
 template <Function f, int k>
-[[gnu::always_inline]] inline Dual<2> expand_slope(double a, double b, const Dual<2>& y) {
-    return Row<f>::template slope<k>(Dual<2>{a, {1, 0}}, Dual<2>{b, {0, 1}}, y);
+[[gnu::always_inline]] inline Dual<2> expand_partial(double a, double b, const Dual<2>& y) {
+    return Definition<f>::template partial<k>(Dual<2>{a, {1, 0}}, Dual<2>{b, {0, 1}}, y);
 }
 
 /// `second` is a second derivative in two `Real`s, and this is that in the values that they are linked to.
@@ -59,17 +60,17 @@ template <Function f, int k>
     return recorder.next_id++;
 }
 
-/// A step in one value. Without curvature it is only a scale, as it would be under one call.
-[[gnu::always_inline]] inline Link link_step(Slot operand, double slope, double curvature) {
-    if (curvature == 0) return {slope, (recorder.base + operand) | curved_bit};
-    recorder.tape->add_curvature(curvature, 0, 0);
-    return {1, append_record(ScalarRecord::of_one(operand, slope)) | curved_bit};
+/// A step in one value. Without a second derivative it is only a scale, as it would be under one call.
+[[gnu::always_inline]] inline Link link_step(Slot operand, double partial, double second_partials) {
+    if (second_partials == 0) return {partial, (recorder.base + operand) | nested_bit};
+    recorder.tape->add_second_partials(second_partials, 0, 0);
+    return {1, append_record(ScalarRecord::of_one(operand, partial)) | nested_bit};
 }
 
 [[gnu::always_inline]] inline Link link_step(const ScalarRecord& step, double aa, double ab, double bb) {
     if (step.a == step.b) return link_step(step.a, step.da + step.db, aa + 2 * ab + bb);
-    if (aa != 0 || ab != 0 || bb != 0) recorder.tape->add_curvature(aa, ab, bb);
-    return {1, append_record(step) | curved_bit};
+    if (aa != 0 || ab != 0 || bb != 0) recorder.tape->add_second_partials(aa, ab, bb);
+    return {1, append_record(step) | nested_bit};
 }
 
 /// The operands are live or constant, and the tape has room.
@@ -78,18 +79,18 @@ template <Function f>
     constexpr int last = operand_count<f> - 1;
     const auto first = static_cast<Slot>(to_a.id - recorder.base), second = static_cast<Slot>(to_b.id - recorder.base);
     if (last == 0 || to_b.id == 0) {
-        const double da = Row<f>::template slope<0>(a, b, y);
-        const double aa = expand_slope<f, 0>(a, b, {y, {da, 0}}).partials[0];
+        const double da = Definition<f>::template partial<0>(a, b, y);
+        const double aa = expand_partial<f, 0>(a, b, {y, {da, 0}}).partials[0];
         return link_step(first, scaled(to_a, da).scale, rescaled(aa, to_a.scale, to_a.scale));
     }
-    const double db = Row<f>::template slope<last>(a, b, y);
+    const double db = Definition<f>::template partial<last>(a, b, y);
     if (to_a.id == 0) {
-        const double bb = expand_slope<f, last>(a, b, {y, {0, db}}).partials[1];
+        const double bb = expand_partial<f, last>(a, b, {y, {0, db}}).partials[1];
         return link_step(second, scaled(to_b, db).scale, rescaled(bb, to_b.scale, to_b.scale));
     }
-    const double da = Row<f>::template slope<0>(a, b, y);
-    const auto [aa, ab] = expand_slope<f, 0>(a, b, {y, {da, db}}).partials;
-    const double bb = expand_slope<f, last>(a, b, {y, {da, db}}).partials[1];
+    const double da = Definition<f>::template partial<0>(a, b, y);
+    const auto [aa, ab] = expand_partial<f, 0>(a, b, {y, {da, db}}).partials;
+    const double bb = expand_partial<f, last>(a, b, {y, {da, db}}).partials[1];
     return link_step({first, second, scaled(to_a, da).scale, scaled(to_b, db).scale},
                      rescaled(aa, to_a.scale, to_a.scale), rescaled(ab, to_a.scale, to_b.scale),
                      rescaled(bb, to_b.scale, to_b.scale));
@@ -111,7 +112,8 @@ template <Function f>
 template <Function f>
 [[gnu::flatten]] Attempt<Link> link_under_two_calls(Function, double y, double a, double a_scale, Id a_id, double b,
                                                     double b_scale, Id b_id) noexcept {
-    const bool a_live = is_flat(a_id & ~curved_bit), b_live = operand_count<f> == 2 && is_flat(b_id & ~curved_bit);
+    const bool a_live = is_first_order(a_id & ~nested_bit),
+               b_live = operand_count<f> == 2 && is_first_order(b_id & ~nested_bit);
     if (!(a_live ? b_live || b_id == 0 : b_live && a_id == 0) || !recorder.tape->has_room_for_step()) [[unlikely]] {
         return link_once_ready(f, y, a, a_scale, a_id, b, b_scale, b_id);
     }

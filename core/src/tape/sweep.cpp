@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "ebb/core/detail/kernels/elementwise.hpp"
 #include "ebb/core/detail/tape/rows.hpp"
 #include "kernels/layout/copy.hpp"
-#include "ebb/core/detail/kernels/elementwise.hpp"
 #include "kernels/records.hpp"
 
 namespace ebb::detail {
@@ -54,15 +54,15 @@ Tensor Backward::blank(std::size_t k) const {
 bool Backward::has_total(std::size_t k) const { return sweep_.has_total(operands_[k].slot); }
 Tensor& Backward::total(std::size_t k) { return sweep_.total(operands_[k].slot); }
 
-[[gnu::always_inline]] inline Sweep::Sweep(const Call& call, double* lane)
+[[gnu::always_inline]] inline Sweep::Sweep(const Call& call, double* interleaved)
     : call_(call),
       tape_(*call.tape_),
       begin_(call.begin_),
       checks_health_(nan_check_on.load(std::memory_order_relaxed)),
       adjoints_(call) {
     adjoints_.tensors_.resize(call.end_.variable - begin_.variable);
-    adjoints_.plain_ = lane;
-    adjoints_.stride_ = lane != nullptr ? sweep_lanes : 1;
+    adjoints_.plain_ = interleaved;
+    adjoints_.stride_ = interleaved != nullptr ? sweep_directions : 1;
 }
 
 Sweep::Sweep(const Call& call) : Sweep(call, nullptr) {
@@ -74,8 +74,8 @@ Sweep::Sweep(const Call& call) : Sweep(call, nullptr) {
         fill(adjoints_.plain_, call.end_.scalar, unreached);
     } else {
         adjoints_.tracked_.resize(call.end_.scalar - begin_.scalar, unreached);
-        // To any other tape the records' operands are constants, and so are their slopes.
-        if (recorder.tape == &tape_) curvatures_left_ = tape_.curvatures_before(call.end_.scalar);
+        // To any other tape the records' operands are constants, and so are their derivatives.
+        if (recorder.tape == &tape_) second_partials_left_ = tape_.second_partials_before(call.end_.scalar);
     }
 }
 
@@ -172,30 +172,31 @@ Adjoints Sweep::run(bool last) && {
 
 PoolVector<Adjoints> Sweep::run_together(const Call& call, std::span<const Tensor> seeds, double* scalars) {
     const Pause pause;
-    fill(scalars, Index{call.end_.scalar} * sweep_lanes, unreached);
-    PoolVector<Sweep> lanes;
-    lanes.reserve(seeds.size());
+    fill(scalars, Index{call.end_.scalar} * sweep_directions, unreached);
+    PoolVector<Sweep> sweeps;
+    sweeps.reserve(seeds.size());
     for (const Tensor& seed : seeds) {
-        lanes.push_back(Sweep(call, scalars + lanes.size()));
-        lanes.back().add(call.output_, seed);
+        sweeps.push_back(Sweep(call, scalars + sweeps.size()));
+        sweeps.back().add(call.output_, seed);
     }
     for (std::size_t position = call.end_.entry; position-- > 0;) {
         const auto [records, first_slot, count, node] = call.tape_->entry(position);
         if (node != nullptr) {
-            for (Sweep& lane : lanes) lane.run_node(*node);
+            for (Sweep& sweep : sweeps) sweep.run_node(*node);
         }
         for (Slot left = count; left != 0;) {
             if (const ScalarRecord& last = records[left - 1]; ElementRecord::is(last)) {
                 --left;
-                for (Sweep& lane : lanes) lane.run_element(ElementRecord::from(last), lane.scalar(first_slot + left));
+                for (Sweep& sweep : sweeps)
+                    sweep.run_element(ElementRecord::from(last), sweep.scalar(first_slot + left));
             } else {
                 left = tuned<RecordKernels>().sweep_together(records, left, first_slot, scalars);
             }
         }
     }
     PoolVector<Adjoints> results;
-    results.reserve(lanes.size());
-    for (Sweep& lane : lanes) results.push_back(std::move(lane.adjoints_));
+    results.reserve(sweeps.size());
+    for (Sweep& sweep : sweeps) results.push_back(std::move(sweep.adjoints_));
     return results;
 }
 
@@ -211,13 +212,13 @@ PoolVector<Adjoints> Sweep::run_together(const Call& call, std::span<const Tenso
     }
 }
 
-[[gnu::always_inline]] inline void Sweep::hand_on(Slot target, const Real& adjoint, double slope,
-                                                  Link change_of_slope) {
-    accumulate(target, evaluate<Function::strong_product_2>(adjoint, linked(slope, change_of_slope)));
+[[gnu::always_inline]] inline void Sweep::hand_on(Slot target, const Real& adjoint, double partial,
+                                                  Link change_of_partial) {
+    accumulate(target, evaluate<Function::strong_product_2>(adjoint, linked(partial, change_of_partial)));
 }
 
 [[gnu::noinline]] void Sweep::run_tracked_records(const Tape::Entry& entry) {
-    // Only the outermost call sees a slope change, and it needs no more than this first-order link.
+    // Only the outermost call sees a derivative change, and it needs no more than this first-order link.
     const auto change = [base = tape_.base()](const ScalarRecord& record, double in_a, double in_b) {
         return sum_of_links({in_a, in_a != 0 ? base + record.a : 0}, {in_b, in_b != 0 ? base + record.b : 0});
     };
@@ -226,8 +227,8 @@ PoolVector<Adjoints> Sweep::run_together(const Call& call, std::span<const Tenso
         const ScalarRecord& record = entry.records[i];
         const Slot slot = entry.first_slot + i;
         const Real adjoint = adjoints_.tracked_[slot - first];
-        if (curvatures_left_ != 0 && tape_.curvature(curvatures_left_ - 1).slot == slot) {
-            const Curvature second = tape_.curvature(--curvatures_left_);
+        if (second_partials_left_ != 0 && tape_.second_partials(second_partials_left_ - 1).slot == slot) {
+            const SecondPartials second = tape_.second_partials(--second_partials_left_);
             if (!is_reached(adjoint)) continue;
             if (record.a >= first) hand_on(record.a, adjoint, record.da, change(record, second.aa, second.ab));
             if (record.b >= first) hand_on(record.b, adjoint, record.db, change(record, second.ab, second.bb));

@@ -23,16 +23,16 @@ public:
     /// With `last`, frees what each rule saved as soon as it has run.
     Adjoints run(bool last) &&;
 
-    /// Sweeps an outermost call from up to `sweep_lanes` seeds in one pass, which is not recorded. The results lie in
-    /// `scalars`, which has room for that many adjoints of each of the call's scalars.
+    /// Sweeps an outermost call from up to `sweep_directions` seeds in one pass, which is not recorded. The results lie
+    /// in `scalars`, which has room for that many adjoints of each of the call's scalars.
     static PoolVector<Adjoints> run_together(const Call& call, std::span<const Tensor> seeds, double* scalars);
 
 private:
-    Sweep(const Call& call, double* lane);
+    Sweep(const Call& call, double* interleaved);
 
     void run_plain_records(const Tape::Entry& entry);
     void run_tracked_records(const Tape::Entry& entry);
-    void hand_on(Slot target, const Real& adjoint, double slope, Link change_of_slope);
+    void hand_on(Slot target, const Real& adjoint, double partial, Link change_of_partial);
     void accumulate(Slot target, const Real& term);
     void run_element(const ElementRecord& record, const Real& read_adjoint);
     void run_node(const Node& node);
@@ -49,7 +49,7 @@ private:
     const Tape& tape_;
     Mark begin_;
     bool checks_health_;
-    std::size_t curvatures_left_ = 0;
+    std::size_t second_partials_left_ = 0;
     Adjoints adjoints_;
 };
 

@@ -41,8 +41,8 @@ std::span<std::byte> Blocks::add(std::size_t bytes) {
 
 Tape::Tape() {
     ::new (variables_.push()) Variable{};  // slot 0, the constants'
-    lane_ = &open_lane();
-    base_ = lane_->next;
+    range_ = &open_id_range();
+    base_ = range_->next;
     const Id outermost = recorder.outermost != 0 ? recorder.outermost : base_;
     recorder = {
         .base = base_, .next_id = base_ + 1, .variables = variables_.begin(), .tape = this, .outermost = outermost};
@@ -55,7 +55,7 @@ Tape::~Tape() {
     }
 }
 
-void Tape::stop_recording() noexcept { close_lane(*lane_, std::max<Id>(next_slot(), variables_.size())); }
+void Tape::stop_recording() noexcept { close_id_range(*range_, std::max<Id>(next_slot(), variables_.size())); }
 
 void Tape::close_run(Node* node) {
     if (recorder.next != run_) [[unlikely]] {
@@ -102,9 +102,10 @@ Slot Tape::add_slots(Index count) {
     return first;
 }
 
-std::size_t Tape::curvatures_before(Slot slot) const {
-    const auto is_earlier = [=](const Curvature& curvature) { return curvature.slot < slot; };
-    return std::partition_point(curvatures_.begin(), curvatures_.end(), is_earlier) - curvatures_.begin();
+std::size_t Tape::second_partials_before(Slot slot) const {
+    const auto is_earlier = [=](const SecondPartials& second_partials) { return second_partials.slot < slot; };
+    return std::partition_point(second_partials_.begin(), second_partials_.end(), is_earlier) -
+           second_partials_.begin();
 }
 
 void Tape::start_record_chunk() {
@@ -117,7 +118,7 @@ void Tape::start_record_chunk() {
 
 void Tape::make_room_for_step() {
     if (recorder.next == recorder.limit) start_record_chunk();
-    curvatures_.make_room();
+    second_partials_.make_room();
 }
 
 Attempt<ScalarRecord*> start_record_chunk() noexcept {
@@ -145,7 +146,7 @@ void rethrow_stashed_error() { std::rethrow_exception(std::exchange(stashed_erro
                                                 std::size_t kept_bytes) {
     Node& node = recorder.tape->add_node(name, Node::Kind::scalar, operand_count, kept_bytes);
     node.output = recorder.tape->add_slots(1);
-    output = linked(primal(output), {1, (recorder.base + node.output) | recorder.curved});
+    output = linked(primal(output), {1, (recorder.base + node.output) | recorder.nested});
     return node;
 }
 

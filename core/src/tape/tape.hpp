@@ -7,7 +7,7 @@
 
 namespace ebb::detail {
 
-struct Lane;
+struct IdRange;
 
 /// An element of a tensor that is changed in place: read into the record's own slot, and then perhaps overwritten.
 /// It lies among the scalar records, marked by the top bit of its first word.
@@ -27,7 +27,7 @@ struct ElementRecord {
 };
 
 /// The second derivatives of the record that has `slot`, in its operands. Only a recorded sweep reads them.
-struct Curvature {
+struct SecondPartials {
     Slot slot;
     double aa, ab, bb;
 };
@@ -82,12 +82,12 @@ public:
     Slot add_slots(Index count);
     void start_record_chunk();
 
-    /// Whether a record and its curvature can be added without a call.
-    bool has_room_for_step() const { return recorder.next != recorder.limit && curvatures_.has_room(); }
+    /// Whether a record and its second derivatives can be added without a call.
+    bool has_room_for_step() const { return recorder.next != recorder.limit && second_partials_.has_room(); }
     void make_room_for_step();
     /// It belongs to the next record.
-    void add_curvature(double aa, double ab, double bb) {
-        ::new (curvatures_.push()) Curvature{static_cast<Slot>(recorder.next_id - base_), aa, ab, bb};
+    void add_second_partials(double aa, double ab, double bb) {
+        ::new (second_partials_.push()) SecondPartials{static_cast<Slot>(recorder.next_id - base_), aa, ab, bb};
     }
 
     /// Says that a sweep has dropped every rule, so that none is left to look for at the end.
@@ -99,8 +99,8 @@ public:
     Id base() const { return base_; }
     const Entry& entry(std::size_t position) const { return entries_[position]; }
     const Variable& variable(Slot slot) const { return variables_[slot]; }
-    const Curvature& curvature(std::size_t position) const { return curvatures_[position]; }
-    std::size_t curvatures_before(Slot slot) const;
+    const SecondPartials& second_partials(std::size_t position) const { return second_partials_[position]; }
+    std::size_t second_partials_before(Slot slot) const;
     Slot next_variable() const { return static_cast<Slot>(variables_.size()); }
 
 private:
@@ -109,11 +109,11 @@ private:
 
     Stack<Entry, 32> entries_;
     Stack<Variable, 32> variables_;
-    Stack<Curvature, 1> curvatures_;
+    Stack<SecondPartials, 1> second_partials_;
     Blocks record_blocks_, node_blocks_;
     std::byte *room_ = first_nodes_, *room_end_ = std::end(first_nodes_);
     ScalarRecord* run_ = nullptr;
-    Lane* lane_ = nullptr;
+    IdRange* range_ = nullptr;
     Id base_ = 0;
     bool swept_ = false;
     alignas(Node) std::byte first_nodes_[4096];

@@ -61,7 +61,7 @@ public:
     }
 
 private:
-    bool is_paused(Id id) const { return (id & ~curved_bit) - paused_base_ < slot_limit; }
+    bool is_paused(Id id) const { return (id & ~nested_bit) - paused_base_ < slot_limit; }
 
     CellValues& touched_;
     Call& paused_;
@@ -180,7 +180,7 @@ TensorOrReal run_checkpointed(std::unique_ptr<const Recomputable> work) {
 
     CellValues cells;
     for (const auto& [cell, tensor] : touched) {
-        if (cell->users.load(std::memory_order_relaxed) == Cell::holder) continue;  // the function's own, and gone
+        if (cell->users.load(std::memory_order_relaxed) == Cell::reference) continue;  // the function's own, and gone
         Tensor read = tensor;
         if (const Id id = recorder.call->id_of(*cell); id != 0) set_id(read, id);
         cells.set(*cell, std::move(read));

@@ -1,11 +1,11 @@
 #include "ebb/core/elementwise.hpp"
 
 #include "ebb/core/detail/ops/apply.hpp"
+#include "ebb/core/detail/ops/tiles.hpp"
 #include "ebb/core/detail/tensor/pool.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/math.hpp"
 #include "kernels/layout/copy.hpp"
-#include "ebb/core/detail/ops/tiles.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -46,7 +46,7 @@ void run_tiles(ScalarFunction::Kernel kernel, std::span<const Tensor> operands, 
     }
 }
 
-/// Partials carry no curvature, so under a nested gradient every step of the function goes on the tape.
+/// Partials carry no second derivatives, so under a nested gradient every step of the function goes on the tape.
 Tensor run_on_reals(const ScalarFunction& f, PoolVector<Tensor> operands, const Shape& shape) {
     for (Tensor& x : operands) x = broadcast_to(x, shape);
     PoolVector<Real> arguments(operands.size()), results(static_cast<std::size_t>(operands[0].size()));
@@ -57,7 +57,7 @@ Tensor run_on_reals(const ScalarFunction& f, PoolVector<Tensor> operands, const 
     return reshape(stack(results, operands[0].dtype()), shape);
 }
 
-/// A user's function of elements of one dtype. It keeps its slopes in the tracked inputs, in the result's shape.
+/// A user's function of elements of one dtype. It keeps its derivatives in the tracked inputs, in the result's shape.
 struct MapScalars {
     static constexpr const char* name = op_name;
     const ScalarFunction* f;  ///< Valid only until the op has run.

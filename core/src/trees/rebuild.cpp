@@ -45,7 +45,7 @@ private:
         Cell** known = watcher->cells.find(&old);
         Cell*& fresh = known != nullptr ? *known : watcher->cells.insert(&old, nullptr);
         if (fresh != nullptr) {
-            fresh->retain(Cell::holder);
+            fresh->retain(Cell::reference);
             point_at(handle, fresh);
         } else {
             fresh = new Cell(Tensor{});

@@ -1,7 +1,8 @@
 #pragma once
 
-// Losses with one term for each element. Each is a formula: its term, and the slopes in its two arguments. The slopes
-// are compiled for SIMD vectors, as the backward kernel, and for tensors, as the rule for higher derivatives.
+// Losses with one term for each element. Each is a formula: its term, and the derivatives in its two arguments. The
+// derivatives are compiled for SIMD vectors, as the backward kernel, and for tensors, as the rule for higher
+// derivatives.
 
 #include "ebb/core/detail/kernels/functions.hpp"
 

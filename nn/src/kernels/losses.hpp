@@ -17,9 +17,9 @@ struct TermKernels {
     /// The sum of the terms, which are also written to `terms` unless it is null.
     double (*evaluate)(Formula formula, const T* p, const T* t, Index count, T* terms);
 
-    /// The slopes in `p`, and those in `t`, times the elements of `each`, or times `all` if that is null.
-    std::array<void (*)(Formula formula, const T* p, const T* t, Index count, const T* each, T all, T* slopes), 2>
-        slopes;
+    /// The derivatives in `p`, and those in `t`, times the elements of `each`, or times `all` if that is null.
+    std::array<void (*)(Formula formula, const T* p, const T* t, Index count, const T* each, T all, T* derivatives), 2>
+        derivatives;
 };
 
 template <class Formula>
@@ -47,7 +47,7 @@ struct CrossEntropyKernels {
     double (*forward)(LabelledRows<T> rows, const T* logits, T* losses);
 
     /// (softmax - one-hot) times each row's element of `each`, or times `all` if that is null.
-    void (*backward)(LabelledRows<T> rows, const T* each, T all, T* slopes);
+    void (*backward)(LabelledRows<T> rows, const T* each, T all, T* derivatives);
 };
 
 }  // namespace ebb::detail::loss

@@ -24,7 +24,7 @@ Index fan_in(const char* name, const Shape& shape, DType dtype) {
     return element_count(sub_shape(shape, 1, shape.rank()));
 }
 
-enum class Law { uniform, normal };
+enum class Distribution { uniform, normal };
 
 /// The variance is gain / (fan-in + fan-out), or gain / fan-in.
 struct Scaling {
@@ -33,13 +33,14 @@ struct Scaling {
 };
 constexpr Scaling glorot{2, true}, kaiming{2, false}, lecun{1, false};
 
-Tensor scaled_draws(const char* name, Scaling scaling, Law law, const Shape& shape, DType dtype, Rng& rng) {
+Tensor scaled_draws(const char* name, Scaling scaling, Distribution distribution, const Shape& shape, DType dtype,
+                    Rng& rng) {
     Index fan = fan_in(name, shape, dtype);
     const Index count = element_count(shape);
     if (count == 0) return uninitialised(shape, dtype);
     if (scaling.both_fans) fan += count / shape[1];
     const double deviation = std::sqrt(scaling.gain / static_cast<double>(fan));
-    if (law == Law::normal) return randn(shape, dtype, rng) * deviation;
+    if (distribution == Distribution::normal) return randn(shape, dtype, rng) * deviation;
     const double bound = std::numbers::sqrt3 * deviation;
     return uniform(shape, -bound, bound, dtype, rng);
 }
@@ -60,9 +61,9 @@ void orthonormalise(double* rows, Index count, Index length) {
 
 }  // namespace
 
-#define EBB_INITIALISER(scaling, law)                                                 \
-    Tensor scaling##_##law(const Shape& shape, DType dtype, Rng& rng) {               \
-        return scaled_draws(#scaling "_" #law, scaling, Law::law, shape, dtype, rng); \
+#define EBB_INITIALISER(scaling, distribution)                                                                   \
+    Tensor scaling##_##distribution(const Shape& shape, DType dtype, Rng& rng) {                                 \
+        return scaled_draws(#scaling "_" #distribution, scaling, Distribution::distribution, shape, dtype, rng); \
     }
 EBB_INITIALISER(glorot, uniform)
 EBB_INITIALISER(glorot, normal)

@@ -56,11 +56,15 @@ struct CrossEntropy {
         }
     }
 
-    void backward(Backward& back, const Real& dy) const { back.add(0, scaled_slopes(nullptr, value(dy * factor))); }
-    void backward(Backward& back, const Tensor& dy) const { back.add(0, scaled_slopes(&dy, 0)); }
-    void backward_in_ops(Backward& back, const Real& dy) const { back.add(0, strong_product(dy * factor, slopes())); }
+    void backward(Backward& back, const Real& dy) const {
+        back.add(0, scaled_derivatives(nullptr, value(dy * factor)));
+    }
+    void backward(Backward& back, const Tensor& dy) const { back.add(0, scaled_derivatives(&dy, 0)); }
+    void backward_in_ops(Backward& back, const Real& dy) const {
+        back.add(0, strong_product(dy * factor, derivatives()));
+    }
     void backward_in_ops(Backward& back, const Tensor& dy) const {
-        back.add(0, strong_product(unsqueeze(dy, dy.rank()), slopes()));
+        back.add(0, strong_product(unsqueeze(dy, dy.rank()), derivatives()));
     }
 
     template <class T>
@@ -70,13 +74,13 @@ struct CrossEntropy {
     }
     double row_nanoseconds() const { return nanoseconds_a_logit * static_cast<double>(logits.shape(-1)); }
 
-    /// The label's slope is minus the others' sum: softmax less 1 would lose it where the row is confident.
-    Tensor slopes() const {
+    /// The label's derivative is minus the others' sum: softmax less 1 would lose it where the row is confident.
+    Tensor derivatives() const {
         const Tensor others = softmax(logits) * spread_labels(logits, labels, 0, 1);
         return others - spread_labels(logits, labels, 1, 0) * sum(others, -1, {.keep_dims = true});
     }
 
-    Tensor scaled_slopes(const Tensor* each, double all) const {
+    Tensor scaled_derivatives(const Tensor* each, double all) const {
         Tensor dx = uninitialised_like(logits, logits.dtype());
         with_float_type(logits.dtype(), [&]<class T>(T) {
             const LabelledRows<T> whole = rows<T>();

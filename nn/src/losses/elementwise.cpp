@@ -34,17 +34,17 @@ double evaluate_terms(const char* name, Formula formula, const Tensor& predictio
     });
 }
 
-/// The slopes in argument `k`, times the elements of `each`, or times `all` if that is null.
+/// The derivatives in argument `k`, times the elements of `each`, or times `all` if that is null.
 template <class Formula>
-Tensor scaled_slopes(Formula formula, int k, const Tensor& prediction, const Tensor& target, const Tensor* each,
-                     double all) {
+Tensor scaled_derivatives(Formula formula, int k, const Tensor& prediction, const Tensor& target, const Tensor* each,
+                          double all) {
     Tensor result = uninitialised(prediction.shape(), prediction.dtype());
     with_float_type(prediction.dtype(), [&]<class T>(T) {
         const TermKernels<Formula, T>& kernels = tuned<FormulaKernels<Formula>>();
         const T *p = in<T>(prediction), *t = in<T>(target), *dy = each != nullptr ? in<T>(*each) : nullptr;
         parallel_for(result.size(), nanoseconds_a_loss, [&](Index begin, Index end) {
-            kernels.slopes[k](formula, p + begin, t + begin, end - begin, dy != nullptr ? dy + begin : nullptr,
-                              static_cast<T>(all), out<T>(result) + begin);
+            kernels.derivatives[k](formula, p + begin, t + begin, end - begin, dy != nullptr ? dy + begin : nullptr,
+                                   static_cast<T>(all), out<T>(result) + begin);
         });
     });
     return result;
@@ -66,7 +66,7 @@ struct Loss {
 
     void send(Backward& back, const Tensor* each, double all) const {
         for (const int k : {0, 1}) {
-            if (back.needs(k)) back.add(k, scaled_slopes(terms, k, prediction, target, each, all));
+            if (back.needs(k)) back.add(k, scaled_derivatives(terms, k, prediction, target, each, all));
         }
     }
     void backward(Backward& back, const Real& dy) const { send(back, nullptr, value(dy * factor)); }

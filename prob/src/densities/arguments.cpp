@@ -86,7 +86,7 @@ Tensor constant(const Argument& x) {
     return x.is_tensor() ? cast(stop_gradient(x.tensor()), f64) : full({}, value(x.number()), f64);
 }
 
-void require_slope_of_reciprocal(const char* owner, const Argument& scale) {
+void require_derivative_of_reciprocal(const char* owner, const Argument& scale) {
     if (!(scale.is_tensor() ? is_tracked(scale.tensor()) : is_tracked(scale.number()))) return;
     const Tensor constants = constant(scale);
     if (constants.size() == 0) return;
@@ -98,7 +98,7 @@ void require_slope_of_reciprocal(const char* owner, const Argument& scale) {
 }
 
 Tensor reciprocal(const char* owner, const Tensor& scale) {
-    require_slope_of_reciprocal(owner, scale);
+    require_derivative_of_reciprocal(owner, scale);
     return 1 / cast(scale, f64);
 }
 

@@ -2,42 +2,42 @@
 
 namespace ebb::detail {
 
-template <class Law>
-const Family& built_in_family() {
+template <class Family>
+const FamilyTable& built_in_family() {
     constexpr auto kernel = [](const Batch& batch) {
-        const LawKernel<Law>& own = tuned<LawKernels>();
+        const FamilyKernel<Family>& own = tuned<FamilyKernels>();
         return own.run(batch);
     };
-    static constexpr Family table{Law::name, is_discrete<Law>, formula<Law>, kernel, true};
+    static constexpr FamilyTable table{Family::name, is_discrete<Family>, formula<Family>, kernel, true};
     return table;
 }
 
-template const Family& built_in_family<law::Normal>();
-template const Family& built_in_family<law::Cauchy>();
-template const Family& built_in_family<law::StudentT>();
-template const Family& built_in_family<law::Laplace>();
-template const Family& built_in_family<law::Logistic>();
-template const Family& built_in_family<law::Gumbel>();
-template const Family& built_in_family<law::HalfNormal>();
-template const Family& built_in_family<law::HalfCauchy>();
+template const FamilyTable& built_in_family<families::Normal>();
+template const FamilyTable& built_in_family<families::Cauchy>();
+template const FamilyTable& built_in_family<families::StudentT>();
+template const FamilyTable& built_in_family<families::Laplace>();
+template const FamilyTable& built_in_family<families::Logistic>();
+template const FamilyTable& built_in_family<families::Gumbel>();
+template const FamilyTable& built_in_family<families::HalfNormal>();
+template const FamilyTable& built_in_family<families::HalfCauchy>();
 
-template const Family& built_in_family<law::LogNormal>();
-template const Family& built_in_family<law::Uniform>();
-template const Family& built_in_family<law::Exponential>();
-template const Family& built_in_family<law::Gamma>();
-template const Family& built_in_family<law::ChiSquared>();
-template const Family& built_in_family<law::InverseGamma>();
-template const Family& built_in_family<law::Beta>();
-template const Family& built_in_family<law::Weibull>();
-template const Family& built_in_family<law::Pareto>();
+template const FamilyTable& built_in_family<families::LogNormal>();
+template const FamilyTable& built_in_family<families::Uniform>();
+template const FamilyTable& built_in_family<families::Exponential>();
+template const FamilyTable& built_in_family<families::Gamma>();
+template const FamilyTable& built_in_family<families::ChiSquared>();
+template const FamilyTable& built_in_family<families::InverseGamma>();
+template const FamilyTable& built_in_family<families::Beta>();
+template const FamilyTable& built_in_family<families::Weibull>();
+template const FamilyTable& built_in_family<families::Pareto>();
 
-template const Family& built_in_family<law::Bernoulli>();
-template const Family& built_in_family<law::BernoulliLogit>();
-template const Family& built_in_family<law::Binomial>();
-template const Family& built_in_family<law::BinomialLogit>();
-template const Family& built_in_family<law::Poisson>();
-template const Family& built_in_family<law::PoissonLog>();
-template const Family& built_in_family<law::NegativeBinomial>();
-template const Family& built_in_family<law::NegativeBinomialLog>();
+template const FamilyTable& built_in_family<families::Bernoulli>();
+template const FamilyTable& built_in_family<families::BernoulliLogit>();
+template const FamilyTable& built_in_family<families::Binomial>();
+template const FamilyTable& built_in_family<families::BinomialLogit>();
+template const FamilyTable& built_in_family<families::Poisson>();
+template const FamilyTable& built_in_family<families::PoissonLog>();
+template const FamilyTable& built_in_family<families::NegativeBinomial>();
+template const FamilyTable& built_in_family<families::NegativeBinomialLog>();
 
 }  // namespace ebb::detail

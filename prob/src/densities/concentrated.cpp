@@ -44,7 +44,7 @@ Real dirichlet_row(const Tensor& x, const Tensor& concentration, Index first) {
 template <class T>
 Saddle<T> bartlett_saddle(const T& df, const T& element, Index i) {
     const T shape = 0.5 * (df - static_cast<double>(i));
-    return {shape, 0.5 * square(element) - shape, 2 * log(element) - law::ln2};
+    return {shape, 0.5 * square(element) - shape, 2 * log(element) - families::ln2};
 }
 
 }  // namespace
@@ -66,7 +66,7 @@ Tensor dirichlet_partial(const Tensor& x, const Tensor& concentration) {
         for (Index i = first; i < first + x.shape(-1); ++i) {
             const double a = in<double>(concentration)[i], share = in<double>(x)[i];
             const Saddle<double> saddle{a, total.excess(share, a), log(total.high) + log(share)};
-            out<double>(partials)[i] = saddle.slope() - saddle_slope(total.high);
+            out<double>(partials)[i] = saddle.derivative() - saddle_derivative(total.high);
         }
     }
     return partials;
@@ -78,7 +78,7 @@ Real wishart_terms(const Real& df, const Tensor& whitened) {
     for (Index i = 0; i < n; ++i) {
         const Real element = whitened(i, i);
         terms += bartlett_saddle(df, element, i).log_value() - static_cast<double>(n + 1 - i) * log(element) -
-                 0.5 * static_cast<double>(i) * law::ln2;
+                 0.5 * static_cast<double>(i) * families::ln2;
     }
     return terms;
 }
@@ -86,7 +86,7 @@ Real wishart_terms(const Real& df, const Tensor& whitened) {
 double wishart_partial(double df, const Tensor& whitened) {
     double partial = 0;
     for (Index i = 0; i < whitened.shape(0); ++i)
-        partial += 0.5 * bartlett_saddle(df, value(whitened(i, i)), i).slope();
+        partial += 0.5 * bartlett_saddle(df, value(whitened(i, i)), i).derivative();
     return partial;
 }
 

@@ -20,7 +20,7 @@ Tensor where_possible(const Tensor& log_probabilities, const Tensor& terms) {
 }
 
 /// Terms that hold p log p fall infinitely steeply from p = 0.
-Tensor with_edge_slopes(const Tensor& terms, const std::optional<Tensor>& at_edge) {
+Tensor with_edge_derivatives(const Tensor& terms, const std::optional<Tensor>& at_edge) {
     return at_edge ? terms + strong_product(where(*at_edge == 0, *at_edge, 0), -infinity) : terms;
 }
 
@@ -108,7 +108,7 @@ Tensor Categorical::log_tail(laws::Side side, const Tensor& x) const {
 Tensor Categorical::entropy() const {
     source_.require_current(log_probabilities_);
     const Tensor terms = exp(log_probabilities_) * where_possible(log_probabilities_, log_probabilities_);
-    return cast(-sum(with_edge_slopes(terms, at_edge_), -1), dtype_);
+    return cast(-sum(with_edge_derivatives(terms, at_edge_), -1), dtype_);
 }
 
 Tensor kl_divergence(const Categorical& p, const Categorical& q) {
@@ -121,7 +121,7 @@ Tensor kl_divergence(const Categorical& p, const Categorical& q) {
     detail::matched_shapes("kl_divergence", {log_p.shape(), log_q.shape()});
     const Tensor gaps = where_possible(log_p, log_p - log_q), unbounded = gaps == infinity;
     const Tensor terms = where(unbounded, infinity, exp(log_p) * where(unbounded, 0, gaps));
-    return cast(sum(with_edge_slopes(terms, p.at_edge_), -1), p.dtype_ == q.dtype_ ? p.dtype_ : f64);
+    return cast(sum(with_edge_derivatives(terms, p.at_edge_), -1), p.dtype_ == q.dtype_ ? p.dtype_ : f64);
 }
 
 }  // namespace ebb

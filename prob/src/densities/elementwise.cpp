@@ -1,4 +1,4 @@
-// Any law on tensors: broadcasting, dtypes and the tape.
+// Any family on tensors: broadcasting, dtypes and the tape.
 
 #include "densities/operands.hpp"
 #include "ebb/core/math.hpp"
@@ -6,9 +6,9 @@
 namespace ebb::detail {
 namespace {
 
-/// Log-densities whose slopes in the tracked inputs are known, element by element.
+/// Log-densities whose derivatives in the tracked inputs are known, element by element.
 struct Pointwise {
-    struct Slope {
+    struct Derivative {
         Tensor partials;
         Shape shape;
         DType dtype;
@@ -17,23 +17,23 @@ struct Pointwise {
 
     const char* name;
     Tensor densities = {};
-    PoolVector<Slope> slopes = {};
+    PoolVector<Derivative> derivatives = {};
 
     Tensor result(Many<Value>) { return std::move(densities); }
     void backward(Backward& back, const Tensor& dy) const {
-        for (std::size_t k = 0; k < slopes.size(); ++k) {
+        for (std::size_t k = 0; k < derivatives.size(); ++k) {
             if (!back.needs(k)) continue;
-            const Tensor share = strong_product(dy, slopes[k].partials);
-            if (slopes[k].scalar) {
+            const Tensor share = strong_product(dy, derivatives[k].partials);
+            if (derivatives[k].scalar) {
                 back.add(k, sum(share));
             } else {
-                back.add(k, cast(sum_to(share, slopes[k].shape), slopes[k].dtype));
+                back.add(k, cast(sum_to(share, derivatives[k].shape), derivatives[k].dtype));
             }
         }
     }
 };
 
-Real summed_by_kernel(const Family& family, Operands& operands) {
+Real summed_by_kernel(const FamilyTable& family, Operands& operands) {
     Batch batch = operands.lay_out();
     PerOperand<Tensor> partials;
     for (std::size_t k = 0; k < operands.count(); ++k) {
@@ -55,7 +55,7 @@ Real summed_by_kernel(const Family& family, Operands& operands) {
     return std::move(node).result(family.name, totals.log_density);
 }
 
-Tensor pointwise_by_kernel(const Family& family, Operands& operands) {
+Tensor pointwise_by_kernel(const FamilyTable& family, Operands& operands) {
     Batch batch = operands.lay_out();
     Pointwise op{family.name};
     batch.pointwise = operands.allocate(op.densities);
@@ -72,19 +72,19 @@ Tensor pointwise_by_kernel(const Family& family, Operands& operands) {
         }
         const Tensor* given = operands.tensor(k);
         inputs.push_back(given ? Value(*given) : Value(operands.number(k)));
-        op.slopes.push_back(
+        op.derivatives.push_back(
             {std::move(partials[k]), given ? given->shape() : Shape{}, given ? given->dtype() : f64, given == nullptr});
     }
     return apply(std::move(op), Many<Value>{inputs});
 }
 
-bool needs_formula(const Family& family, const Operands& operands) {
+bool needs_formula(const FamilyTable& family, const Operands& operands) {
     if (family.kernel == nullptr) return true;
     return is_nested() && !family.has_curvatures && operands.wanted() != Batch::Wanted::density;
 }
 
 /// `by_kernel` under a nested gradient, where tracked numbers go as tensors.
-auto with_tensors(const Family& family, const Tensor& x, Arguments parameters, auto by_kernel) {
+auto with_tensors(const FamilyTable& family, const Tensor& x, Arguments parameters, auto by_kernel) {
     PerOperand<Argument> converted;
     std::transform(parameters.begin(), parameters.end(), converted.begin(), [](const Argument& given) {
         return !given.is_tensor() && is_tracked(given) ? widened(given) : given;
@@ -107,17 +107,17 @@ Tensor stacked(const Operands& operands, FunctionRef<Real(const Real*)> formula,
 
 }  // namespace
 
-Real summed_logpdf(const Family& family, const Tensor& x, Arguments parameters) {
+Real summed_logpdf(const FamilyTable& family, const Tensor& x, Arguments parameters) {
     Operands operands(family, x, parameters);
     if (needs_formula(family, operands)) return settled(operands.total(family.formula));
     return is_nested() ? with_tensors(family, x, parameters, summed_by_kernel) : summed_by_kernel(family, operands);
 }
 
-Real summed_logpdf(const Family& family, Real x, Arguments parameters) {
+Real summed_logpdf(const FamilyTable& family, Real x, Arguments parameters) {
     return summed_logpdf(family, full({}, x, f64), parameters);
 }
 
-Tensor pointwise_logpdf(const Family& family, const Tensor& x, Arguments parameters) {
+Tensor pointwise_logpdf(const FamilyTable& family, const Tensor& x, Arguments parameters) {
     Operands operands(family, x, parameters);
     const DType dtype = dtype_of_result(x, parameters);
     if (needs_formula(family, operands)) return stacked(operands, family.formula, dtype);
@@ -125,13 +125,13 @@ Tensor pointwise_logpdf(const Family& family, const Tensor& x, Arguments paramet
     return cast(pointwise_by_kernel(family, operands), dtype);
 }
 
-Tensor pointwise_tail(const Family& family, Real (*formula)(laws::Side, const Real*), laws::Side side, const Tensor& x,
-                      Arguments parameters) {
+Tensor pointwise_tail(const FamilyTable& family, Real (*formula)(laws::Side, const Real*), laws::Side side,
+                      const Tensor& x, Arguments parameters) {
     const auto of_side = [&](const Real* at) { return formula(side, at); };
     return stacked(Operands(family, x, parameters), of_side, dtype_of_result(x, parameters));
 }
 
-Tensor draw_elements(const Family& family, double (*draw)(Rng&, const double* parameters), Arguments parameters,
+Tensor draw_elements(const FamilyTable& family, double (*draw)(Rng&, const double* parameters), Arguments parameters,
                      const Shape& shape, Rng& rng) {
     require_broadcasts(family.name, common_shape(family.name, parameters), shape);
     PerOperand<Tensor> expanded;

@@ -40,7 +40,7 @@ T binomial_density(const TwoSaddles<T>& counts) {
 Partials overdispersed_partials(const TwoSaddles<double>& counts, double stretch) {
     const Saddle<double>& stops = counts.first;
     const double ratio = stops.excess / stops.a, lag = stops.is_near() ? log1p_less(ratio) : stops.log_ratio() - ratio;
-    return {0, lag + (saddle_slope(stops.a) - saddle_slope(counts.total)), stops.excess / stretch};
+    return {0, lag + (saddle_derivative(stops.a) - saddle_derivative(counts.total)), stops.excess / stretch};
 }
 
 /// Whether `x` is off the edge of its support, given the first parameter.
@@ -77,16 +77,16 @@ Partials any_partials(Form form, double x, double a, double b, double c) {
         case Form::student_t: return student_partials(x - b, a, c);
         case Form::gamma: {
             const Saddle<double> saddle = gamma_saddle(x, a, b);
-            return {-(saddle.excess + 1) / x, saddle.slope(), -saddle.excess / b};
+            return {-(saddle.excess + 1) / x, saddle.derivative(), -saddle.excess / b};
         }
         case Form::inverse_gamma: {
             const Saddle<double> saddle = inverse_gamma_saddle(x, a, b);
-            return {(saddle.excess - 1) / x, saddle.slope(), -saddle.excess / b};
+            return {(saddle.excess - 1) / x, saddle.derivative(), -saddle.excess / b};
         }
         case Form::beta: {
             const auto [total, first, second] = share_saddles(a, b, x);
-            const double both = saddle_slope(total);
-            return {((2 * x - 1) - first.excess) / x / (1 - x), first.slope() - both, second.slope() - both};
+            const double both = saddle_derivative(total);
+            return {((2 * x - 1) - first.excess) / x / (1 - x), first.derivative() - both, second.derivative() - both};
         }
         case Form::weibull: {
             const double log_ratio = log_quotient(x, b), power = a * log_ratio, excess = expm1(power);

@@ -6,8 +6,9 @@
 namespace ebb::detail {
 
 /// A batch of densities so far in a tail that their logarithms are huge, and differences of them are lost in rounding.
-/// Their slopes keep every digit, so a difference is taken as the integral of the slope. Distances are measured
-/// outwards, along `direction`, and apart from the points, to which they may be too small to add. All tensors are f64.
+/// Their derivatives keep every digit, so a difference is taken as the integral of the derivative. Distances are
+/// measured outwards, along `direction`, and apart from the points, to which they may be too small to add. All tensors
+/// are f64.
 class FarTail {
 public:
     /// `direction` is 1 for an upper tail and -1 for a lower. It and the mask `wanted` have the batch's shape. Results

@@ -49,14 +49,14 @@ T from_the_bottom(int depth, const std::array<T, n>& operands) {
 
 /// The derivative of a fraction in the operand `row`.
 template <class Fraction, std::size_t n>
-struct FractionSlope {
+struct FractionDerivative {
     const char* name;
     int depth;
     std::size_t row;
-    double slope;
+    double derivative;
     std::array<Real, n> operands;
 
-    Real result(Many<Real>) const { return slope; }
+    Real result(Many<Real>) const { return derivative; }
     void backward(Backward& back, const Real& dy) const {
         const auto curvatures = from_the_bottom<Fraction>(depth, seeded<n, double>(0)).partials;
         for (std::size_t k = 0; k < n; ++k) back.add(k, strong_product(dy, Real(curvatures[k].partials[0])));
@@ -119,8 +119,9 @@ Real continued_fraction(const char* owner, const std::array<Real, n>& operands) 
     const Many<Real> inputs{operands};
     Tangent<n> tangent{owner, fraction.primal};
     for (std::size_t k = 0; k < n; ++k) {
-        const FractionSlope<Fraction, n> slope{owner, depth, k, fraction.partials[k], operands};
-        tangent.partials[k] = is_nested() && is_tracked(operands[k]) ? apply(slope, inputs) : slope.slope;
+        const FractionDerivative<Fraction, n> derivative{owner, depth, k, fraction.partials[k], operands};
+        tangent.partials[k] =
+            is_nested() && is_tracked(operands[k]) ? apply(derivative, inputs) : derivative.derivative;
     }
     return apply(tangent, inputs);
 }

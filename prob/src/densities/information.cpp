@@ -4,7 +4,7 @@
 #include "ebb/core/math.hpp"
 #include "ebb/prob/detail/real_families.hpp"
 
-namespace ebb::detail::law {
+namespace ebb::detail::families {
 
 Tensor Normal::entropy(Arguments given) {
     const Tensor each = log(widened(given[1])) + (half_log_two_pi + 0.5);
@@ -19,4 +19,4 @@ Tensor Normal::kl_divergence(Arguments p, Arguments q) {
     return cast(0.5 * square(shift) + (0.5 * expm1(2 * log_ratio) - log_ratio), result_dtype(all));
 }
 
-}  // namespace ebb::detail::law
+}  // namespace ebb::detail::families

@@ -118,7 +118,7 @@ Tensor MvNormal::tracked_factor() const {
 
 Real MvNormal::normaliser(const Tensor& factor) const {
     const double sign = form_ == Form::precision ? 1 : -1;
-    return sign * log_diagonal(factor) - static_cast<double>(factor.shape(0)) * detail::law::half_log_two_pi;
+    return sign * log_diagonal(factor) - static_cast<double>(factor.shape(0)) * detail::families::half_log_two_pi;
 }
 
 Tensor MvNormal::whiten(const Tensor& factor, const Tensor& deviations) const {
@@ -192,7 +192,7 @@ Tensor MvNormal::terms(const Tensor& x) const {
     const Tensor whitening = of_precision ? transpose(factor) : detail::solve_lower(factor, eye(n, f64));
     const auto densities = [&](const Tensor& at) {
         const Tensor distances = sum(square(each_times(whitening, at - detail::widened(mean_))), -1);
-        return (of_precision ? log_roots : -log_roots) - static_cast<double>(n) * detail::law::half_log_two_pi -
+        return (of_precision ? log_roots : -log_roots) - static_cast<double>(n) * detail::families::half_log_two_pi -
                0.5 * distances;
     };
     if (std::isfinite(value(sum(stop_gradient(values))))) return densities(values);
@@ -291,11 +291,11 @@ Real Wishart::logpdf(const Tensor& x) const {
     const auto formula = [&](const Real& df, const Tensor& of_x, const Tensor& of_scale) {
         if (df > careful::large) {
             return careful::wishart_terms(df, detail::solve_lower(of_scale, of_x)) - (n + 1) * log_diagonal(of_scale) -
-                   0.25 * n * (n - 1) * detail::law::log_pi;
+                   0.25 * n * (n - 1) * detail::families::log_pi;
         }
         Real density = (df - n - 1) * log_diagonal(of_x) - df * (log_diagonal(of_scale) + 0.5 * n * ln2) -
                        0.5 * sum(square(detail::solve_lower(of_scale, of_x))) -
-                       0.25 * n * (n - 1) * detail::law::log_pi;
+                       0.25 * n * (n - 1) * detail::families::log_pi;
         for (Index i = 0; i < size; ++i) density -= laws::log_gamma(0.5 * (df - static_cast<double>(i)));
         return density;
     };
@@ -330,7 +330,7 @@ Tensor Wishart::sample(Rng& rng) const {
     const std::span<double> elements = root.mutable_data<double>();
     for (Index i = 0; i < n; ++i) {
         for (Index j = 0; j < i; ++j) elements[i * n + j] = rng.normal();
-        elements[i * n + i] = std::sqrt(detail::law::ChiSquared::draw(rng, value(df_) - static_cast<double>(i)));
+        elements[i * n + i] = std::sqrt(detail::families::ChiSquared::draw(rng, value(df_) - static_cast<double>(i)));
     }
     return careful::definite_draw(gram(matmul(factor_, root)));
 }

@@ -9,10 +9,10 @@
 
 namespace ebb::detail {
 
-/// The value and the parameters of one call of a law, broadcast against each other. Operand 0 is the value.
+/// The value and the parameters of one call of a family, broadcast against each other. Operand 0 is the value.
 class Operands {
 public:
-    Operands(const Family& family, const Tensor& x, Arguments parameters)
+    Operands(const FamilyTable& family, const Tensor& x, Arguments parameters)
         : x_(x), parameters_(parameters), shape_(x.shape()) {
         tracked_[0] = !family.discrete && is_tracked(x);
         for (std::size_t k = 1; k < count(); ++k) {
@@ -38,7 +38,7 @@ public:
 
     Batch::Wanted wanted() const {
         if (std::find(tracked_.begin() + 1, tracked_.end(), true) != tracked_.end()) return Batch::Wanted::all_partials;
-        return tracked_[0] ? Batch::Wanted::slope : Batch::Wanted::density;
+        return tracked_[0] ? Batch::Wanted::derivative : Batch::Wanted::density;
     }
 
     /// `formula` of each element, in arithmetic that is differentiable to any order.
@@ -97,10 +97,10 @@ private:
     PerOperand<Tensor> copies_;
 };
 
-/// The partials of a law in operand `k`, which its kernel gave, as a function of the `operands` that can be
+/// The partials of a family in operand `k`, which its kernel gave, as a function of the `operands` that can be
 /// differentiated in turn. Every tracked operand is a tensor. The `partials` have an element for each, or are their
 /// sum. `densities` is null where none is -inf.
-Tensor differentiable_partials(const Family& family, const Operands& operands, std::size_t k, Tensor partials,
+Tensor differentiable_partials(const FamilyTable& family, const Operands& operands, std::size_t k, Tensor partials,
                                const Tensor* densities);
 
 }  // namespace ebb::detail

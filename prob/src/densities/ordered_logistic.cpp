@@ -100,7 +100,7 @@ double OrderedLogistic::sample(Rng& rng) const {
 
 Tensor OrderedLogistic::sample(const Shape& size, Rng& rng) const {
     detail::require_broadcasts(ordered_logistic, shape_, size);
-    const Tensor latent = Univariate<detail::law::Logistic>{location_, 1}.sample(size, rng);
+    const Tensor latent = Univariate<detail::families::Logistic>{location_, 1}.sample(size, rng);
     return sum(detail::constant(cutpoints_) < unsqueeze(latent, -1), -1);
 }
 

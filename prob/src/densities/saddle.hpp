@@ -26,11 +26,11 @@ T stirling_remainder(const T& x) {
 template <class T>
 T saddle_height(const T& a) {
     if (a < stirling_from) return a * log(a) - a - laws::log_gamma(a);
-    return 0.5 * log(a) - law::half_log_two_pi - stirling_remainder(a);
+    return 0.5 * log(a) - families::half_log_two_pi - stirling_remainder(a);
 }
 
 /// Its derivative, log a - psi(a).
-inline double saddle_slope(double a) {
+inline double saddle_derivative(double a) {
     if (a < large) return log(a) - laws::psi(a);
     return (0.5 + (1.0 / 12 - 1 / (120 * a * a)) / a) / a;
 }
@@ -68,7 +68,7 @@ struct LongSum {
     double high = 0, low = 0;
 };
 
-/// The factor y^a exp(-y) / gamma(a), of which the laws of waiting times, shares and counts are all made.
+/// The factor y^a exp(-y) / gamma(a), of which the families of waiting times, shares and counts are all made.
 template <class T>
 struct Saddle {
     T a;
@@ -83,7 +83,7 @@ struct Saddle {
     T log_value() const {
         return saddle_height(a) + (is_near() ? a * log1p_less(excess / a) : a * log_ratio() - excess);
     }
-    double slope() const { return log_ratio() + saddle_slope(a); }
+    double derivative() const { return log_ratio() + saddle_derivative(a); }
 };
 
 /// log(x / scale), also where the two are close, or the quotient overflows.

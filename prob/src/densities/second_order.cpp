@@ -1,5 +1,5 @@
-// The second derivatives of a law on tensors. Under a nested gradient its partials are themselves an op, whose rule is
-// one more pass of the law's kernel.
+// The second derivatives of a family on tensors. Under a nested gradient its partials are themselves an op, whose rule
+// is one more pass of the family's kernel.
 
 #include "densities/operands.hpp"
 #include "ebb/core/gradient.hpp"
@@ -8,10 +8,10 @@
 namespace ebb::detail {
 namespace {
 
-/// The partials of a law in operand `row`.
-struct LawPartials {
+/// The partials of a family in operand `row`.
+struct FamilyPartials {
     const char* name;
-    const Family* family;
+    const FamilyTable* family;
     std::size_t row;
     Tensor partials;
     std::optional<Tensor> impossible = {};  ///< Where the log-density is -inf, if anywhere.
@@ -29,7 +29,7 @@ struct LawPartials {
         }
     }
 
-    /// Forward mode differentiates this in `dy` alone, and then the curvatures can be constants.
+    /// Forward mode differentiates this in `dy` alone, and then the second derivatives can be constants.
     void backward_in_ops(Backward& back, const Tensor& dy) const {
         if (std::any_of(inputs.begin(), inputs.end(), [](const Tensor& input) { return is_tracked(input); })) {
             return by_formula(back, dy);
@@ -41,8 +41,8 @@ struct LawPartials {
         }
     }
 
-    /// `weights` times the curvatures in `row` and each needed operand: summed if that is one number, unless `apart`.
-    /// Nothing if the law does not know one of them.
+    /// `weights` times the second derivatives in `row` and each needed operand: summed if that is one number, unless
+    /// `apart`. Nothing if the family does not know one of them.
     std::optional<PerOperand<Tensor>> weighted_rows(const Backward& back, const Tensor& weights, bool apart) const {
         const PoolVector<Argument> parameters(inputs.begin() + 1, inputs.end());
         Operands operands(*family, inputs[0], parameters);
@@ -64,7 +64,7 @@ struct LawPartials {
         return rows;
     }
 
-    /// Differentiates the law's formula twice, an element at a time.
+    /// Differentiates the family's formula twice, an element at a time.
     void by_formula(Backward& back, const Tensor& dy) const {
         for (std::size_t k = 0; k < inputs.size(); ++k) {
             const auto weighted = [&](const Tensor& moved) {
@@ -88,13 +88,13 @@ struct LawPartials {
 
 }  // namespace
 
-Tensor differentiable_partials(const Family& family, const Operands& operands, std::size_t k, Tensor partials,
+Tensor differentiable_partials(const FamilyTable& family, const Operands& operands, std::size_t k, Tensor partials,
                                const Tensor* densities) {
     PerOperand<Tensor> inputs;
     for (std::size_t j = 0; j < operands.count(); ++j) {
         inputs[j] = operands.tensor(j) ? *operands.tensor(j) : constant(operands.number(j));
     }
-    LawPartials op{family.name, &family, k, std::move(partials)};
+    FamilyPartials op{family.name, &family, k, std::move(partials)};
     if (densities != nullptr) op.impossible = *densities == -infinity;
     return apply(std::move(op), Many<Tensor>{{inputs.data(), operands.count()}});
 }

@@ -1,4 +1,4 @@
-// The special functions and the basic draws that laws are written with.
+// The special functions and the basic draws that families are written with.
 
 #include "densities/saddle.hpp"
 #include "ebb/core/detail/tape/track.hpp"
@@ -17,7 +17,7 @@ template <class T>
 T log_beta_of_large(const T& a, const T& b) {
     const T ratio = log1p(a / b), remainders = stirling_remainder(b) - stirling_remainder(a + b);
     if (a < series_from) return log_gamma(a) + remainders + a - a * log(a + b) - (b - 0.5) * ratio;
-    return detail::law::half_log_two_pi - 0.5 * log(b) + (stirling_remainder(a) + remainders) +
+    return detail::families::half_log_two_pi - 0.5 * log(b) + (stirling_remainder(a) + remainders) +
            (a - 0.5) * log(a / (a + b)) - b * ratio;
 }
 

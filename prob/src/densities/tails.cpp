@@ -1,4 +1,4 @@
-// The tails of the built-in laws. They branch where `abs` would do, since that would lose the derivatives at zero.
+// The tails of the built-in families. They branch where `abs` would do, since that would lose the derivatives at zero.
 
 #include "densities/first_order.hpp"
 #include "densities/incomplete.hpp"
@@ -28,12 +28,12 @@ void require_one_tail(const char* owner, const Shape& batch) {
 
 }  // namespace ebb::detail
 
-namespace ebb::detail::law {
+namespace ebb::detail::families {
 namespace {
 
 Tail mirrored(const Tail& tail) { return {tail.side == Side::lower ? Side::upper : Side::lower, tail.log_chance}; }
 
-/// The tail of a law that is symmetric about zero, from `log_beyond(z)` for z >= 0.
+/// The tail of a family that is symmetric about zero, from `log_beyond(z)` for z >= 0.
 Tail symmetric_tail(const Real& z, const auto& log_beyond) {
     if (isinf(z)) return {z < 0 ? Side::lower : Side::upper, -infinity};
     return z < 0 ? Tail{Side::lower, log_beyond(-z)} : Tail{Side::upper, log_beyond(z)};
@@ -48,7 +48,7 @@ Real normal_beyond(const Real& z) {
 }
 
 Real cauchy_beyond(const Real& z) {
-    if (z > 1e8) return -log(z) - log_pi;  // The slope of 1 / z may underflow.
+    if (z > 1e8) return -log(z) - log_pi;  // The derivative of 1 / z may underflow.
     return z > 1 ? log(atan(1 / z)) - log_pi : log(0.5 - atan(z) / pi);
 }
 
@@ -200,4 +200,4 @@ Tail NegativeBinomialLog::tail(const Real& x, const Real& r, const Real& log_mea
     return logit_tail(name, r, x + 1, log(r) - log_mean);
 }
 
-}  // namespace ebb::detail::law
+}  // namespace ebb::detail::families

@@ -16,8 +16,8 @@ namespace {
 
 using laws::Side;
 
-/// Below the first, the logarithm of a tail has a rounding error above 1e-10. Counts have no slope for a `FarTail` to
-/// use, so they go on as far as the second.
+/// Below the first, the logarithm of a tail has a rounding error above 1e-10. Counts have no derivative for a `FarTail`
+/// to use, so they go on as far as the second.
 constexpr double far_log_tail = -1e6, least_log_tail_of_counts = -1e8;
 
 /// An argument as a `Real`, which it must be, or as an f64 tensor.

@@ -7,19 +7,21 @@
 
 namespace ebb::detail {
 
-template <class Law>
-struct LawKernel {
+template <class Family>
+struct FamilyKernel {
     Totals (*run)(const Batch& batch);
 };
 
-template <class... Laws>
-struct LawKernelsFor : LawKernel<Laws>... {};
+template <class... Families>
+struct FamilyKernelsFor : FamilyKernel<Families>... {};
 
-using LawKernels = LawKernelsFor<law::Normal, law::Cauchy, law::StudentT, law::Laplace, law::Logistic, law::Gumbel,
-                                 law::HalfNormal, law::HalfCauchy, law::LogNormal, law::Uniform, law::Exponential,
-                                 law::Gamma, law::ChiSquared, law::InverseGamma, law::Beta, law::Weibull, law::Pareto,
-                                 law::Bernoulli, law::BernoulliLogit, law::Binomial, law::BinomialLogit, law::Poisson,
-                                 law::PoissonLog, law::NegativeBinomial, law::NegativeBinomialLog>;
+using FamilyKernels =
+    FamilyKernelsFor<families::Normal, families::Cauchy, families::StudentT, families::Laplace, families::Logistic,
+                     families::Gumbel, families::HalfNormal, families::HalfCauchy, families::LogNormal,
+                     families::Uniform, families::Exponential, families::Gamma, families::ChiSquared,
+                     families::InverseGamma, families::Beta, families::Weibull, families::Pareto, families::Bernoulli,
+                     families::BernoulliLogit, families::Binomial, families::BinomialLogit, families::Poisson,
+                     families::PoissonLog, families::NegativeBinomial, families::NegativeBinomialLog>;
 
 /// The least and the greatest of some doubles, both NaN if one is.
 struct Extremes {

@@ -165,8 +165,8 @@ ValueAndGradient<Tensor> LogDensity::value_and_gradient(const Tensor& position) 
         density = value(result);
         return result;
     };
-    Tensor slope = jacobian(keeping_value, position, {.mode = JacobianMode::forward});
-    return {density, std::move(slope)};
+    Tensor derivative = jacobian(keeping_value, position, {.mode = JacobianMode::forward});
+    return {density, std::move(derivative)};
 }
 
 double LogDensity::value_and_gradient(std::span<const double> position, std::span<double> gradient) const {
@@ -202,11 +202,11 @@ Tensor LogDensity::start(Rng& rng) const {
         if (survey.run(*this, {}) && survey.fault.empty()) {
             Tensor position = tensor(survey.chosen, f64);
             const ValueAndGradient<Tensor> at = value_and_gradient(position);
-            const double* slope = detail::in<double>(at.gradient);
+            const double* derivative = detail::in<double>(at.gradient);
             for (const Site& site : sites_) {
-                const double* first = std::exchange(slope, slope + width(site, options_.linked));
-                const double* bad = std::find_if(first, slope, [](double x) { return !std::isfinite(x); });
-                if (bad != slope) survey.fault = fmt::format("site '{}' has the gradient {}", site.label(), *bad);
+                const double* first = std::exchange(derivative, derivative + width(site, options_.linked));
+                const double* bad = std::find_if(first, derivative, [](double x) { return !std::isfinite(x); });
+                if (bad != derivative) survey.fault = fmt::format("site '{}' has the gradient {}", site.label(), *bad);
             }
             if (!std::isfinite(at.value)) survey.fault = fmt::format("the terms sum to {}", at.value);
             if (survey.fault.empty()) return position;

@@ -9,8 +9,9 @@ namespace ebb {
 namespace detail {
 namespace {
 
-/// A link flattens the density towards a bound, so a search that overshoots finds no slope there, although the density
-/// rises inwards. This walks each such coordinate back for as long as the density does not fall, and says if it rose.
+/// A link flattens the density towards a bound, so a search that overshoots finds no derivative there, although the
+/// density rises inwards. This walks each such coordinate back for as long as the density does not fall, and says if it
+/// rose.
 bool leave_plateaus(const LogDensity& density, lbfgs::Point& point) {
     constexpr double flat_beyond = 8, stride = 2, farthest = 750;
     const double noise = 1e-9 + 1e-13 * std::abs(point.value);
@@ -41,7 +42,7 @@ Peak climb(const LogDensity& density, const Tensor& start, Index max_iterations)
     const auto objective = [&](lbfgs::Point& point) {
         point.gradient.resize(point.x.size());
         point.value = -density.value_and_gradient(point.x, point.gradient);
-        for (double& slope : point.gradient) slope = -slope;
+        for (double& derivative : point.gradient) derivative = -derivative;
     };
     lbfgs::Point best{to_coordinates(start)};
     bool converged = false;

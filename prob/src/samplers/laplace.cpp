@@ -16,8 +16,8 @@ Draws sample(Model model, const LaplaceApproximation& sampler, const SampleOptio
         const Tensor precision = -hessian(density, peak.position);
         const std::optional<Tensor> factor = detail::factor_of(0.5 * (precision + transpose(precision)));
         // The length of Newton's step, in standard deviations, says how near the peak is, whatever the search said.
-        const Tensor slope = density.value_and_gradient(peak.position).gradient;
-        if (factor && norm(solve_triangular(*factor, slope)) < 0.03) {
+        const Tensor derivative = density.value_and_gradient(peak.position).gradient;
+        if (factor && norm(solve_triangular(*factor, derivative)) < 0.03) {
             return {peak.position, solve_triangular(*factor, eye(density.size(), f64), {.transposed = true})};
         }
         detail::fail("{}: expected a smooth peak, but {}; use Variational or Nuts", name,

@@ -47,9 +47,9 @@ public:
     void operator()(lbfgs::Point& point) const {
         const Tensor change = from_coordinates(point.x);
         const auto moved = pullback([&](const Tensor& by) { return changed(by).points(noise_); }, change);
-        Tensor slopes = zeros(noise_.shape(), f64);
+        Tensor derivatives = zeros(noise_.shape(), f64);
         const std::span<const double> positions = moved.first.data<double>();
-        const std::span<double> gradients = slopes.mutable_data<double>();
+        const std::span<double> gradients = derivatives.mutable_data<double>();
         double total = 0;
         for (Index first = 0; first < noise_.size() && std::isfinite(total); first += n_) {
             total += density_.value_and_gradient(positions.subspan(first, n_), gradients.subspan(first, n_));
@@ -57,7 +57,7 @@ public:
         const auto count = static_cast<double>(noise_.shape(0));
         const Real entropy = sum(log(is_full() ? diag(base_.scale) : base_.scale)) + sum(segment(change, n_, {n_}));
         point.value = -total / count - value(entropy);
-        point.gradient = to_coordinates(moved.second(slopes / -count));
+        point.gradient = to_coordinates(moved.second(derivatives / -count));
         for (Index i = n_; i < 2 * n_; ++i) point.gradient[i] -= 1;
     }
 

@@ -35,8 +35,8 @@ inline Tensor unlinked(const Tensor& x) { return stop_gradient(x); }
 
 /// 1, as a function of `operands` that throws when it is differentiated.
 template <class... Operands>
-Real tripwire(const char* name, const Operands&... operands) {
-    return detail::apply(Tripwire{name}, operands...);
+Real no_second_derivative(const char* name, const Operands&... operands) {
+    return detail::apply(NoSecondDerivative{name}, operands...);
 }
 
 /// Its first input, tracked if any input is.
@@ -67,13 +67,15 @@ struct NamedRule {
             auto adjoints = rule(std::as_const(seed), y, xs...);
             // What is computed from raw numbers is a constant to the tape, so the rule's own derivative would be wrong.
             const bool read_numbers = std::exchange(recorder.ids_read, read_before) >= first_tape_id;
-            const Real guard = read_numbers || options.first_order_only ? tripwire(name, xs...) : 1;
+            const Real guard = read_numbers || options.first_order_only ? no_second_derivative(name, xs...) : 1;
             hand_on(back, std::move(adjoints), guard, seed, xs...);
         } else if constexpr (std::is_same_v<Y, Tensor>) {
-            hand_on(back, rule(std::as_const(seed), unlinked(y), unlinked(xs)...), tripwire(name, xs...), seed, xs...);
+            hand_on(back, rule(std::as_const(seed), unlinked(y), unlinked(xs)...), no_second_derivative(name, xs...),
+                    seed, xs...);
         } else if (is_tracked(seed)) {
             // A rule is linear in its adjoint, which is all that `jvp` differentiates.
-            hand_on(back, rule(1.0, unlinked(y), unlinked(xs)...), seed * tripwire(name, xs...), Real(1), xs...);
+            hand_on(back, rule(1.0, unlinked(y), unlinked(xs)...), seed * no_second_derivative(name, xs...), Real(1),
+                    xs...);
         } else {
             hand_on(back, rule(value(seed), unlinked(y), unlinked(xs)...), 1, seed, xs...);
         }
@@ -91,7 +93,7 @@ struct NamedRule {
                 if (!back.needs(k)) return;
                 X adjoint = std::move(result);
                 require_adjoint_like(name, k, adjoint, x);
-                if (is_tracked(seed) && !is_tracked(adjoint)) adjoint = adjoint * tripwire(name, seed);
+                if (is_tracked(seed) && !is_tracked(adjoint)) adjoint = adjoint * no_second_derivative(name, seed);
                 if (is_tracked(factor)) adjoint = strong_product(adjoint, factor);
                 back.add(k, std::move(adjoint));
             }

@@ -64,18 +64,18 @@ constexpr D stop_gradient(const D& x) {
 
 namespace detail {
 
-/// An operand's partials, and the derivative in it. An `int` is a row's constant derivative.
-template <class D, class Slope>
+/// An operand's partials, and the derivative in it. An `int` is a function's constant derivative.
+template <class D, class Partial>
 struct ChainTerm {
     const D& operand;
-    Slope slope;
+    Partial partial;
 
-    /// Whether no product with the slope is one of a zero and an infinity or a NaN.
+    /// Whether no product with the derivative is one of a zero and an infinity or a NaN.
     [[gnu::always_inline]] bool is_ordinary() const {
-        if constexpr (std::is_same_v<Slope, double>) {
-            if (__builtin_constant_p(slope)) return std::isnormal(slope);
+        if constexpr (std::is_same_v<Partial, double>) {
+            if (__builtin_constant_p(partial)) return std::isnormal(partial);
             // Without their sign, zeros and infinities are at the two ends of the range.
-            return (std::bit_cast<std::uint64_t>(slope) << 1) - 1 < (std::bit_cast<std::uint64_t>(HUGE_VAL) << 1) - 1;
+            return (std::bit_cast<std::uint64_t>(partial) << 1) - 1 < (std::bit_cast<std::uint64_t>(HUGE_VAL) << 1) - 1;
         } else {
             return true;
         }
@@ -84,22 +84,22 @@ struct ChainTerm {
     /// Partial `k` by the chain rule, in which an exact zero beats an infinity or a NaN.
     template <bool ordinary>
     [[gnu::always_inline]] typename D::Primal partial(std::size_t k) const {
-        if constexpr (std::is_same_v<Slope, int>) {
-            return slope == 0 ? typename D::Primal(0) : operand.partials[k] * slope;
+        if constexpr (std::is_same_v<Partial, int>) {
+            return partial == 0 ? typename D::Primal(0) : operand.partials[k] * partial;
         } else if constexpr (ordinary && std::is_same_v<typename D::Primal, double>) {
-            return operand.partials[k] * slope;
+            return operand.partials[k] * partial;
         } else {
-            return strong_product(operand.partials[k], slope);
+            return strong_product(operand.partials[k], partial);
         }
     }
 };
 
-template <class D, class Slope>
-ChainTerm(const D&, Slope) -> ChainTerm<D, Slope>;
+template <class D, class Partial>
+ChainTerm(const D&, Partial) -> ChainTerm<D, Partial>;
 
 /// The dual `y`, with the sum of the terms' partials.
-template <bool ordinary, class D, class... Slopes>
-[[gnu::always_inline]] inline D sum_of_terms(const typename D::Primal& y, const ChainTerm<D, Slopes>&... terms) {
+template <bool ordinary, class D, class... Partials>
+[[gnu::always_inline]] inline D sum_of_terms(const typename D::Primal& y, const ChainTerm<D, Partials>&... terms) {
     D result = y;
 #pragma GCC unroll 32  // or at -O2 GCC would not vectorise an odd count
     for (std::size_t k = 0; k != result.partials.size(); ++k) {
@@ -108,13 +108,13 @@ template <bool ordinary, class D, class... Slopes>
     return result;
 }
 
-template <class D, class... Slopes>
-[[gnu::noinline]] D sum_of_terms_apart(typename D::Primal y, ChainTerm<D, Slopes>... terms) {
+template <class D, class... Partials>
+[[gnu::noinline]] D sum_of_terms_apart(typename D::Primal y, ChainTerm<D, Partials>... terms) {
     return sum_of_terms<false>(y, terms...);
 }
 
-template <class D, class... Slopes>
-[[gnu::always_inline]] inline D chain_rule(const typename D::Primal& y, const ChainTerm<D, Slopes>&... terms) {
+template <class D, class... Partials>
+[[gnu::always_inline]] inline D chain_rule(const typename D::Primal& y, const ChainTerm<D, Partials>&... terms) {
     if ((terms.is_ordinary() && ...)) [[likely]] {
         return sum_of_terms<true>(y, terms...);
     }
@@ -123,7 +123,7 @@ template <class D, class... Slopes>
         return sum_of_terms<false>(y, terms...);
     } else {
         // The call sees only copies, or Clang would keep every dual in memory for the sake of this rare path.
-        const D result = sum_of_terms_apart(y, ChainTerm{D(terms.operand), terms.slope}...);
+        const D result = sum_of_terms_apart(y, ChainTerm{D(terms.operand), terms.partial}...);
         return D(result);
     }
 }
@@ -139,22 +139,22 @@ template <class D, class X>
 
 template <Function f, class D>
 [[gnu::always_inline]] inline D evaluate_dual(const D& x) {
-    const typename D::Primal y = Row<f>::value(x.primal, x.primal);
-    return chain_rule(y, ChainTerm{x, Row<f>::template slope<0>(x.primal, x.primal, y)});
+    const typename D::Primal y = Definition<f>::value(x.primal, x.primal);
+    return chain_rule(y, ChainTerm{x, Definition<f>::template partial<0>(x.primal, x.primal, y)});
 }
 
-/// The row `f` of `left` and `right`. A constant costs no derivative.
+/// The function `f` of `left` and `right`. A constant costs no derivative.
 template <Function f, class A, class B>
 [[gnu::always_inline]] inline CommonDual<A, B> evaluate_dual(const A& left, const B& right) {
     using D = CommonDual<A, B>;
-    const typename D::Primal a = primal_in<D>(left), b = primal_in<D>(right), y = Row<f>::value(a, b);
+    const typename D::Primal a = primal_in<D>(left), b = primal_in<D>(right), y = Definition<f>::value(a, b);
     if constexpr (!std::is_same_v<B, D>) {
-        return chain_rule(y, ChainTerm{left, Row<f>::template slope<0>(a, b, y)});
+        return chain_rule(y, ChainTerm{left, Definition<f>::template partial<0>(a, b, y)});
     } else if constexpr (!std::is_same_v<A, D>) {
-        return chain_rule(y, ChainTerm{right, Row<f>::template slope<1>(a, b, y)});
+        return chain_rule(y, ChainTerm{right, Definition<f>::template partial<1>(a, b, y)});
     } else {
-        return chain_rule(y, ChainTerm{left, Row<f>::template slope<0>(a, b, y)},
-                          ChainTerm{right, Row<f>::template slope<1>(a, b, y)});
+        return chain_rule(y, ChainTerm{left, Definition<f>::template partial<0>(a, b, y)},
+                          ChainTerm{right, Definition<f>::template partial<1>(a, b, y)});
     }
 }
 

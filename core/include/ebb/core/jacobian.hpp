@@ -75,7 +75,7 @@ inline Tensor zero_adjoint(const Tensor& y) { return zeros_like(y); }
 template <class F, class Pairs, std::size_t... k>
 auto push_forward(F& f, const Pairs& pairs, std::index_sequence<k...>) {
     const auto forward = pullback(f, with_reals(std::get<2 * k>(pairs))...);
-    const auto slope = [&](const auto& u) {
+    const auto directional = [&](const auto& u) {
         const auto gradients = forward.second(u);
         if constexpr (sizeof...(k) == 1) {
             return along("jvp", gradients, std::get<1>(pairs));
@@ -83,7 +83,7 @@ auto push_forward(F& f, const Pairs& pairs, std::index_sequence<k...>) {
             return (along("jvp", std::get<k>(gradients), std::get<2 * k + 1>(pairs)) + ...);
         }
     };
-    return std::pair{forward.first, gradient(slope, zero_adjoint(forward.first))};
+    return std::pair{forward.first, gradient(directional, zero_adjoint(forward.first))};
 }
 
 /// The gradient of `f` at what a gradient call made of `x`: one argument, or none for a `Params`.
@@ -174,14 +174,14 @@ auto hessians(F& f, const Arguments&... arguments) {
         for (std::size_t k = 0; k < all.size(); ++k) blocks[k / count][k % count] = all[k];
         return blocks;
     };
-    const auto slopes = [&](const auto&... at) {
+    const auto first_derivatives = [&](const auto&... at) {
         if constexpr (sizeof...(at) == 0) {
             return flat_gradient<count>(gradient(f, arguments...));
         } else {
             return flat_gradient<count>(gradient(f, at...));
         }
     };
-    return linearise("hessian", collect, slopes, as_variable(arguments)...);
+    return linearise("hessian", collect, first_derivatives, as_variable(arguments)...);
 }
 
 template <class... T>
@@ -221,10 +221,10 @@ requires(sizeof...(More) > 0 && detail::WithoutOptions<F, More...>) auto jacobia
 template <class F, class X, class V>
 auto hvp(F&& f, const X& x, const V& v) {
     const auto& direction = detail::in_own_cells(v);
-    const auto slope = [&](const auto&... at) {
+    const auto directional = [&](const auto&... at) {
         return detail::along("hvp", detail::gradient_at(f, x, at...), direction);
     };
-    return pullback(slope, x).second(1);
+    return pullback(directional, x).second(1);
 }
 
 /// The second derivatives of the scalar function `f`: the axes that `x` has in `jacobian`, twice.

@@ -10,7 +10,7 @@ namespace ebb {
 
 namespace detail {
 
-/// The row `f` of each element.
+/// The function `f` of each element.
 Tensor map(Function f, const Tensor& x);
 Tensor map(Function f, const Tensor& a, const Tensor& b);
 Tensor map(Function f, const Tensor& a, const Real& b);

@@ -13,14 +13,14 @@ namespace detail {
 
 /// The tensor that copies of one `Param` or `State` share.
 struct Cell : Pooled {
-    /// Holders count in the low half, and running gradient calls in the high half.
-    static constexpr std::uint64_t holder = 1, call = std::uint64_t{1} << 32;
+    /// References count in the low half, and running gradient calls in the high half.
+    static constexpr std::uint64_t reference = 1, call = std::uint64_t{1} << 32;
 
     explicit Cell(Tensor initial) : tensor(std::move(initial)) {}
 
-    void retain(std::uint64_t count) { add_holders(users, count); }
+    void retain(std::uint64_t count) { add_references(users, count); }
     void release(std::uint64_t count) {
-        if (drop_holders(users, count)) destroy();
+        if (drop_references(users, count)) destroy();
     }
     void destroy() noexcept;
 
@@ -44,7 +44,7 @@ struct Cell : Pooled {
     Tensor locked_snapshot() const;
     void replace(Tensor next);
 
-    std::atomic<std::uint64_t> users{holder};
+    std::atomic<std::uint64_t> users{reference};
     bool is_state = false, is_mode = false;
     std::uint32_t lineage = 0;  ///< Set when an optimiser puts it in a group. Its deep copies inherit the number.
     Tensor tensor;
@@ -97,14 +97,14 @@ public:
 protected:
     explicit CellHandle(Tensor initial) : cell_(new Cell(std::move(initial))) {}
     // There is no move, so that a handle always has a cell.
-    CellHandle(const CellHandle& other) noexcept : cell_(other.cell_) { cell_->retain(Cell::holder); }
+    CellHandle(const CellHandle& other) noexcept : cell_(other.cell_) { cell_->retain(Cell::reference); }
     // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it retains before it releases.
     CellHandle& operator=(const CellHandle& other) noexcept {
-        other.cell_->retain(Cell::holder);
-        std::exchange(cell_, other.cell_)->release(Cell::holder);
+        other.cell_->retain(Cell::reference);
+        std::exchange(cell_, other.cell_)->release(Cell::reference);
         return *this;
     }
-    ~CellHandle() { cell_->release(Cell::holder); }
+    ~CellHandle() { cell_->release(Cell::reference); }
 
     void assign(const char* kind, Tensor tensor);
 
@@ -118,7 +118,7 @@ private:
 inline Cell& cell_of(const CellHandle& handle) { return *handle.cell_; }
 
 /// Makes `handle` take over one reference to `cell`.
-inline void point_at(CellHandle& handle, Cell* cell) { std::exchange(handle.cell_, cell)->release(Cell::holder); }
+inline void point_at(CellHandle& handle, Cell* cell) { std::exchange(handle.cell_, cell)->release(Cell::reference); }
 
 /// Equal for handles that share a cell.
 inline const void* identity(const CellHandle& handle) { return &cell_of(handle); }

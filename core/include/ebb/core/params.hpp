@@ -55,7 +55,7 @@ private:
 template <detail::Tree... Trees>
 Params params(const Trees&... trees) {
     detail::CopyWatcher watcher;
-    (detail::CopyWatcher::overhear(trees), ...);
+    (detail::CopyWatcher::note_cells_of(trees), ...);
     watcher.stop();
     return detail::collect_params({detail::TreeRef(trees)...}, watcher);
 }

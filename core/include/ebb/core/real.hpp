@@ -79,7 +79,7 @@ constexpr double primal(const Real& x) { return x.value_; }
 /// Whether `x` is tracked by a running call. Throws if that call is on another thread.
 inline bool is_tracked(const Real& x) { return slot_of(link_of(x).id) != 0; }
 
-/// Links `f(a, b)` when an operand is not flat: dead, foreign or under a nested gradient.
+/// Links `f(a, b)` when an operand is not first-order: dead, foreign or under a nested gradient.
 /// Everything travels in registers, so that the callers' values can stay in them.
 [[gnu::cold]] Attempt<Link> link_slowly(Function f, double y, double a, double a_scale, Id a_id, double b,
                                         double b_scale, Id b_id) noexcept;
@@ -89,16 +89,18 @@ inline bool is_tracked(const Real& x) { return slot_of(link_of(x).id) != 0; }
     return {ordinary ? link.scale * derivative : math::zero_beats_nan(link.scale, derivative), link.id};
 }
 
-/// The sum of two flat links.
+/// The sum of two first-order links.
 [[gnu::always_inline]] inline Link joined(Link a, Link b) {
     if (a.id == b.id) return {a.scale + b.scale, a.id};
     const Id base = recorder.base;
     return {1, push_record({static_cast<Slot>(a.id - base), static_cast<Slot>(b.id - base), a.scale, b.scale})};
 }
 
-[[gnu::always_inline]] inline bool is_flat_or_constant(Link link) { return is_flat(link.id) || link.id == 0; }
+[[gnu::always_inline]] inline bool is_first_order_or_constant(Link link) {
+    return is_first_order(link.id) || link.id == 0;
+}
 
-/// The sum of two links that are flat or constant.
+/// The sum of two links that are first-order or constant.
 [[gnu::always_inline]] inline Link sum_of_links(Link a, Link b) { return a.id == 0 ? b : b.id == 0 ? a : joined(a, b); }
 
 /// Whether the compiler can see that `link` is a constant's, as it can for a literal.
@@ -106,10 +108,10 @@ inline bool is_tracked(const Real& x) { return slot_of(link_of(x).id) != 0; }
 
 template <Function f>
 [[gnu::always_inline]] inline Real evaluate(const Real& argument) {
-    const double x = primal(argument), y = Row<f>::value(x, x);
+    const double x = primal(argument), y = Definition<f>::value(x, x);
     const Link link = link_of(argument);
-    if (!is_literal(link) && is_flat(link.id)) [[likely]] {
-        return linked(y, scaled(link, Row<f>::template slope<0>(x, x, y)));
+    if (!is_literal(link) && is_first_order(link.id)) [[likely]] {
+        return linked(y, scaled(link, Definition<f>::template partial<0>(x, x, y)));
     }
     if (link.id < first_tape_id) return linked(y, {0, link.id});
     return linked(y, link_slowly(f, y, x, link.scale, link.id, 0, 0, 0).get());
@@ -117,26 +119,27 @@ template <Function f>
 
 template <Function f>
 [[gnu::always_inline]] inline Real evaluate(const Real& left, const Real& right) {
-    const double a = primal(left), b = primal(right), y = Row<f>::value(a, b);
+    const double a = primal(left), b = primal(right), y = Definition<f>::value(a, b);
     const Link to_a = link_of(left), to_b = link_of(right);
-    const bool a_flat = !is_literal(to_a) && is_flat(to_a.id), b_flat = !is_literal(to_b) && is_flat(to_b.id);
-    if (a_flat && b_flat) [[likely]] {
-        return linked(y, joined(scaled(to_a, Row<f>::template slope<0>(a, b, y)),
-                                scaled(to_b, Row<f>::template slope<1>(a, b, y))));
+    const bool a_first_order = !is_literal(to_a) && is_first_order(to_a.id),
+               b_first_order = !is_literal(to_b) && is_first_order(to_b.id);
+    if (a_first_order && b_first_order) [[likely]] {
+        return linked(y, joined(scaled(to_a, Definition<f>::template partial<0>(a, b, y)),
+                                scaled(to_b, Definition<f>::template partial<1>(a, b, y))));
     }
-    if (a_flat && to_b.id == 0) return linked(y, scaled(to_a, Row<f>::template slope<0>(a, b, y)));
-    if (b_flat && to_a.id == 0) return linked(y, scaled(to_b, Row<f>::template slope<1>(a, b, y)));
+    if (a_first_order && to_b.id == 0) return linked(y, scaled(to_a, Definition<f>::template partial<0>(a, b, y)));
+    if (b_first_order && to_a.id == 0) return linked(y, scaled(to_b, Definition<f>::template partial<1>(a, b, y)));
     if ((to_a.id | to_b.id) < first_tape_id) return linked(y, {0, to_a.id != 0 ? to_a.id : to_b.id});
     return linked(y, link_slowly(f, y, a, to_a.scale, to_a.id, b, to_b.scale, to_b.id).get());
 }
 
-/// One exponential gives the value and both slopes, where the row would take three.
+/// One exponential gives the value and both derivatives, where the table would take three.
 template <>
 [[gnu::always_inline]] inline Real evaluate<Function::logaddexp_2>(const Real& left, const Real& right) {
     const double a = primal(left), b = primal(right);
     const Link to_a = link_of(left), to_b = link_of(right);
     const double ratio = std::exp(-std::abs(a - b)), y = (a > b ? a : b) + std::log1p(ratio);
-    if (!std::isnan(ratio) && is_flat_or_constant(to_a) && is_flat_or_constant(to_b)) [[likely]] {
+    if (!std::isnan(ratio) && is_first_order_or_constant(to_a) && is_first_order_or_constant(to_b)) [[likely]] {
         const double larger = 1 / (1 + ratio), smaller = ratio * larger;
         return linked(y, sum_of_links(scaled(to_a, a > b ? larger : smaller), scaled(to_b, a > b ? smaller : larger)));
     }
@@ -213,8 +216,8 @@ inline Real rint(const Real& x) { return std::rint(detail::primal(x)); }
 inline Real nearbyint(const Real& x) { return std::nearbyint(detail::primal(x)); }
 inline Real remainder(const Real& a, const Real& b) {
     const double rest = std::remainder(detail::primal(a), detail::primal(b));
-    const Real sloped = a - std::round((detail::primal(a) - rest) / detail::primal(b)) * b;
-    return detail::linked(rest, detail::link_of(sloped));
+    const Real differentiable = a - std::round((detail::primal(a) - rest) / detail::primal(b)) * b;
+    return detail::linked(rest, detail::link_of(differentiable));
 }
 inline bool isnan(const Real& x) { return std::isnan(detail::primal(x)); }
 inline bool isinf(const Real& x) { return std::isinf(detail::primal(x)); }

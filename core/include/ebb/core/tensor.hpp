@@ -259,9 +259,9 @@ template <std::size_t rank>
         element = read_value_slowly(storage, offset).get();
     }
     const Id id = id_of(x);
-    if (is_flat(id)) [[likely]] {
+    if (is_first_order(id)) [[likely]] {
         if (const Id first = recorder.variables[id - recorder.base].elements; first != 0) [[likely]] {
-            return linked(element, {1, (first + offset) | recorder.curved});
+            return linked(element, {1, (first + offset) | recorder.nested});
         }
     }
     if (id == 0 && !is_tracing()) return element;

@@ -46,7 +46,7 @@ struct CopyRuns {
 };
 
 template <class T>
-struct StencilKernels {
+struct DirectKernels {
     Index lanes;
 
     void (*multiply)(const IndexedProduct<T>& product);

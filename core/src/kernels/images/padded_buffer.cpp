@@ -5,15 +5,15 @@
 namespace ebb::detail {
 namespace {
 
-/// A canvas should stay in the second-level cache, and a few rows of the band's results in the first.
-constexpr Index canvas_bytes = Index{256} * 1024, band_bytes = 4096;
+/// A padded buffer should stay in the second-level cache, and a few rows of the band's results in the first.
+constexpr Index buffer_bytes = Index{256} * 1024, band_bytes = 4096;
 
 Index rounded_up_quotient(Index a, Index b) { return (a + b - 1) / b; }
 
 /// Where in the source each element of the kernel reads for the first place, along one axis.
-PoolVector<Canvas::Tap> reads_along(const Window& window, int axis, bool backwards) {
+PoolVector<PaddedBuffer::Tap> reads_along(const Window& window, int axis, bool backwards) {
     const Index stride = window.stride[axis];
-    PoolVector<Canvas::Tap> reads;
+    PoolVector<PaddedBuffer::Tap> reads;
     for (Index i = 0; i < window.size[axis]; ++i) {
         const Index offset = i * window.dilation[axis] - window.before[axis];
         const Index phase = backwards ? (offset % stride + stride) % stride : 0;
@@ -24,7 +24,7 @@ PoolVector<Canvas::Tap> reads_along(const Window& window, int axis, bool backwar
 
 }  // namespace
 
-Canvas::Strips::Strips(const PoolVector<Tap>& reads, Index step, Index count, bool share) {
+PaddedBuffer::Strips::Strips(const PoolVector<Tap>& reads, Index step, Index count, bool share) {
     const Index least = std::min(reads.front().offset, reads.back().offset);
     const auto shift_of = [&](const Tap& tap) { return share ? (tap.offset - least) / step : 0; };
     span = count + std::max(shift_of(reads.front()), shift_of(reads.back()));
@@ -36,7 +36,7 @@ Canvas::Strips::Strips(const PoolVector<Tap>& reads, Index step, Index count, bo
     }
 }
 
-Canvas::Canvas(const Convolution& sizes, bool backwards, Index element_bytes, Index lanes)
+PaddedBuffer::PaddedBuffer(const Convolution& sizes, bool backwards, Index element_bytes, Index lanes)
     : source(backwards ? sizes.output : sizes.input),
       target(backwards ? sizes.input : sizes.output),
       phases(
@@ -57,7 +57,7 @@ Canvas::Canvas(const Convolution& sizes, bool backwards, Index element_bytes, In
 
     const Strips one_row(down, step_.height, 1, true);
     const Index row_size = element_count({channels, slices_.lines(), std::ssize(one_row.starts), columns_.lines()});
-    const Index fitting = canvas_bytes / element_bytes / row_size - (one_row.span - 1);
+    const Index fitting = buffer_bytes / element_bytes / row_size - (one_row.span - 1);
     band_rows = std::min(std::max(fitting, rounded_up_quotient(256 / element_bytes, places.width)), most_rows);
     band_rows = rounded_up_quotient(places.height, bands_in_slice());
     rows_ = {down, step_.height, band_rows, band_rows > 1};
@@ -80,12 +80,12 @@ Canvas::Canvas(const Convolution& sizes, bool backwards, Index element_bytes, In
     }
 }
 
-Band Canvas::band(Index number) const {
+Band PaddedBuffer::band(Index number) const {
     const Index image = number % images_, place = number / images_, top = place % bands_in_slice() * band_rows;
     return {place / bands_in_slice(), top, std::min(band_rows, places.height - top), image, image % groups_};
 }
 
-PoolVector<CopyRun> Canvas::runs_to_paint(const Band& band, Index longest) const {
+PoolVector<CopyRun> PaddedBuffer::runs_to_copy(const Band& band, Index longest) const {
     PoolVector<CopyRun> runs;
     Index to = 0;
     for (const Index left : columns_.starts) {
@@ -106,7 +106,7 @@ PoolVector<CopyRun> Canvas::runs_to_paint(const Band& band, Index longest) const
     return runs;
 }
 
-PoolVector<CopyRun> Canvas::runs_to_interleave(const Band& band, Index planes) const {
+PoolVector<CopyRun> PaddedBuffer::runs_to_interleave(const Band& band, Index planes) const {
     const Index front = band.slice * phases.depth, top = band.top * phases.height;
     PoolVector<CopyRun> runs;
     for (Index k = 0; k < std::min(phases.depth, target.depth - front); ++k) {

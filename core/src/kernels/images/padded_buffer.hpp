@@ -1,8 +1,8 @@
 #pragma once
 
-// A convolution reads its images through a canvas: a band of one image, small enough to stay in the cache, with its
-// padding written out and its strides undone. There, what one element of the kernel reads for neighbouring places is
-// a plain vector, at a fixed distance from what any other reads.
+// A convolution reads its images through a padded buffer: a band of one image, small enough to stay in the cache, with
+// its padding written out and its strides undone. There, what one element of the kernel reads for neighbouring places
+// is a plain vector, at a fixed distance from what any other reads.
 
 #include "ebb/core/detail/kernels/window.hpp"
 #include "ebb/core/detail/tensor/pool.hpp"
@@ -17,14 +17,14 @@ struct Band {
     Index group;
 };
 
-/// Where things lie on the canvas of a convolution, or `backwards`, of its transpose.
+/// Where things lie in the padded buffer of a convolution, or `backwards`, of its transpose.
 ///
 /// A transpose with a stride of s is s convolutions without one, its phases, whose results alternate. Each element of
 /// the kernel takes part in one of them.
-class Canvas {
+class PaddedBuffer {
 public:
     /// It will be read `lanes` neighbouring places at a time, from the start of a band.
-    Canvas(const Convolution& sizes, bool backwards, Index element_bytes, Index lanes);
+    PaddedBuffer(const Convolution& sizes, bool backwards, Index element_bytes, Index lanes);
 
     /// Where an element of the kernel reads for a band's first place, and in which phase: -1 if in none.
     struct Tap {
@@ -41,7 +41,7 @@ public:
     /// How far from a band's first place another one reads.
     Index offset_of(Index place) const { return place / places.width * pitch_ + place % places.width; }
 
-    /// The distance in the source between neighbours on the canvas.
+    /// The distance in the source between neighbours in the padded buffer.
     Index step() const { return step_.width; }
 
     /// Bands that differ only in their image follow one another.
@@ -49,13 +49,14 @@ public:
     Band band(Index number) const;
 
     /// What to copy from a channel of the source for `band`, in runs of at most `longest`. All else is zero.
-    PoolVector<CopyRun> runs_to_paint(const Band& band, Index longest) const;
+    PoolVector<CopyRun> runs_to_copy(const Band& band, Index longest) const;
 
     /// What to copy to a channel of the target from a band's [phases, `planes`, band_rows, places.width].
     PoolVector<CopyRun> runs_to_interleave(const Band& band, Index planes) const;
 
 private:
-    /// One axis of the canvas is a few strips of `span` lines. Line k of a strip is at start + k step in the source.
+    /// One axis of the padded buffer is a few strips of `span` lines. Line k of a strip is at start + k step in the
+    /// source.
     struct Strips {
         /// For `count` places. If they `share`, taps that lie whole steps apart read one strip.
         Strips(const PoolVector<Tap>& reads, Index step, Index count, bool share);

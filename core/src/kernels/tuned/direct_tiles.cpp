@@ -47,8 +47,8 @@ private:
 
 /// `rows` by `vectors` of c, summed in registers. `last_lanes` is that of a lanewise product.
 template <bool lanewise, Index rows, Index vectors, class T>
-[[gnu::noinline]] void stencil_tile(const IndexedProduct<T>& p, Index row, Index vector, Index last_lanes,
-                                    Fetcher<T>& fetcher) {
+[[gnu::noinline]] void direct_tile(const IndexedProduct<T>& p, Index row, Index vector, Index last_lanes,
+                                   Fetcher<T>& fetcher) {
     constexpr Index lanes = Vec<T>::lanes;
     const T *a[rows], *b[vectors];
     EBB_UNROLL for (Index r = 0; r < rows; ++r) a[r] = p.a + p.rows[row + r];
@@ -88,7 +88,7 @@ template <bool lanewise, Index rows, Index vectors, class T>
 
 template <bool lanewise, Index rows, class T>
 constexpr auto tiles_by_width = []<int... v>(std::integer_sequence<int, v...>) {
-    return std::array{stencil_tile<lanewise, rows, v + 1, T>...};
+    return std::array{direct_tile<lanewise, rows, v + 1, T>...};
 }
 (std::make_integer_sequence<int, widest_tile>{});
 
@@ -199,11 +199,11 @@ void add_to_channels(const T* bias, AxisSplit split, T* images) {
 }
 
 template <class T>
-constexpr StencilKernels<T> stencil_kernels{Vec<T>::lanes,   multiply_indexed,         multiply_lanewise, gather_runs,
-                                            interleave_runs, simd::transpose<true, T>, add_to_channels};
+constexpr DirectKernels<T> direct_kernels{Vec<T>::lanes,   multiply_indexed,         multiply_lanewise, gather_runs,
+                                          interleave_runs, simd::transpose<true, T>, add_to_channels};
 
 }  // namespace
 }  // namespace ebb::detail::EBB_SET
 
-EBB_PROVIDE(stencil_kernels<float>)
-EBB_PROVIDE(stencil_kernels<double>)
+EBB_PROVIDE(direct_kernels<float>)
+EBB_PROVIDE(direct_kernels<double>)

@@ -49,31 +49,31 @@ template <Function f, class T>
     over_elements<f, T>(count, [=](auto part) {
         const Vec<T> first = part.load(static_cast<const T*>(a));
         const Vec<T> second = operand_count<f> == 2 ? part.load(static_cast<const T*>(b)) : first;
-        part.store(static_cast<T*>(y), Row<f>::value(first, second));
+        part.store(static_cast<T*>(y), Definition<f>::value(first, second));
     });
 }
 
 template <Function f, int k, class T>
 [[gnu::flatten]] void adjoint_kernel(Index count, const AdjointArrays& given) {
     over_elements<f, T>(count, [arrays = given](auto part) {
-        constexpr Reads reads = Row<f>::reads[k];
+        constexpr Reads reads = Definition<f>::reads[k];
         Vec<T> a = 0, b = 0, y = 0;
         if constexpr (reads.a) a = part.load(static_cast<const T*>(arrays.a));
         if constexpr (reads.b) b = part.load(static_cast<const T*>(arrays.b));
         if constexpr (reads.y) y = part.load(static_cast<const T*>(arrays.y));
-        const Vec<T> slope = Row<f>::template slope<k>(a, b, y);
-        Vec<T> dx = zero_beats_nan(part.load(static_cast<const T*>(arrays.dy)), slope);
+        const Vec<T> partial = Definition<f>::template partial<k>(a, b, y);
+        Vec<T> dx = zero_beats_nan(part.load(static_cast<const T*>(arrays.dy)), partial);
         if (arrays.addend != nullptr) dx += part.load(static_cast<const T*>(arrays.addend));
         part.store(static_cast<T*>(arrays.dx), dx);
     });
 }
 
 template <class T>
-constexpr PerFunction<RowKernels> row_kernels = for_every_function([]<Function f>() {
-    return RowKernels{value_kernel<f, T>, {adjoint_kernel<f, 0, T>, adjoint_kernel<f, operand_count<f> - 1, T>}};
+constexpr PerFunction<FunctionKernels> function_kernels = for_every_function([]<Function f>() {
+    return FunctionKernels{value_kernel<f, T>, {adjoint_kernel<f, 0, T>, adjoint_kernel<f, operand_count<f> - 1, T>}};
 });
 
-constexpr ElementwiseKernels elementwise_kernels{{row_kernels<float>, row_kernels<double>}};
+constexpr ElementwiseKernels elementwise_kernels{{function_kernels<float>, function_kernels<double>}};
 
 }  // namespace
 }  // namespace ebb::detail::EBB_SET

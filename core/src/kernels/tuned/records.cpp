@@ -53,11 +53,11 @@ Slot sweep_records(const ScalarRecord* records, Slot count, Slot first_slot, dou
 
 Slot sweep_records_together(const ScalarRecord* records, Slot count, Slot first_slot, double* adjoints) {
     using Lanes = simd::Vec<double>;
-    constexpr Index parts = sweep_lanes / Lanes::lanes;
+    constexpr Index parts = sweep_directions / Lanes::lanes;
     const ScalarRecord* end = records + count;
-    const double* own = adjoints + (first_slot + count) * sweep_lanes;
+    const double* own = adjoints + (first_slot + count) * sweep_directions;
     for (; end != records && (end[-1].a & ScalarRecord::mark) == 0; --end) {
-        own -= sweep_lanes;
+        own -= sweep_directions;
         Lanes adjoint[parts];
         simd::Mask<double> any{};
         EBB_UNROLL for (Index k = 0; k < parts; ++k) {
@@ -65,12 +65,12 @@ Slot sweep_records_together(const ScalarRecord* records, Slot count, Slot first_
             any = any | (adjoint[k] != 0);
         }
         if (!any_lane(any)) continue;
-        const auto hand_on = [&](Slot target, double slope) __attribute__((always_inline)) {
-            if (slope == 0) return;
+        const auto hand_on = [&](Slot target, double partial) __attribute__((always_inline)) {
+            if (partial == 0) return;
             EBB_UNROLL for (Index k = 0; k < parts; ++k) {
-                double* place = adjoints + target * sweep_lanes + k * Lanes::lanes;
+                double* place = adjoints + target * sweep_directions + k * Lanes::lanes;
                 const Lanes total = Lanes::load(place);
-                where(adjoint[k] != 0, total + slope * adjoint[k], total).store(place);
+                where(adjoint[k] != 0, total + partial * adjoint[k], total).store(place);
             }
         };
         hand_on(end[-1].a, end[-1].da);

@@ -1,22 +1,22 @@
 #include "ops/elementwise/operands.hpp"
 
 #include "ebb/core/create.hpp"
-#include "ebb/core/detail/ops/apply.hpp"
-#include "ebb/core/math.hpp"
 #include "ebb/core/detail/kernels/masks.hpp"
+#include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/detail/ops/axes.hpp"
 #include "ebb/core/detail/ops/tiles.hpp"
+#include "ebb/core/math.hpp"
 #include "tape/partials.hpp"
 
 namespace ebb {
 
-/// The `one` of the rows, for a tensor: its dtype, and no axes.
+/// The `one` of the functions, for a tensor: its dtype, and no axes.
 static Tensor one(const Tensor& x) { return ones({}, x.dtype()); }
 
 namespace detail {
 namespace {
 
-/// A row of the table of functions, on one tensor or on two of one shape.
+/// A function of the table of functions, on one tensor or on two of one shape.
 struct Map {
     const char* name;
     Function function;
@@ -60,7 +60,7 @@ struct Add : ToBoth {
     }
 };
 
-/// A row on two tensors that broadcast.
+/// A function on two tensors that broadcast.
 struct BroadcastMap : Map {
     std::array<AxisSet, 2> repeated{};
 

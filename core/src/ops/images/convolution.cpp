@@ -2,9 +2,9 @@
 
 #include <cstring>
 
+#include "ebb/core/detail/ops/axes.hpp"
 #include "ebb/core/reduce.hpp"
 #include "kernels/images/direct_tiles.hpp"
-#include "ebb/core/detail/ops/axes.hpp"
 #include "ops/images/windows.hpp"
 
 namespace ebb::detail {
@@ -40,7 +40,7 @@ struct Convolve {
             if constexpr (std::is_same_v<T, float>) done = done || convolve_with_onednn(task);
             if (!done) return convolve_directly(task);
             if (task.bias != nullptr)
-                tuned<StencilKernels<T>>().add_to_channels(task.bias, split_at(result.shape(), 1, 2), to);
+                tuned<DirectKernels<T>>().add_to_channels(task.bias, split_at(result.shape(), 1, 2), to);
         });
     }
 

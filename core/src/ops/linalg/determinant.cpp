@@ -104,7 +104,7 @@ Tensor third_derivative(const Tensor& a, const Tensor& e, const Tensor& g) {
 }
 
 /// The Hessian of the determinant at its first input, times its second.
-struct DeterminantCurvature {
+struct DeterminantHessian {
     static constexpr const char* name = "det";
     DiagonalForm form;
     Tensor minors;
@@ -123,7 +123,7 @@ struct DeterminantCurvature {
     }
     void backward(Backward& back, const Tensor& dy) const {
         if (back.needs(0)) back.add(0, third_derivative(a, direction, dy));
-        if (back.needs(1)) back.add(1, apply(DeterminantCurvature{form, minors}, a, dy));
+        if (back.needs(1)) back.add(1, apply(DeterminantHessian{form, minors}, a, dy));
     }
 };
 
@@ -139,7 +139,7 @@ struct Cofactors {
     }
     void save(Needs, const Tensor&, const Tensor& matrix) { a = matrix; }
     void backward(Backward& back, const Tensor& dy) const {
-        back.add(0, apply(DeterminantCurvature{form, minors}, a, dy));
+        back.add(0, apply(DeterminantHessian{form, minors}, a, dy));
     }
 };
 

@@ -1,9 +1,9 @@
 #include "kernels/reductions/softmax.hpp"
 
 #include "ebb/core/create.hpp"
+#include "ebb/core/detail/ops/axes.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/reduce.hpp"
-#include "ebb/core/detail/ops/axes.hpp"
 
 namespace ebb {
 
@@ -14,7 +14,7 @@ namespace {
 struct Softmax : AxisRange {
     const char* name = "softmax";
     bool logarithmic = false;
-    /// A line without a finite largest element gives zeros, and not NaNs, as the slopes of `logsumexp` do.
+    /// A line without a finite largest element gives zeros, and not NaNs, as the derivatives of `logsumexp` do.
     bool as_slopes = false;
     Tensor y = {};
 
@@ -60,7 +60,7 @@ struct LogSumExp : AxisRange {
         with_float_type(y.dtype(),
                         [&]<class T>(T) { tuned<SoftmaxKernels<T>>().logsumexp(in<T>(input), lines, out<T>(y)); });
     }
-    // Not the result, which at a large magnitude has rounded away what the slopes depend on.
+    // Not the result, which at a large magnitude has rounded away what the derivatives depend on.
     void save(Needs, const Tensor&, const Tensor& input) { x = input; }
 
     void backward(Backward& back, const Tensor& dy) const {
@@ -70,8 +70,8 @@ struct LogSumExp : AxisRange {
         back.add(0, std::move(dx));
     }
     void backward_in_ops(Backward& back, const Tensor& dy) const {
-        const Tensor slopes = apply(Softmax{{first, last}, "softmax", false, true}, x);
-        back.add(0, strong_product(beside_lines(dy, lines), as_lines(slopes, lines)));
+        const Tensor partials = apply(Softmax{{first, last}, "softmax", false, true}, x);
+        back.add(0, strong_product(beside_lines(dy, lines), as_lines(partials, lines)));
     }
 };
 

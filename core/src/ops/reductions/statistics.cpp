@@ -5,10 +5,10 @@
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/base/require.hpp"
 #include "ebb/core/detail/ops/apply.hpp"
+#include "ebb/core/detail/ops/axes.hpp"
 #include "ebb/core/indexing.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/reduce.hpp"
-#include "ebb/core/detail/ops/axes.hpp"
 
 namespace ebb {
 
@@ -55,7 +55,7 @@ Tensor norm_in_ops(const Tensor& x) {
     return sqrt(sum(square(x / scale), 1, keep)) * scale;
 }
 
-/// Zeros whose slope in `x` is NaN where `mask` holds, and else zero.
+/// Zeros whose derivative in `x` is NaN where `mask` holds, and else zero.
 struct Kink {
     static constexpr const char* name = "norm";
     Tensor mask;
@@ -77,15 +77,15 @@ struct Norm {
         y = norms;
     }
 
-    /// At the origin the slope is taken to be zero.
-    Tensor slopes(const Tensor& dy) const { return strong_product(dy, x / where(y == 0, 1, y)); }
-    void backward(Backward& back, const Tensor& dy) const { back.add(0, slopes(dy)); }
+    /// At the origin the derivative is taken to be zero.
+    Tensor partials(const Tensor& dy) const { return strong_product(dy, x / where(y == 0, 1, y)); }
+    void backward(Backward& back, const Tensor& dy) const { back.add(0, partials(dy)); }
 
     /// That zero would pass for a second derivative of zero, even of `square(norm(x))`. Only a line that is masked out
     /// by a constant has one.
     void backward_in_ops(Backward& back, const Tensor& dy) const {
         const Tensor at_origin = is_tracked(dy) ? y == 0 : (y == 0) & (dy != 0);
-        back.add(0, is_tracked(x) && any_true(at_origin) ? slopes(dy) + apply(Kink{at_origin}, x) : slopes(dy));
+        back.add(0, is_tracked(x) && any_true(at_origin) ? partials(dy) + apply(Kink{at_origin}, x) : partials(dy));
     }
 };
 

@@ -84,7 +84,8 @@ concept JoinsTensors = std::is_convertible_v<T, Tensor (*)(const Tensor&, const 
 
 /// It was surely meant as a layer, but cannot be called as one.
 template <class T>
-concept Misfit = !std::is_same_v<T, AnyLayer> && !LayerLike<T> && (HasFields<T> || requires { &T::operator(); });
+concept UncallableLayer =
+    !std::is_same_v<T, AnyLayer> && !LayerLike<T> && (HasFields<T> || requires { &T::operator(); });
 
 template <class T>
 void refuse_layer() {
@@ -112,7 +113,7 @@ public:
     }
 
     /// Only there to say why it does not compile.
-    template <detail::Misfit T>
+    template <detail::UncallableLayer T>
     requires(!detail::JoinsTensors<T>) AnyLayer(const T&) : AnyLayer(Activation{}) { detail::refuse_layer<T>(); }
 
     AnyLayer(const AnyLayer& other) : type_(other.type_) { type_->copy(slot_, other.slot_); }

@@ -237,9 +237,9 @@ void attend_forward(const AttentionProblem<T>& p, HeadMatrices<T> y, T* statisti
 template <class T>
 void attend_backward(const AttentionProblem<T>& p, HeadMatrices<const T> y, const T* statistics,
                      HeadMatrices<const T> dy, const AttentionAdjoints<T>& d, Index begin, Index end) {
-    const Scratch<T> weight_space(p.tile_keys * p.tile_queries), slope_space(p.tile_keys * p.tile_queries),
+    const Scratch<T> weight_space(p.tile_keys * p.tile_queries), derivative_space(p.tile_keys * p.tile_queries),
         mean_space(p.tile_queries);
-    T *weights = weight_space.data(), *slopes = slope_space.data(), *means = mean_space.data();
+    T *weights = weight_space.data(), *derivatives = derivative_space.data(), *means = mean_space.data();
     const Index tiles = p.query_tiles(), each_task = p.heads / p.key_heads * tiles;
     for (Index step = begin * each_task; step < end * each_task; ++step) {
         ScoreTile<T> tile(p, step / tiles / p.heads, step / tiles % p.heads, step % tiles);
@@ -253,18 +253,18 @@ void attend_backward(const AttentionProblem<T>& p, HeadMatrices<const T> y, cons
         const T *shifts = tile.shifts_in(statistics), *shares = shifts + p.queries;
         while (tile.next()) {
             tile.score(weights);
-            tile.products(p.v, dy, p.value_width, 1, slopes);
-            tile.drop(slopes);
+            tile.products(p.v, dy, p.value_width, 1, derivatives);
+            tile.drop(derivatives);
             tile.each([=](auto part, Index row) {
                 const Vec<T> weight = weight_of(part.load(weights + row) - part.load(shifts)) * part.load(shares);
                 part.store(weights + row, weight);
-                part.store(slopes + row, weight * (part.load(slopes + row) - part.load(means)));
+                part.store(derivatives + row, weight * (part.load(derivatives + row) - part.load(means)));
             });
             tile.drop(weights);
             tile.add_to_keys(d.v, weights, dy, p.value_width, 1);
-            tile.add_to_keys(d.k, slopes, p.q, p.width, p.scale);
-            tile.add_to_queries(d.q, slopes, p.k, p.width, p.scale);
-            tile.add_to_mask(d.bias, slopes);
+            tile.add_to_keys(d.k, derivatives, p.q, p.width, p.scale);
+            tile.add_to_queries(d.q, derivatives, p.k, p.width, p.scale);
+            tile.add_to_mask(d.bias, derivatives);
         }
     }
 }

@@ -33,12 +33,13 @@ template <class Formula, class T>
 }
 
 template <bool in_target, class Formula, class T>
-[[gnu::flatten]] void scaled_slopes(Formula formula, const T* p, const T* t, Index count, const T* each, T all, T* to) {
+[[gnu::flatten]] void scaled_derivatives(Formula formula, const T* p, const T* t, Index count, const T* each, T all,
+                                         T* to) {
     simd::for_each_part<T>(0, count, [=](auto part) {
         const Vec<T> prediction = part.load(p), target = part.load(t);
-        const Vec<T> slope =
+        const Vec<T> derivative =
             in_target ? formula.in_target(prediction, target) : formula.in_prediction(prediction, target);
-        part.store(to, zero_beats_nan(each != nullptr ? part.load(each) : Vec<T>(all), slope));
+        part.store(to, zero_beats_nan(each != nullptr ? part.load(each) : Vec<T>(all), derivative));
     });
 }
 
@@ -46,7 +47,7 @@ template <class Formula, class T>
 constexpr loss::TermKernels<Formula, T> term_kernels{
     first_invalid<Formula, T>,
     evaluate<Formula, T>,
-    {scaled_slopes<false, Formula, T>, scaled_slopes<true, Formula, T>}};
+    {scaled_derivatives<false, Formula, T>, scaled_derivatives<true, Formula, T>}};
 
 template <class Formula>
 constexpr loss::FormulaKernels<Formula> formula_kernels{term_kernels<Formula, float>, term_kernels<Formula, double>};
@@ -99,23 +100,23 @@ double cross_entropy(loss::LabelledRows<T> rows, const T* logits, T* losses) {
 }
 
 template <class T>
-void cross_entropy_slopes(loss::LabelledRows<T> rows, const T* each, T all, T* slopes) {
+void cross_entropy_derivatives(loss::LabelledRows<T> rows, const T* each, T all, T* derivatives) {
     const Index classes = rows.classes;
     for (Index i = 0; i < rows.count; ++i) {
         const T* from = rows.exponentials + i * classes;
         const T dy = each != nullptr ? each[i] : all, scale = dy / (rows.others[i] + from[rows.labels[i]]);
-        T* to = slopes + i * classes;
+        T* to = derivatives + i * classes;
         if (dy == 0) [[unlikely]] {
             std::fill_n(to, classes, T{0});  // A row that is masked out may hold NaNs.
             continue;
         }
-        store_row(to, classes, slopes + rows.count * classes, [&](auto part) { return part.load(from) * scale; });
+        store_row(to, classes, derivatives + rows.count * classes, [&](auto part) { return part.load(from) * scale; });
         to[rows.labels[i]] = -scale * rows.others[i];
     }
 }
 
 template <class T>
-constexpr loss::CrossEntropyKernels<T> cross_entropy_kernels{cross_entropy, cross_entropy_slopes};
+constexpr loss::CrossEntropyKernels<T> cross_entropy_kernels{cross_entropy, cross_entropy_derivatives};
 
 }  // namespace
 }  // namespace ebb::detail::EBB_SET

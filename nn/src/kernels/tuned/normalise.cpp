@@ -165,9 +165,9 @@ void channels_adjoint(const Lines& lines, const T* x, const T* weight, const T* 
         line.write(sums + lines.view.length, total);
         if (dx == nullptr) return;
         const Vec<T> gain = standard.inverse * standard.scale * (weight != nullptr ? line.read(weight) : 1);
-        const Vec<T> level = total / line.size(), slope = along / line.size();
+        const Vec<T> level = total / line.size(), derivative = along / line.size();
         line.each([=](auto part) {
-            part.store(dx, gain * (given ? part.load(dy) : part.load(dy) - level - unit(part) * slope));
+            part.store(dx, gain * (given ? part.load(dy) : part.load(dy) - level - unit(part) * derivative));
         });
     });
 }
@@ -180,22 +180,22 @@ void groups_adjoint(const Lines& lines, const T* x, const T* weight, const T* st
         const auto unit = [=](auto part) { return standard.unit(part.load(x)); };
         const auto weight_of = [=](const OneLine<T>& channel) { return weight != nullptr ? channel.read(weight) : 1; };
         T* const sample_sums = sums + group.number / lines.groups * 2 * channels;
-        Vec<T> level = 0, slope = 0;
+        Vec<T> level = 0, derivative = 0;
         each_channel([&](const OneLine<T>& channel) {
             const Vec<T> along = sum_over(channel, [&](auto part) { return part.load(dy) * unit(part); });
             const Vec<T> total = sum_over(channel, [&](auto part) { return part.load(dy); });
             channel.write(sample_sums, along);
             channel.write(sample_sums + channels, total);
             level += weight_of(channel) * total / group.size();
-            slope += weight_of(channel) * along / group.size();
+            derivative += weight_of(channel) * along / group.size();
         });
         if (dx == nullptr) return;
         const Vec<T> gain = standard.inverse * standard.scale;
         each_channel([&](const OneLine<T>& channel) {
-            // A group of one element has no slope, but the product below would leave its rounding error.
+            // A group of one element has no derivative, but the product below would leave its rounding error.
             const Vec<T> factor = group.size() > 1 ? weight_of(channel) : 0, offset = group.size() > 1 ? level : 0;
             channel.each(
-                [=](auto part) { part.store(dx, gain * (part.load(dy) * factor - offset - unit(part) * slope)); });
+                [=](auto part) { part.store(dx, gain * (part.load(dy) * factor - offset - unit(part) * derivative)); });
         });
     });
 }
@@ -218,9 +218,9 @@ void rows_adjoint(const Lines& lines, const T* x, const T* weight, const T* stat
             });
             if (dx == nullptr) continue;
             const Vec<T> level = lines.kind == Lines::Kind::rows ? sum_over(row, g) / length : 0;
-            const Vec<T> slope = sum_over(row, [&](auto part) { return g(part) * unit(part); }) / length;
+            const Vec<T> derivative = sum_over(row, [&](auto part) { return g(part) * unit(part); }) / length;
             const Vec<T> gain = standard.inverse * standard.scale;
-            row.each([=](auto part) { part.store(dx, gain * (g(part) - level - unit(part) * slope)); });
+            row.each([=](auto part) { part.store(dx, gain * (g(part) - level - unit(part) * derivative)); });
         }
     };
     parallel_for((rows + rows_in_block - 1) / rows_in_block, element_ns * static_cast<double>(rows_in_block * length),

@@ -8,30 +8,30 @@
 namespace ebb {
 
 /// `Normal{mean, scale}`, where the scale is the standard deviation.
-using Normal = Univariate<detail::law::Normal>;
+using Normal = Univariate<detail::families::Normal>;
 /// `HalfNormal{scale}`, from zero up.
-using HalfNormal = Univariate<detail::law::HalfNormal>;
+using HalfNormal = Univariate<detail::families::HalfNormal>;
 /// `LogNormal{mean, scale}`: those of the logarithm.
-using LogNormal = Univariate<detail::law::LogNormal>;
+using LogNormal = Univariate<detail::families::LogNormal>;
 /// `ChiSquared{df}`.
-using ChiSquared = Univariate<detail::law::ChiSquared>;
+using ChiSquared = Univariate<detail::families::ChiSquared>;
 /// `Beta{a, b}`.
-using Beta = Univariate<detail::law::Beta>;
+using Beta = Univariate<detail::families::Beta>;
 /// `Cauchy{location, scale}`.
-using Cauchy = Univariate<detail::law::Cauchy>;
+using Cauchy = Univariate<detail::families::Cauchy>;
 /// `HalfCauchy{scale}`, from zero up.
-using HalfCauchy = Univariate<detail::law::HalfCauchy>;
+using HalfCauchy = Univariate<detail::families::HalfCauchy>;
 /// `StudentT{df, location, scale}`.
-using StudentT = Univariate<detail::law::StudentT>;
+using StudentT = Univariate<detail::families::StudentT>;
 /// `Laplace{location, scale}`.
-using Laplace = Univariate<detail::law::Laplace>;
+using Laplace = Univariate<detail::families::Laplace>;
 /// `Logistic{location, scale}`.
-using Logistic = Univariate<detail::law::Logistic>;
+using Logistic = Univariate<detail::families::Logistic>;
 /// `Gumbel{location, scale}`: that of maxima, with its long tail on the right.
-using Gumbel = Univariate<detail::law::Gumbel>;
+using Gumbel = Univariate<detail::families::Gumbel>;
 
 /// `Uniform{lower, upper}`, both included.
-struct Uniform : Univariate<detail::law::Uniform> {
+struct Uniform : Univariate<detail::families::Uniform> {
     [[gnu::always_inline]] Uniform(Argument lower, Argument upper) : Univariate(std::move(lower), std::move(upper)) {
         detail::require_ordered("Uniform", parameter<0>(), parameter<1>());
     }
@@ -77,32 +77,32 @@ Tensor reciprocal(const char* owner, const Tensor& scale);
 }  // namespace detail
 
 /// `Exponential{{.rate = r}}` or `Exponential{{.scale = 1 / r}}`.
-struct Exponential : Univariate<detail::law::Exponential> {
+struct Exponential : Univariate<detail::families::Exponential> {
     [[gnu::always_inline]] explicit Exponential(detail::RateOrScale named)
         : Univariate(detail::rate_from("Exponential", named.rate, named.scale)) {}
 };
 
 /// `Gamma{{.shape = a, .rate = r}}` or `Gamma{{.shape = a, .scale = 1 / r}}`.
-struct Gamma : Univariate<detail::law::Gamma> {
+struct Gamma : Univariate<detail::families::Gamma> {
     [[gnu::always_inline]] explicit Gamma(detail::ShapeAndRateOrScale named)
         : Univariate(std::move(named.shape), detail::rate_from("Gamma", named.rate, named.scale)) {}
 };
 
 namespace detail {
 
-template <class Law>
-struct ByShapeAndScale : Univariate<Law> {
+template <class Family>
+struct ByShapeAndScale : Univariate<Family> {
     [[gnu::always_inline]] explicit ByShapeAndScale(ShapeAndScale named)
-        : Univariate<Law>(std::move(named.shape), std::move(named.scale)) {}
+        : Univariate<Family>(std::move(named.shape), std::move(named.scale)) {}
 };
 
 }  // namespace detail
 
 /// `InverseGamma{{.shape = a, .scale = s}}`, in proportion to x^-(a + 1) exp(-s / x).
-using InverseGamma = detail::ByShapeAndScale<detail::law::InverseGamma>;
+using InverseGamma = detail::ByShapeAndScale<detail::families::InverseGamma>;
 /// `Weibull{{.shape = k, .scale = s}}`, in proportion to x^(k - 1) exp(-(x / s)^k).
-using Weibull = detail::ByShapeAndScale<detail::law::Weibull>;
+using Weibull = detail::ByShapeAndScale<detail::families::Weibull>;
 /// `Pareto{{.shape = a, .scale = s}}`, in proportion to x^-(a + 1) from s up.
-using Pareto = detail::ByShapeAndScale<detail::law::Pareto>;
+using Pareto = detail::ByShapeAndScale<detail::families::Pareto>;
 
 }  // namespace ebb

@@ -24,7 +24,7 @@ struct Overdispersion {
     Argument concentration{};
 };
 
-/// A distribution whose last parameter is given either plainly or on the log scale, each with a law of its own.
+/// A distribution whose last parameter is given either plainly or on the log scale, each with a family of its own.
 template <class PlainLaw, class LogLaw>
 class Counts : public Cumulative<Counts<PlainLaw, LogLaw>> {
 public:
@@ -78,25 +78,25 @@ private:
 }  // namespace detail
 
 /// `Bernoulli{probability}` or `Bernoulli{{.logits = l}}`, on 0 and 1.
-struct Bernoulli : detail::Counts<detail::law::Bernoulli, detail::law::BernoulliLogit> {
+struct Bernoulli : detail::Counts<detail::families::Bernoulli, detail::families::BernoulliLogit> {
     explicit Bernoulli(Argument probability);
     explicit Bernoulli(detail::Chance named);
 };
 
 /// `Binomial{trials, probability}` or `Binomial{trials, {.logits = l}}`.
-struct Binomial : detail::Counts<detail::law::Binomial, detail::law::BinomialLogit> {
+struct Binomial : detail::Counts<detail::families::Binomial, detail::families::BinomialLogit> {
     Binomial(Argument trials, Argument probability);
     Binomial(Argument trials, detail::Chance named);
 };
 
 /// `Poisson{rate}` or `Poisson{{.log_rate = l}}`.
-struct Poisson : detail::Counts<detail::law::Poisson, detail::law::PoissonLog> {
+struct Poisson : detail::Counts<detail::families::Poisson, detail::families::PoissonLog> {
     explicit Poisson(Argument rate);
     explicit Poisson(detail::Intensity named);
 };
 
 /// `NegativeBinomial{{.mean = m, .concentration = r}}`, or with `.log_mean`. Its variance is m + m^2 / r.
-struct NegativeBinomial : detail::Counts<detail::law::NegativeBinomial, detail::law::NegativeBinomialLog> {
+struct NegativeBinomial : detail::Counts<detail::families::NegativeBinomial, detail::families::NegativeBinomialLog> {
     explicit NegativeBinomial(detail::Overdispersion named);
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a distribution over numbers is written with. A law is a struct of static members:
+// What a distribution over numbers is written with. A family is a struct of static members:
 //
 //     name                             for errors
 //     parameters                       an array of one to three `Parameter`s: their names and allowed values
@@ -12,8 +12,8 @@
 //     draw(rng, parameters...)         optional
 //
 // `log_density`, `partials` and `curvatures` are generic code. They run on doubles; `log_density` runs on `Real`s for
-// the derivatives that the others do not give, or give as NaN; and those of the built-in laws run on SIMD vectors, with
-// doubles for the parameters that do not vary. `Univariate<Law>` does the rest.
+// the derivatives that the others do not give, or give as NaN; and those of the built-in families run on SIMD vectors,
+// with doubles for the parameters that do not vary. `Univariate<Family>` does the rest.
 
 #include <array>
 
@@ -62,8 +62,8 @@ Range<double, Upper, true> counts(Upper most = detail::infinity) {
 /// Up to and including a point, or beyond it.
 enum class Side : unsigned char { lower, upper };
 
-/// The logarithm of the probability of one side. That of the other is worked out from it, so a law gives the side that
-/// is smaller, or one whose logarithm keeps its digits near zero.
+/// The logarithm of the probability of one side. That of the other is worked out from it, so a family gives the side
+/// that is smaller, or one whose logarithm keeps its digits near zero.
 struct Tail {
     Side side;
     Real log_chance;

@@ -24,7 +24,7 @@ struct Nuts {
     Metric metric = Metric::diagonal;
 };
 
-/// A Gaussian at the mode of the unconstrained density, with the curvature there, for up to 4,096 numbers.
+/// A Gaussian at the mode of the unconstrained density, with the Hessian there, for up to 4,096 numbers.
 struct LaplaceApproximation {
     int starts = 4;                 ///< As for `find_mode`.
     Index max_iterations = 10'000;  ///< Of each search.

@@ -9,14 +9,14 @@
 
 namespace ebb {
 
-/// The distribution that a law (see law.hpp) gives with some parameters. Where those are tensors it is a batch of
+/// The distribution that a family (see law.hpp) gives with some parameters. Where those are tensors it is a batch of
 /// independent distributions, which broadcasts against the values. The arithmetic is in double precision.
 //
 // Nothing here lets the object's address escape: the library is given copies. So in a user's loop it dissolves into
 // registers, and the checks and logarithms of constants fold away.
-template <class Law>
-class Univariate : public detail::Cumulative<Univariate<Law>> {
-    static constexpr std::size_t arity = detail::arity<Law>;
+template <class Family>
+class Univariate : public detail::Cumulative<Univariate<Family>> {
+    static constexpr std::size_t arity = detail::arity<Family>;
     static_assert(arity >= 1 && arity < detail::max_operands, "a law has one to three parameters");
     using Positions = std::make_index_sequence<arity>;
 
@@ -36,44 +36,44 @@ public:
     /// The log-density at `x`; over a tensor or a batch, the sum, as one step on the tape. Outside the support it is
     /// -inf, with a gradient of zero. Throws unless the shapes broadcast.
     [[gnu::always_inline]] Real logpdf(const Real& x) const {
-        if (has_tensor(Positions{})) return detail::summed_logpdf(detail::family<Law>(), x, arguments());
+        if (has_tensor(Positions{})) return detail::summed_logpdf(detail::family<Family>(), x, arguments());
         return logpdf_of_numbers(x, Positions{});
     }
-    Real logpdf(const Tensor& x) const { return detail::summed_logpdf(detail::family<Law>(), x, arguments()); }
+    Real logpdf(const Tensor& x) const { return detail::summed_logpdf(detail::family<Family>(), x, arguments()); }
 
     /// Each element's log-density, in the broadcast shape. It is f32 if some tensor is f32 and none f64.
     Tensor pointwise_logpdf(const Tensor& x) const {
-        return detail::pointwise_logpdf(detail::family<Law>(), x, arguments());
+        return detail::pointwise_logpdf(detail::family<Family>(), x, arguments());
     }
 
     /// For a `Normal`: that of each distribution of the batch, in the dtype of `pointwise_logpdf`.
-    Tensor entropy() const { return Law::entropy(arguments()); }
+    Tensor entropy() const { return Family::entropy(arguments()); }
 
     /// One draw. Throws for a batch, of which `sample(shape())` draws one each.
     double sample(Rng& rng = default_rng()) const {
         if (has_tensor(Positions{})) {
-            detail::require_single(Law::name, shape());
+            detail::require_single(Family::name, shape());
             return value(sample(Shape{}, rng));
         }
         const auto copies = arguments();
-        return detail::spread<arity>([&](auto... numbers) { return Law::draw(rng, numbers...); },
+        return detail::spread<arity>([&](auto... numbers) { return Family::draw(rng, numbers...); },
                                      [&](std::size_t k) { return value(copies[k].number()); });
     }
 
     /// Constant draws, in f64, or in i64 for counts. Throws unless the parameters broadcast to `size`.
     Tensor sample(const Shape& size, Rng& rng = default_rng()) const {
         const auto draw = [](Rng& source, const double* numbers) -> double {
-            return detail::spread<arity>([&](auto... each) { return Law::draw(source, each...); },
+            return detail::spread<arity>([&](auto... each) { return Family::draw(source, each...); },
                                          [&](std::size_t k) { return numbers[k]; });
         };
-        return detail::draw_elements(detail::family<Law>(), draw, arguments(), size, rng);
+        return detail::draw_elements(detail::family<Family>(), draw, arguments(), size, rng);
     }
 
     [[gnu::always_inline]] Support support() const { return support(Positions{}); }
 
     /// The shape of the batch.
     [[gnu::always_inline]] Shape shape() const {
-        return has_tensor(Positions{}) ? detail::common_shape(Law::name, arguments()) : Shape{};
+        return has_tensor(Positions{}) ? detail::common_shape(Family::name, arguments()) : Shape{};
     }
 
 protected:
@@ -89,7 +89,7 @@ private:
 
     Real log_tail(laws::Side side, const Real& x) const {
         if (has_tensor(Positions{})) {
-            detail::require_one_tail(Law::name, shape());
+            detail::require_one_tail(Family::name, shape());
             return log_tail(side, detail::widened(x))();
         }
         const auto operands = std::apply(
@@ -97,10 +97,10 @@ private:
                 return std::array{x, each.number()...};
             },
             parameters_);
-        return detail::tail_formula<Law>(side, operands.data());
+        return detail::tail_formula<Family>(side, operands.data());
     }
     Tensor log_tail(laws::Side side, const Tensor& x) const {
-        return detail::pointwise_tail(detail::family<Law>(), detail::tail_formula<Law>, side, x, arguments());
+        return detail::pointwise_tail(detail::family<Family>(), detail::tail_formula<Family>, side, x, arguments());
     }
 
     [[gnu::always_inline, gnu::flatten]] std::array<Argument, arity> arguments() const {
@@ -109,7 +109,7 @@ private:
 
     template <std::size_t... k>
     [[gnu::always_inline]] void check(std::index_sequence<k...>) const {
-        (detail::require(Law::name, Law::parameters[k].name, Law::parameters[k].domain, parameter<k>()), ...);
+        (detail::require(Family::name, Family::parameters[k].name, Family::parameters[k].domain, parameter<k>()), ...);
     }
 
     template <std::size_t... k>
@@ -119,19 +119,19 @@ private:
 
     template <std::size_t... k>
     [[gnu::always_inline, gnu::flatten]] Support support(std::index_sequence<k...>) const {
-        auto range = Law::support(parameter<k>()...);
-        return {detail::is_discrete<Law> ? Support::Kind::whole_numbers : Support::Kind::interval,
+        auto range = Family::support(parameter<k>()...);
+        return {detail::is_discrete<Family> ? Support::Kind::whole_numbers : Support::Kind::interval,
                 std::move(range.lower), std::move(range.upper)};
     }
 
     template <std::size_t... k>
     [[gnu::always_inline, gnu::flatten]] Real logpdf_of_numbers(const Real& x, std::index_sequence<k...>) const {
-        if constexpr (detail::HasPartials<Law>) {
+        if constexpr (detail::HasPartials<Family>) {
             if (is_first_order(x) && (is_first_order(parameter<k>().number()) && ...)) [[likely]] {
                 const double density =
-                    detail::log_density_at<Law>(detail::primal(x), detail::primal(parameter<k>().number())...);
+                    detail::log_density_at<Family>(detail::primal(x), detail::primal(parameter<k>().number())...);
                 if (density < std::numeric_limits<double>::lowest()) return density;
-                const auto partials = Law::partials(detail::primal(x), detail::primal(parameter<k>().number())...);
+                const auto partials = Family::partials(detail::primal(x), detail::primal(parameter<k>().number())...);
                 detail::Link link;
                 chain(link, x, partials[0]);
                 (chain(link, parameter<k>().number(), partials[k + 1]), ...);
@@ -142,7 +142,7 @@ private:
     }
 
     [[gnu::always_inline]] static bool is_first_order(const Real& x) {
-        return detail::link_of(x).id == 0 || detail::is_flat(detail::link_of(x).id);
+        return detail::link_of(x).id == 0 || detail::is_first_order(detail::link_of(x).id);
     }
 
     /// Adds an operand's share to `total`. The partial in a constant is not used, so the compiler skips its work.
@@ -154,7 +154,7 @@ private:
 
     [[gnu::always_inline]] static Real by_formula(const auto&... operands) {
         const std::array<Real, arity + 1> copies{operands...};
-        return detail::family<Law>().formula(copies.data());
+        return detail::family<Family>().formula(copies.data());
     }
 
     template <std::size_t... k>
@@ -178,9 +178,9 @@ auto entropy(const Distribution& distribution) -> decltype(distribution.entropy(
 }
 
 /// KL(p || q) for each pair of `Normal`s, whose batches broadcast, in the dtype of `pointwise_logpdf`.
-template <class Law>
-Tensor kl_divergence(const Univariate<Law>& p, const Univariate<Law>& q) {
-    return Law::kl_divergence(p.arguments(), q.arguments());
+template <class Family>
+Tensor kl_divergence(const Univariate<Family>& p, const Univariate<Family>& q) {
+    return Family::kl_divergence(p.arguments(), q.arguments());
 }
 
 }  // namespace ebb

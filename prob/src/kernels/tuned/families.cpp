@@ -1,5 +1,5 @@
-// The kernels of the built-in laws. A law's code gets a SIMD vector for each parameter that varies and a double for
-// each that does not, so the compiler hoists what depends on the latter alone, such as a normalising constant.
+// The kernels of the built-in families. A family's code gets a SIMD vector for each parameter that varies and a double
+// for each that does not, so the compiler hoists what depends on the latter alone, such as a normalising constant.
 
 #include "kernels/families.hpp"
 
@@ -45,18 +45,18 @@ using Doubles = simd::Vec<double>;
 /// Which parameters are vectors: three cases cover what is common without a kernel for every subset.
 enum class Varying : unsigned char { none, locations, all };
 
-template <class Law>
+template <class Family>
 constexpr bool is_vector(Varying varying, std::size_t operand) {
     if (operand == 0 || varying == Varying::all) return true;
-    return varying == Varying::locations && Law::parameters[operand - 1].is_location;
+    return varying == Varying::locations && Family::parameters[operand - 1].is_location;
 }
 
-template <class Law, Varying varying, Batch::Wanted wanted>
+template <class Family, Varying varying, Batch::Wanted wanted>
 [[gnu::flatten]] Totals vector_loop(const Batch batch) {
-    constexpr std::size_t operands = arity<Law> + 1;
-    constexpr std::size_t partial_count = wanted == Batch::Wanted::density ? 0
-                                          : wanted == Batch::Wanted::slope ? 1
-                                                                           : operands;
+    constexpr std::size_t operands = arity<Family> + 1;
+    constexpr std::size_t partial_count = wanted == Batch::Wanted::density      ? 0
+                                          : wanted == Batch::Wanted::derivative ? 1
+                                                                                : operands;
     std::array<double, operands> firsts{};
     for (std::size_t k = 0; k < operands; ++k) firsts[k] = *batch.operands[k];
     Doubles total = 0;
@@ -70,7 +70,7 @@ template <class Law, Varying varying, Batch::Wanted wanted>
             return whole ? Doubles::load(array + i) : Doubles::load(array + i, count);
         };
         const auto load = [&](auto k) {
-            if constexpr (is_vector<Law>(varying, decltype(k)::value)) {
+            if constexpr (is_vector<Family>(varying, decltype(k)::value)) {
                 return batch.varies[k] ? part_of(batch.operands[k]) : Doubles(firsts[k]);
             } else {
                 return firsts[k];
@@ -80,11 +80,11 @@ template <class Law, Varying varying, Batch::Wanted wanted>
             sum += whole ? x : where(Doubles::first(count), x, 0);
             if (array != nullptr) whole ? x.store(array + i) : x.store(array + i, count);
         };
-        // GCC 12 does not flatten through `spread`, and nothing is hoisted out of a law that is called.
+        // GCC 12 does not flatten through `spread`, and nothing is hoisted out of a family that is called.
         const auto evaluate = [&](auto... at) __attribute__((flatten)) {
-            const Doubles density = log_density_at<Law>(at...);
+            const Doubles density = log_density_at<Family>(at...);
             if constexpr (partial_count > 0) {
-                const auto partials = Law::partials(at...);
+                const auto partials = Family::partials(at...);
 #pragma GCC unroll 4
                 for (std::size_t k = 0; k < partial_count; ++k) {
                     keep(where(density == -infinity, 0, partials[k]), partial_totals[k], batch.partials[k]);
@@ -93,7 +93,7 @@ template <class Law, Varying varying, Batch::Wanted wanted>
             keep(density, total, batch.pointwise);  // last, since nothing is hoisted from behind a store
         };
         const auto bend = [&](auto... at) __attribute__((flatten)) {
-            const auto curvatures = Law::curvatures(at...);
+            const auto curvatures = Family::curvatures(at...);
             const Doubles weights = batch.weights_vary ? part_of(batch.weights) : Doubles(*batch.weights);
 #pragma GCC unroll 4
             for (std::size_t k = 0; k < operands; ++k) {
@@ -114,36 +114,37 @@ template <class Law, Varying varying, Batch::Wanted wanted>
     return totals;
 }
 
-template <class Law, Varying varying>
+template <class Family, Varying varying>
 Totals vector_loop_for(const Batch& batch) {
     using Wanted = Batch::Wanted;
-    if (batch.wanted == Wanted::density) return vector_loop<Law, varying, Wanted::density>(batch);
-    if constexpr (!is_discrete<Law>) {
-        if (batch.wanted == Wanted::slope) return vector_loop<Law, varying, Wanted::slope>(batch);
+    if (batch.wanted == Wanted::density) return vector_loop<Family, varying, Wanted::density>(batch);
+    if constexpr (!is_discrete<Family>) {
+        if (batch.wanted == Wanted::derivative) return vector_loop<Family, varying, Wanted::derivative>(batch);
     }
-    if (batch.wanted == Wanted::curvatures) return vector_loop<Law, varying, Wanted::curvatures>(batch);
-    return vector_loop<Law, varying, Wanted::all_partials>(batch);
+    if (batch.wanted == Wanted::curvatures) return vector_loop<Family, varying, Wanted::curvatures>(batch);
+    return vector_loop<Family, varying, Wanted::all_partials>(batch);
 }
 
-template <class Law>
+template <class Family>
 Totals vector_kernel(const Batch& batch) {
     if (batch.count == 0) return {};
     const auto suffices = [&](Varying varying) {
-        for (std::size_t k = 1; k <= arity<Law>; ++k) {
-            if (batch.varies[k] && !is_vector<Law>(varying, k)) return false;
+        for (std::size_t k = 1; k <= arity<Family>; ++k) {
+            if (batch.varies[k] && !is_vector<Family>(varying, k)) return false;
         }
         return true;
     };
-    if (suffices(Varying::none)) return vector_loop_for<Law, Varying::none>(batch);
-    if constexpr (std::any_of(Law::parameters.begin(), Law::parameters.end(), [](auto p) { return p.is_location; })) {
-        if (suffices(Varying::locations)) return vector_loop_for<Law, Varying::locations>(batch);
+    if (suffices(Varying::none)) return vector_loop_for<Family, Varying::none>(batch);
+    if constexpr (std::any_of(Family::parameters.begin(), Family::parameters.end(),
+                              [](auto p) { return p.is_location; })) {
+        if (suffices(Varying::locations)) return vector_loop_for<Family, Varying::locations>(batch);
     }
-    return vector_loop_for<Law, Varying::all>(batch);
+    return vector_loop_for<Family, Varying::all>(batch);
 }
 
-constexpr LawKernels law_kernels = []<class... Laws>(std::type_identity<LawKernelsFor<Laws...>>) {
-    return LawKernels{LawKernel<Laws>{vector_kernel<Laws>}...};
-}(std::type_identity<LawKernels>{});
+constexpr FamilyKernels family_kernels = []<class... Families>(std::type_identity<FamilyKernelsFor<Families...>>) {
+    return FamilyKernels{FamilyKernel<Families>{vector_kernel<Families>}...};
+}(std::type_identity<FamilyKernels>{});
 
 Extremes extremes(const double* elements, Index count) {
     Doubles low = elements[0], high = low;
@@ -163,5 +164,5 @@ constexpr ArgumentKernels argument_kernels{extremes};
 }  // namespace
 }  // namespace ebb::detail::EBB_SET
 
-EBB_PROVIDE(law_kernels)
+EBB_PROVIDE(family_kernels)
 EBB_PROVIDE(argument_kernels)

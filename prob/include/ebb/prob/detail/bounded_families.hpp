@@ -1,10 +1,10 @@
 #pragma once
 
-// The continuous laws with a bound. law.hpp says what the members mean.
+// The continuous families with a bound. law.hpp says what the members mean.
 
 #include "ebb/prob/detail/real_families.hpp"
 
-namespace ebb::detail::law {
+namespace ebb::detail::families {
 
 struct LogNormal : BuiltIn {
     static constexpr const char* name = "LogNormal";
@@ -241,4 +241,4 @@ struct Pareto : BuiltIn {
     }
 };
 
-}  // namespace ebb::detail::law
+}  // namespace ebb::detail::families

@@ -1,10 +1,11 @@
 #pragma once
 
-// The laws of counts, each with its parameter given plainly and on the log scale. law.hpp says what the members mean.
+// The families of counts, each with its parameter given plainly and on the log scale. law.hpp says what the members
+// mean.
 
 #include "ebb/prob/detail/real_families.hpp"
 
-namespace ebb::detail::law {
+namespace ebb::detail::families {
 
 /// The logarithm of the binomial coefficient, exactly zero at both ends.
 template <class T>
@@ -42,7 +43,7 @@ struct BernoulliLogit : BuiltIn {
     }
     template <class T>
     static std::array<T, 3> curvatures(T, auto logit) {
-        return {0, 0, -sigmoid_slope(logit)};
+        return {0, 0, -sigmoid_derivative(logit)};
     }
     static Tail tail(const Real& x, const Real& logit);
     static double draw(Rng& rng, double logit) { return Bernoulli::draw(rng, sigmoid(logit)); }
@@ -85,7 +86,7 @@ struct BinomialLogit : BuiltIn {
     }
     template <class T>
     static std::array<T, 6> curvatures(T, auto n, auto logit) {
-        return {0, 0, 0, 0, 0, -n * sigmoid_slope(logit)};
+        return {0, 0, 0, 0, 0, -n * sigmoid_derivative(logit)};
     }
     static Tail tail(const Real& x, const Real& n, const Real& logit);
     static double draw(Rng& rng, double n, double logit) {
@@ -196,4 +197,4 @@ struct NegativeBinomial : Overdispersed {
     static double draw(Rng& rng, double r, double mean) { return NegativeBinomialLog::draw(rng, r, std::log(mean)); }
 };
 
-}  // namespace ebb::detail::law
+}  // namespace ebb::detail::families

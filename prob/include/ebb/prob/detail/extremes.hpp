@@ -1,7 +1,7 @@
 #pragma once
 
-// The laws at extreme parameters. A textbook formula is quick, but with a large shape or count its terms cancel, and
-// far in a tail they overflow. There a law takes the careful form that is declared here, an element at a time.
+// The families at extreme parameters. A textbook formula is quick, but with a large shape or count its terms cancel,
+// and far in a tail they overflow. There a family takes the careful form that is declared here, an element at a time.
 
 #include <algorithm>
 
@@ -15,7 +15,8 @@ inline constexpr double large = 1024;
 /// Up to this one, a difference of trigammas keeps ten digits.
 inline constexpr double vast = 1e5;
 
-/// A term of a curvature: zero, or where `extreme` holds a NaN, which leaves the work to the careful log-density.
+/// A term of a second derivative: zero, or where `extreme` holds a NaN, which leaves the work to the careful
+/// log-density.
 auto unknown_if(const auto& extreme) {
     using laws::where;
     return where(extreme, std::numeric_limits<double>::quiet_NaN(), 0);

@@ -1,6 +1,6 @@
 #pragma once
 
-// A law as a table of functions, for the code that works on tensors and is the same for every law.
+// A family as a table of functions, for the code that works on tensors and is the same for every family.
 
 #include <span>
 #include <utility>
@@ -17,7 +17,7 @@ using PerOperand = std::array<T, max_operands>;
 
 /// The work of one kernel call. Operand 0 is the value.
 struct Batch {
-    enum class Wanted : unsigned char { density, slope, all_partials, curvatures };
+    enum class Wanted : unsigned char { density, derivative, all_partials, curvatures };
 
     Index count = 0;
     Wanted wanted = Wanted::density;
@@ -38,21 +38,21 @@ struct Totals {
     PerOperand<double> partials{};
 };
 
-struct Family {
+struct FamilyTable {
     const char* name;
     bool discrete;
     Real (*formula)(const Real* operands);
-    Totals (*kernel)(const Batch& batch);  ///< Null for a law without partials.
+    Totals (*kernel)(const Batch& batch);  ///< Null for a family without partials.
     bool has_curvatures = false;
 };
 
-/// Where a law's `curvatures` have the derivative in operands `j` and `k`.
+/// Where a family's `curvatures` have the derivative in operands `j` and `k`.
 [[gnu::always_inline]] constexpr std::size_t curvature_at(std::size_t j, std::size_t k) {
     return j < k ? k * (k + 1) / 2 + j : j * (j + 1) / 2 + k;
 }
 
-template <class Law>
-inline constexpr std::size_t arity = Law::parameters.size();
+template <class Family>
+inline constexpr std::size_t arity = Family::parameters.size();
 
 /// `f(element(0), ... element(count - 1))`, with the positions as compile-time constants.
 template <std::size_t count, class F, class Element>
@@ -63,10 +63,10 @@ template <std::size_t count, class F, class Element>
     (std::make_index_sequence<count>{});
 }
 
-template <class Law, class... Parameters>
+template <class Family, class... Parameters>
 auto is_outside(const auto& x, const Parameters&... parameters) {
     using laws::abs, laws::floor;
-    const auto range = Law::support(parameters...);
+    const auto range = Family::support(parameters...);
     const auto infinite = abs(x) > std::numeric_limits<double>::max();
     const auto beyond = (x < range.lower) | (x > range.upper) | infinite;
     if constexpr (decltype(range)::discrete) {
@@ -77,69 +77,69 @@ auto is_outside(const auto& x, const Parameters&... parameters) {
     }
 }
 
-template <class Law, std::size_t... k>
-auto range_of(std::index_sequence<k...>) -> decltype(Law::support(static_cast<double>(k)...));
-template <class Law>
-inline constexpr bool is_discrete = decltype(range_of<Law>(std::make_index_sequence<arity<Law>>{}))::discrete;
+template <class Family, std::size_t... k>
+auto range_of(std::index_sequence<k...>) -> decltype(Family::support(static_cast<double>(k)...));
+template <class Family>
+inline constexpr bool is_discrete = decltype(range_of<Family>(std::make_index_sequence<arity<Family>>{}))::discrete;
 
-template <class Law, std::size_t... k>
-auto partials_of(std::index_sequence<k...>) -> decltype(Law::partials(0.0, static_cast<double>(k)...));
-template <class Law>
+template <class Family, std::size_t... k>
+auto partials_of(std::index_sequence<k...>) -> decltype(Family::partials(0.0, static_cast<double>(k)...));
+template <class Family>
 concept HasPartials = requires {
-    partials_of<Law>(std::make_index_sequence<arity<Law>>{});
+    partials_of<Family>(std::make_index_sequence<arity<Family>>{});
 };
 
-template <class Law, std::size_t... k>
-auto curvatures_of(std::index_sequence<k...>) -> decltype(Law::curvatures(0.0, static_cast<double>(k)...));
-template <class Law>
+template <class Family, std::size_t... k>
+auto curvatures_of(std::index_sequence<k...>) -> decltype(Family::curvatures(0.0, static_cast<double>(k)...));
+template <class Family>
 concept HasCurvatures = requires {
-    curvatures_of<Law>(std::make_index_sequence<arity<Law>>{});
+    curvatures_of<Family>(std::make_index_sequence<arity<Family>>{});
 };
 
 /// The log-density for any `x`, in the support or not.
-template <class Law, class T>
+template <class Family, class T>
 T log_density_at(const T& x, const auto&... parameters) {
     using laws::where;
-    return where(is_outside<Law>(x, parameters...), -infinity, Law::log_density(x, parameters...));
+    return where(is_outside<Family>(x, parameters...), -infinity, Family::log_density(x, parameters...));
 }
 
 /// `f` of the parameters among the `operands`, with counts as constants.
-template <class Law>
+template <class Family>
 auto with_parameters(const auto& f, const Real* operands) {
-    return spread<arity<Law>>(f, [&](std::size_t k) {
-        return Law::parameters[k].domain == Domain::count ? stop_gradient(operands[k + 1]) : operands[k + 1];
+    return spread<arity<Family>>(f, [&](std::size_t k) {
+        return Family::parameters[k].domain == Domain::count ? stop_gradient(operands[k + 1]) : operands[k + 1];
     });
 }
 
 /// The log-density in ordinary differentiable arithmetic.
-template <class Law>
+template <class Family>
 Real formula(const Real* operands) {
     const auto evaluate = [&](const auto&... parameters) -> Real {
-        if (log_density_at<Law>(primal(operands[0]), primal(parameters)...) == -infinity) return -infinity;
-        return Law::log_density(is_discrete<Law> ? stop_gradient(operands[0]) : operands[0], parameters...);
+        if (log_density_at<Family>(primal(operands[0]), primal(parameters)...) == -infinity) return -infinity;
+        return Family::log_density(is_discrete<Family> ? stop_gradient(operands[0]) : operands[0], parameters...);
     };
-    return with_parameters<Law>(evaluate, operands);
+    return with_parameters<Family>(evaluate, operands);
 }
 
 /// The logarithm of the probability of `side`. Where that is 0 or 1, it is a constant.
 Real log_chance_of(laws::Side side, const laws::Tail& tail);
 
 /// The same for any `x`, in the support or not.
-template <class Law>
+template <class Family>
 Real tail_formula(laws::Side side, const Real* operands) {
     const auto evaluate = [&](const auto&... parameters) -> laws::Tail {
-        const auto range = Law::support(value(parameters)...);
-        const Real x = is_discrete<Law> ? std::floor(value(operands[0])) : operands[0];
+        const auto range = Family::support(value(parameters)...);
+        const Real x = is_discrete<Family> ? std::floor(value(operands[0])) : operands[0];
         if (isnan(x)) return {side, x};
         if (x >= range.upper) return {laws::Side::upper, -infinity};
-        if (is_discrete<Law> ? x < range.lower : x <= range.lower) return {laws::Side::lower, -infinity};
-        return Law::tail(x, parameters...);
+        if (is_discrete<Family> ? x < range.lower : x <= range.lower) return {laws::Side::lower, -infinity};
+        return Family::tail(x, parameters...);
     };
-    return log_chance_of(side, with_parameters<Law>(evaluate, operands));
+    return log_chance_of(side, with_parameters<Family>(evaluate, operands));
 }
 
-/// The kernel of a user's law, which may branch, and so takes one element at a time.
-template <class Law>
+/// The kernel of a user's family, which may branch, and so takes one element at a time.
+template <class Family>
 Totals scalar_kernel(const Batch& batch) {
     Totals totals;
     for (Index i = 0; i < batch.count; ++i) {
@@ -148,56 +148,56 @@ Totals scalar_kernel(const Batch& batch) {
             if (batch.partials[k] != nullptr) batch.partials[k][i] = partial;
         };
         const auto evaluate = [&](auto... operands) {
-            if constexpr (HasCurvatures<Law>) {
+            if constexpr (HasCurvatures<Family>) {
                 if (batch.wanted == Batch::Wanted::curvatures) {
-                    const auto curvatures = Law::curvatures(operands...);
+                    const auto curvatures = Family::curvatures(operands...);
                     const double weight = batch.weights[batch.weights_vary ? i : 0];
-                    for (std::size_t k = 0; k <= arity<Law>; ++k) {
+                    for (std::size_t k = 0; k <= arity<Family>; ++k) {
                         keep(k, laws::times(weight, curvatures[curvature_at(batch.row, k)]));
                     }
                     return;
                 }
             }
-            const double density = log_density_at<Law>(operands...);
+            const double density = log_density_at<Family>(operands...);
             totals.log_density += density;
             if (batch.pointwise != nullptr) batch.pointwise[i] = density;
             if (batch.wanted == Batch::Wanted::density) return;
-            const auto partials = Law::partials(operands...);
-            for (std::size_t k = 0; k <= arity<Law>; ++k) keep(k, density == -infinity ? 0 : partials[k]);
+            const auto partials = Family::partials(operands...);
+            for (std::size_t k = 0; k <= arity<Family>; ++k) keep(k, density == -infinity ? 0 : partials[k]);
         };
-        spread<arity<Law> + 1>(evaluate, [&](std::size_t k) { return batch.operands[k][batch.varies[k] ? i : 0]; });
+        spread<arity<Family> + 1>(evaluate, [&](std::size_t k) { return batch.operands[k][batch.varies[k] ? i : 0]; });
     }
     return totals;
 }
 
-/// The base of the laws whose tables, with vectorised kernels, are compiled into the library.
+/// The base of the families whose tables, with vectorised kernels, are compiled into the library.
 struct BuiltIn {};
 
-template <class Law>
-const Family& built_in_family();
+template <class Family>
+const FamilyTable& built_in_family();
 
-template <class Law>
-const Family& family() {
-    if constexpr (std::is_base_of_v<BuiltIn, Law>) {
-        return built_in_family<Law>();
-    } else if constexpr (HasPartials<Law>) {
-        static constexpr Family table{Law::name, is_discrete<Law>, formula<Law>, scalar_kernel<Law>,
-                                      HasCurvatures<Law>};
+template <class Family>
+const FamilyTable& family() {
+    if constexpr (std::is_base_of_v<BuiltIn, Family>) {
+        return built_in_family<Family>();
+    } else if constexpr (HasPartials<Family>) {
+        static constexpr FamilyTable table{Family::name, is_discrete<Family>, formula<Family>, scalar_kernel<Family>,
+                                           HasCurvatures<Family>};
         return table;
     } else {
-        static constexpr Family table{Law::name, is_discrete<Law>, formula<Law>, nullptr};
+        static constexpr FamilyTable table{Family::name, is_discrete<Family>, formula<Family>, nullptr};
         return table;
     }
 }
 
 using Arguments = std::span<const Argument>;
 
-Real summed_logpdf(const Family& family, const Tensor& x, Arguments parameters);
-Real summed_logpdf(const Family& family, Real x, Arguments parameters);
-Tensor pointwise_logpdf(const Family& family, const Tensor& x, Arguments parameters);
+Real summed_logpdf(const FamilyTable& family, const Tensor& x, Arguments parameters);
+Real summed_logpdf(const FamilyTable& family, Real x, Arguments parameters);
+Tensor pointwise_logpdf(const FamilyTable& family, const Tensor& x, Arguments parameters);
 
 /// A `tail_formula` of each element.
-Tensor pointwise_tail(const Family& family, Real (*formula)(laws::Side, const Real* operands), laws::Side side,
+Tensor pointwise_tail(const FamilyTable& family, Real (*formula)(laws::Side, const Real* operands), laws::Side side,
                       const Tensor& x, Arguments parameters);
 
 /// The dtype of a result: f32 if some tensor is f32 and none f64, and else f64.
@@ -207,7 +207,7 @@ DType result_dtype(Arguments arguments);
 Shape common_shape(const char* owner, Arguments arguments);
 
 /// Draws of `shape`, to which the parameters must broadcast.
-Tensor draw_elements(const Family& family, double (*draw)(Rng&, const double* parameters), Arguments parameters,
+Tensor draw_elements(const FamilyTable& family, double (*draw)(Rng&, const double* parameters), Arguments parameters,
                      const Shape& shape, Rng& rng);
 
 }  // namespace ebb::detail

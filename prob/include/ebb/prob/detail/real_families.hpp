@@ -1,13 +1,13 @@
 #pragma once
 
-// The laws on the whole real line, and their halves. law.hpp says what the members mean.
+// The families on the whole real line, and their halves. law.hpp says what the members mean.
 
 #include "ebb/prob/detail/extremes.hpp"
 #include "ebb/prob/detail/family.hpp"
 
-namespace ebb::detail::law {
+namespace ebb::detail::families {
 
-using namespace ebb::laws;  // NOLINT(google-build-using-namespace): the vocabulary that laws are written in
+using namespace ebb::laws;  // NOLINT(google-build-using-namespace): the vocabulary that families are written in
 using careful::density_or, careful::Form, careful::large, careful::partials_or, careful::unknown_if, careful::vast;
 using careful::finite_draw, careful::positive_draw, careful::scaled_draw;
 using laws::abs, laws::exp, laws::log, laws::log1p, laws::sigmoid, laws::softplus, laws::square, laws::tanh;
@@ -18,23 +18,23 @@ inline constexpr double log_pi = 1.1447298858494002, half_log_two_pi = 0.9189385
 /// The reciprocal folds for a constant scale, and is shared by the partials for any other.
 auto standardised(auto x, auto location, auto scale) { return (x - location) * (1 / scale); }
 
-/// The partials of log f(z) - log(scale), for z = (x - location) / scale, from the slope of log f.
+/// The partials of log f(z) - log(scale), for z = (x - location) / scale, from the derivative of log f.
 template <class T>
-std::array<T, 3> location_scale_partials(T z, T slope, auto scale) {
-    const T in_x = slope * (1 / scale);
-    return {in_x, -in_x, -(slope * z + 1) * (1 / scale)};
+std::array<T, 3> location_scale_partials(T z, T derivative, auto scale) {
+    const T in_x = derivative * (1 / scale);
+    return {in_x, -in_x, -(derivative * z + 1) * (1 / scale)};
 }
 
-/// Likewise its curvatures, from the first two derivatives of log f.
+/// Likewise its second derivatives, from the first two derivatives of log f.
 template <class T>
-std::array<T, 6> location_scale_curvatures(T z, T slope, T bend, auto scale) {
+std::array<T, 6> location_scale_curvatures(T z, T derivative, T bend, auto scale) {
     const auto inverse = 1 / scale;
-    const T in_x = bend * inverse * inverse, mixed = (bend * z + slope) * inverse * inverse;
-    return {in_x, -in_x, in_x, -mixed, mixed, (z * (bend * z + 2 * slope) + 1) * inverse * inverse};
+    const T in_x = bend * inverse * inverse, mixed = (bend * z + derivative) * inverse * inverse;
+    return {in_x, -in_x, in_x, -mixed, mixed, (z * (bend * z + 2 * derivative) + 1) * inverse * inverse};
 }
 
 /// sigmoid(z) sigmoid(-z).
-auto sigmoid_slope(auto z) {
+auto sigmoid_derivative(auto z) {
     const auto decay = exp(-abs(z));
     return decay / square(1 + decay);
 }
@@ -108,10 +108,10 @@ struct StudentT : BuiltIn {
     static std::array<T, 4> partials(T x, auto df, auto centre, auto scale) {
         using std::sqrt;
         const auto width = scale * sqrt(df);
-        const T z = standardised(x, centre, width), slope = -(df + 1) * z / (1 + z * z),
-                in_log_width = -(slope * z + 1);
+        const T z = standardised(x, centre, width), derivative = -(df + 1) * z / (1 + z * z),
+                in_log_width = -(derivative * z + 1);
         const T in_df = 0.5 * (in_log_width / df - log1p(z * z) + (psi(0.5 * df + 0.5) - psi(0.5 * df)));
-        const std::array<T, 4> plain{slope / width, in_df, -slope / width, in_log_width / scale};
+        const std::array<T, 4> plain{derivative / width, in_df, -derivative / width, in_log_width / scale};
         return partials_or<Form::student_t>(is_extreme(z, df), plain, x, df, centre, scale);
     }
     template <class T>
@@ -170,7 +170,7 @@ struct Logistic : BuiltIn {
 
     static auto log_density(auto x, auto centre, auto scale) {
         const auto z = standardised(x, centre, scale);
-        const auto left = where(z < 0, z, -z);  // -abs(z) would lose the curvature at zero
+        const auto left = where(z < 0, z, -z);  // -abs(z) would lose the second derivative at zero
         return left - 2 * log1p(exp(left)) - log(scale);
     }
     static auto partials(auto x, auto centre, auto scale) {
@@ -179,7 +179,7 @@ struct Logistic : BuiltIn {
     }
     static auto curvatures(auto x, auto centre, auto scale) {
         const auto z = standardised(x, centre, scale);
-        return location_scale_curvatures(z, -tanh(0.5 * z), -2 * sigmoid_slope(z), scale);
+        return location_scale_curvatures(z, -tanh(0.5 * z), -2 * sigmoid_derivative(z), scale);
     }
     static Tail tail(const Real& x, const Real& centre, const Real& scale);
     static double draw(Rng& rng, double centre, double scale) {
@@ -211,7 +211,7 @@ struct Gumbel : BuiltIn {
     }
 };
 
-/// The distance from zero of a symmetric law that is centred there.
+/// The distance from zero of a symmetric family that is centred there.
 template <class Whole>
 struct Folded : BuiltIn {
     static constexpr std::array parameters{divisor("scale")};
@@ -239,4 +239,4 @@ struct HalfCauchy : Folded<Cauchy> {
     static Tail tail(const Real& x, const Real& scale);
 };
 
-}  // namespace ebb::detail::law
+}  // namespace ebb::detail::families

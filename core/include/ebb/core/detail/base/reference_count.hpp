@@ -1,7 +1,7 @@
 #pragma once
 
-// Counting the holders of a shared thing. A locked instruction takes as long as a small op, so it is left out where
-// nobody can race: for the only holder, and, as in `std::shared_ptr`, until the program starts its second thread.
+// Reference counting. A locked instruction takes as long as a small op, so it is left out where
+// nobody can race: for the last reference, and, as in `std::shared_ptr`, until the program starts its second thread.
 
 #include <atomic>
 
@@ -20,21 +20,21 @@ namespace ebb::detail {
 }
 
 template <class Count>
-[[gnu::always_inline]] inline void add_holders(std::atomic<Count>& holders, Count count) noexcept {
+[[gnu::always_inline]] inline void add_references(std::atomic<Count>& references, Count count) noexcept {
     if (is_only_thread()) {
-        holders.store(holders.load(std::memory_order_relaxed) + count, std::memory_order_relaxed);
+        references.store(references.load(std::memory_order_relaxed) + count, std::memory_order_relaxed);
     } else {
-        holders.fetch_add(count, std::memory_order_relaxed);
+        references.fetch_add(count, std::memory_order_relaxed);
     }
 }
 
 /// Returns whether they were the last.
 template <class Count>
-[[gnu::always_inline]] inline bool drop_holders(std::atomic<Count>& holders, Count count) noexcept {
-    const Count before = holders.load(std::memory_order_acquire);
+[[gnu::always_inline]] inline bool drop_references(std::atomic<Count>& references, Count count) noexcept {
+    const Count before = references.load(std::memory_order_acquire);
     if (before == count) return true;
-    if (!is_only_thread()) return holders.fetch_sub(count, std::memory_order_acq_rel) == count;
-    holders.store(before - count, std::memory_order_relaxed);
+    if (!is_only_thread()) return references.fetch_sub(count, std::memory_order_acq_rel) == count;
+    references.store(before - count, std::memory_order_relaxed);
     return false;
 }
 

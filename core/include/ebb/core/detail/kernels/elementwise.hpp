@@ -12,7 +12,7 @@
 
 namespace ebb::detail {
 
-/// A row, for code that learns at run time which one it has.
+/// A function, for code that learns at run time which one it has.
 struct FunctionInfo {
     const char* name;
     int arity;
@@ -39,18 +39,18 @@ struct AdjointArrays {
 /// dx = addend + dy f', where an exact zero beats an infinity or a NaN. It touches only what f' reads.
 using AdjointKernel = void (*)(Index count, const AdjointArrays& arrays);
 
-struct RowKernels {
+struct FunctionKernels {
     ValueKernel value;
     std::array<AdjointKernel, 2> adjoints;
 };
 
 /// For f32, and for f64.
 struct ElementwiseKernels {
-    std::array<PerFunction<RowKernels>, 2> rows;
+    std::array<PerFunction<FunctionKernels>, 2> functions;
 };
 
-[[gnu::always_inline]] inline const RowKernels& kernels_of(Function f, DType dtype) {
-    return tuned<ElementwiseKernels>().rows[dtype == f64][static_cast<std::size_t>(f)];
+[[gnu::always_inline]] inline const FunctionKernels& kernels_of(Function f, DType dtype) {
+    return tuned<ElementwiseKernels>().functions[dtype == f64][static_cast<std::size_t>(f)];
 }
 
 /// The elements that fit the first-level cache several times over.

@@ -1,6 +1,7 @@
 #pragma once
 
-// The table of elementwise functions as code: a function on plain numbers, a `Function` and a `Row` for each line.
+// The table of elementwise functions as code: a function on plain numbers, a `Function` and a `Definition` for each
+// line.
 
 #include <array>
 #include <cmath>
@@ -28,7 +29,7 @@ EBB_CMATH_FUNCTIONS(EBB_FROM_STD)
 EBB_CMATH_BINARY_FUNCTIONS(EBB_FROM_STD)
 using std::rint;
 
-// The rows and the helpers below use one another. These are the rows that a helper, or an earlier row, needs.
+// The entries and the helpers below use one another. These are the entries that a helper, or an earlier entry, needs.
 template <Plain T>
 T sigmoid(T x);
 template <Plain T>
@@ -90,7 +91,7 @@ T normal_density(const T& x) {
 }
 
 template <class T>
-T gelu_slope(const T& x) {
+T gelu_derivative(const T& x) {
     return normal_cdf(x) + strong_product(x, normal_density(x));
 }
 
@@ -101,7 +102,7 @@ T gelu_logit(const T& x) {
 }
 
 template <class T>
-T gelu_tanh_slope(const T& x, const T& logit) {
+T gelu_tanh_derivative(const T& x, const T& logit) {
     const T gate = sigmoid(logit);
     return gate + strong_product(x * (gelu_linear + 3 * gelu_cubic * x * x), gate * sigmoid(-logit));
 }
@@ -117,7 +118,7 @@ T mish_gate(const T& x) {
 }
 
 template <class T>
-T mish_slope(const T& x, const T& gate) {
+T mish_derivative(const T& x, const T& gate) {
     return gate + strong_product(x, (1 - gate * gate) * sigmoid(x));
 }
 
@@ -152,7 +153,7 @@ T exp_share(const T& a, const T& b) {
 EBB_OWN_BINARY_FUNCTIONS(EBB_PLAIN_BINARY)
 EBB_OWN_FUNCTIONS(EBB_PLAIN_UNARY)
 
-/// Numbers the rows: `Function::exp`, and `Function::pow_2` for those of two arguments.
+/// Numbers the entries: `Function::exp`, and `Function::pow_2` for those of two arguments.
 #define EBB_UNARY_NAME(name, ...) name,
 #define EBB_BINARY_NAME(name, ...) name##_2,
 enum class Function : unsigned char { EBB_UNARY_FUNCTIONS(EBB_UNARY_NAME) EBB_BINARY_FUNCTIONS(EBB_BINARY_NAME) count };
@@ -175,53 +176,54 @@ struct Unread {
 template <bool read, class T>
 using ReadAs = std::conditional_t<read, const T&, Unread>;
 
-/// A row as code: `value(a, b)`, and `slope<k>(a, b, y)`, its derivative in operand k. With one argument, `b` is
+/// An entry as code: `value(a, b)`, and `partial<k>(a, b, y)`, its derivative in operand k. With one argument, `b` is
 /// ignored. A constant derivative comes back as an int.
 template <Function>
-struct Row;
+struct Definition;
 
-#define EBB_SLOPE(operand, first, read, expression)                                                          \
-    template <int k, class T>                                                                                \
-    requires(k == operand) [[gnu::always_inline]] static constexpr auto slope(const T& left, const T& right, \
-                                                                              const T& result) {             \
-        [[maybe_unused]] ReadAs<reading::read.a, T> first = left;                                            \
-        [[maybe_unused]] ReadAs<reading::read.b, T> b = right;                                               \
-        [[maybe_unused]] ReadAs<reading::read.y, T> y = result;                                              \
-        return expression;                                                                                   \
+#define EBB_PARTIAL(operand, first, read, expression)                                                          \
+    template <int k, class T>                                                                                  \
+    requires(k == operand) [[gnu::always_inline]] static constexpr auto partial(const T& left, const T& right, \
+                                                                                const T& result) {             \
+        [[maybe_unused]] ReadAs<reading::read.a, T> first = left;                                              \
+        [[maybe_unused]] ReadAs<reading::read.b, T> b = right;                                                 \
+        [[maybe_unused]] ReadAs<reading::read.y, T> y = result;                                                \
+        return expression;                                                                                     \
     }
 #define EBB_FIRST(first, ...) first
-#define EBB_UNARY_ROW(row, read, ...)                                    \
+#define EBB_UNARY_DEFINITION(function, read, ...)                        \
     template <>                                                          \
-    struct Row<Function::row> {                                          \
-        static constexpr const char* name = #row;                        \
+    struct Definition<Function::function> {                              \
+        static constexpr const char* name = #function;                   \
         static constexpr std::array reads{reading::read};                \
         template <class T>                                               \
         [[gnu::always_inline]] static auto value(const T& x, const T&) { \
-            return row(x);                                               \
+            return function(x);                                          \
         }                                                                \
-        EBB_SLOPE(0, x, read, EBB_FIRST(__VA_ARGS__, ))                  \
+        EBB_PARTIAL(0, x, read, EBB_FIRST(__VA_ARGS__, ))                \
     };
-#define EBB_ROW_OF_TWO(row, result, a_read, da, b_read, db)                  \
+#define EBB_DEFINITION_OF_TWO(function, result, a_read, da, b_read, db)      \
     template <>                                                              \
-    struct Row<Function::row##_2> {                                          \
-        static constexpr const char* name = #row;                            \
+    struct Definition<Function::function##_2> {                              \
+        static constexpr const char* name = #function;                       \
         static constexpr std::array reads{reading::a_read, reading::b_read}; \
         template <class T>                                                   \
         [[gnu::always_inline]] static auto value(const T& a, const T& b) {   \
             return result;                                                   \
         }                                                                    \
-        EBB_SLOPE(0, a, a_read, da)                                          \
-        EBB_SLOPE(1, a, b_read, db)                                          \
+        EBB_PARTIAL(0, a, a_read, da)                                        \
+        EBB_PARTIAL(1, a, b_read, db)                                        \
     };
-#define EBB_BINARY_ROW(row, a_read, da, b_read, ...) \
-    EBB_ROW_OF_TWO(row, row(a, b), a_read, da, b_read, EBB_FIRST(__VA_ARGS__, ))
-#define EBB_OPERATOR_ROW(row, a_read, da, b_read, db, op) EBB_ROW_OF_TWO(row, a op b, a_read, da, b_read, db)
-EBB_UNARY_FUNCTIONS(EBB_UNARY_ROW)
-EBB_NAMED_BINARY_FUNCTIONS(EBB_BINARY_ROW)
-EBB_OPERATORS(EBB_OPERATOR_ROW)
+#define EBB_BINARY_DEFINITION(function, a_read, da, b_read, ...) \
+    EBB_DEFINITION_OF_TWO(function, function(a, b), a_read, da, b_read, EBB_FIRST(__VA_ARGS__, ))
+#define EBB_OPERATOR_DEFINITION(function, a_read, da, b_read, db, op) \
+    EBB_DEFINITION_OF_TWO(function, a op b, a_read, da, b_read, db)
+EBB_UNARY_FUNCTIONS(EBB_UNARY_DEFINITION)
+EBB_NAMED_BINARY_FUNCTIONS(EBB_BINARY_DEFINITION)
+EBB_OPERATORS(EBB_OPERATOR_DEFINITION)
 
 template <Function f>
-inline constexpr int operand_count = Row<f>::reads.size();
+inline constexpr int operand_count = Definition<f>::reads.size();
 
 /// An array of `make<f>()` for every function, in order.
 template <class Make>
@@ -235,5 +237,5 @@ constexpr auto for_every_function(Make make) {
 }  // namespace ebb::detail::math
 
 namespace ebb::detail {
-using math::for_every_function, math::Function, math::operand_count, math::Reads, math::Row;
+using math::for_every_function, math::Function, math::operand_count, math::Reads, math::Definition;
 }

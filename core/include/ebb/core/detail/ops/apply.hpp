@@ -14,7 +14,7 @@
 //     save(needs, y, inputs...)   optional: keeps in the op what `backward` reads. It runs only if an input is tracked
 //
 // A `backward` written with ops can be differentiated in turn. One that calls a kernel comes with the first
-// of these, and one in ops that reads slopes which `compute` has kept comes with the second.
+// of these, and one in ops that reads derivatives which `compute` has kept comes with the second.
 //
 //     backward_in_ops(back, dy)   runs in its place while the sweep is recorded; see `backward_by_formula`
 //     formula(inputs...)          the op in other ops, which runs in its place under a nested gradient
@@ -166,7 +166,7 @@ void apply_in_place(Op op, Tensor& x, const Tensor& source) {
 Tensor reshaped(Tensor x, const Shape& shape);
 
 /// 1, as a function of its inputs that throws when it is differentiated, and names `name`.
-struct Tripwire {
+struct NoSecondDerivative {
     const char* name;
 
     Real result(const auto&...) const { return 1; }

@@ -42,7 +42,7 @@ public:
     CellValues() = default;
     CellValues(CellValues&& other) noexcept : values_(std::exchange(other.values_, {})) {}
     ~CellValues() {
-        for (const auto& entry : values_) entry.cell->release(Cell::holder);
+        for (const auto& entry : values_) entry.cell->release(Cell::reference);
     }
 
     const Tensor* find(const Cell& cell) const { return values_.find(&cell); }
@@ -54,7 +54,7 @@ public:
         }
         Cell& counted = const_cast<Cell&>(cell);
         values_.insert(&counted, std::move(tensor));
-        counted.retain(Cell::holder);
+        counted.retain(Cell::reference);
     }
 
     auto begin() const { return values_.begin(); }

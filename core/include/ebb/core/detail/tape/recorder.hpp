@@ -21,8 +21,8 @@ inline constexpr Id first_tape_id = Id{1} << 31;
 
 inline bool is_origin(Id id) { return id != 0 && id < first_tape_id; }
 
-/// Marks a `Real` made under a nested gradient, whose arithmetic must be recorded with its curvature.
-inline constexpr Id curved_bit = Id{1} << 63;
+/// Marks a `Real` made under a nested gradient, whose arithmetic must be recorded with its second derivatives.
+inline constexpr Id nested_bit = Id{1} << 63;
 
 struct Node;
 
@@ -50,7 +50,7 @@ struct Recorder {
     ScalarRecord* next = nullptr;
     ScalarRecord* limit = nullptr;
     Variable* variables = nullptr;
-    Id curved = 0;  ///< `curved_bit` under a nested gradient.
+    Id nested = 0;  ///< `nested_bit` under a nested gradient.
     Tape* tape = nullptr;
     Call* call = nullptr;  ///< The innermost call.
     Fuser* fuser = nullptr;
@@ -64,7 +64,7 @@ struct Recorder {
 extern constinit thread_local Recorder recorder;
 
 /// Whether `id` belongs to the running call and needs first derivatives only.
-inline bool is_flat(Id id) { return id - recorder.base < slot_limit; }
+inline bool is_first_order(Id id) { return id - recorder.base < slot_limit; }
 
 /// Whether no gradient call is running on this thread, and none is paused.
 inline bool is_outside_calls() { return recorder.call == nullptr && !recorder.paused; }
@@ -76,7 +76,7 @@ void note_untracked(Id id);
 /// The slot of a live id, or 0 for a constant or a dead one.
 [[gnu::always_inline]] inline Slot slot_of(Id id) {
     if (id == 0) return 0;
-    const Id slot = (id & ~curved_bit) - recorder.base;
+    const Id slot = (id & ~nested_bit) - recorder.base;
     if (slot < slot_limit) return static_cast<Slot>(slot);
     note_untracked(id);
     return 0;

@@ -180,6 +180,6 @@ void check_health(const char* op, Value output, std::span<const Value> inputs);
 
 /// Whether a gradient is being taken inside another, so that a fused op with first derivatives only should give way to
 /// its formula in ordinary ops.
-inline bool is_nested() { return recorder.curved != 0; }
+inline bool is_nested() { return recorder.nested != 0; }
 
 }  // namespace ebb::detail

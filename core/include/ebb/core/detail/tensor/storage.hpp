@@ -40,12 +40,12 @@ extern constinit Storage empty_storage;
 void destroy(Storage* storage) noexcept;
 
 inline Storage* retain(Storage* storage) noexcept {
-    if (storage != &empty_storage) add_holders(storage->references, 1);
+    if (storage != &empty_storage) add_references(storage->references, 1);
     return storage;
 }
 
 inline void release(Storage* storage) noexcept {
-    if (storage != &empty_storage && drop_holders(storage->references, 1)) destroy(storage);
+    if (storage != &empty_storage && drop_references(storage->references, 1)) destroy(storage);
 }
 
 [[gnu::cold]] void* compute_pending(Storage& storage);

@@ -31,7 +31,7 @@ public:
 
     /// Copies `tree`, if that can be done, to hear what it holds.
     template <class T>
-    static void overhear([[maybe_unused]] const T& tree) {
+    static void note_cells_of([[maybe_unused]] const T& tree) {
         if constexpr (Copyable<T>) static_cast<void>(copy_of(tree));
     }
 
@@ -51,7 +51,7 @@ void require_all_listed(TreeRef tree, CopyWatcher& watcher);
 template <class T>
 void require_all_listed(const T& tree) {
     CopyWatcher watcher;
-    CopyWatcher::overhear(tree);
+    CopyWatcher::note_cells_of(tree);
     watcher.stop();
     require_all_listed(tree, watcher);
 }

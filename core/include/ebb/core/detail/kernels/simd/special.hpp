@@ -1,6 +1,7 @@
 #pragma once
 
-// The error function, the normal distribution and the logarithm of the gamma function and its slope, on SIMD vectors.
+// The error function, the normal distribution and the logarithm of the gamma function and its derivative, on SIMD
+// vectors.
 
 #include "ebb/core/detail/kernels/functions.hpp"
 #include "ebb/core/detail/kernels/simd/exponential.hpp"
