@@ -6,6 +6,7 @@ list(JOIN version . version)
 project(ebb VERSION ${version} LANGUAGES CXX
   DESCRIPTION "Neural networks and automatic differentiation for C++20")
 
+option(EBB_IO "Build ebb::io and all that uses it, which need ICU, libzip, libjpeg and libpng" ON)
 option(EBB_MPI "Build ebb::mpi, for data-parallel training" OFF)
 option(EBB_ONNX "Build ebb::onnx, which reads and writes ONNX files" OFF)
 option(EBB_WERROR "Treat warnings as errors" OFF)
@@ -37,6 +38,14 @@ include(third_party/dependencies.cmake)
 include(cmake/flags.cmake)
 include(cmake/sources.cmake)
 include(cmake/library.cmake)
+
+if(NOT EBB_IO)
+  foreach(option EBB_MPI EBB_ONNX EBB_BUILD_EXAMPLES EBB_BUILD_TESTS EBB_BUILD_BENCH EBB_FUZZ EBB_INSTALL)
+    if(${option})
+      message(FATAL_ERROR "${option} needs EBB_IO: switch one of them")
+    endif()
+  endforeach()
+endif()
 
 if(EBB_MPI)
   ebb_add_folder(optim/mpi)

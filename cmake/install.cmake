@@ -3,7 +3,7 @@
 include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/ebb)
-get_target_property(library_type ebb TYPE)
+get_target_property(library_type ebb_core TYPE)
 
 # Dependencies from outside the system's folders, as on the conda route, are remembered, so that a
 # user has only ebb's prefix to give. A C++ runtime among them is newer than the system's, and the
@@ -12,15 +12,15 @@ set(dependency_prefixes ${CMAKE_PREFIX_PATH})
 find_library(cxx_runtime stdc++
   PATHS ${dependency_prefixes} PATH_SUFFIXES lib NO_DEFAULT_PATH NO_CACHE)
 if(cxx_runtime)
-  target_link_libraries(ebb INTERFACE $<INSTALL_INTERFACE:${cxx_runtime}>)
+  target_link_libraries(ebb_core INTERFACE $<INSTALL_INTERFACE:${cxx_runtime}>)
 endif()
 
 # Clang's code calls its own OpenMP runtime, which a user's GCC would not link. It goes first, so that
 # one runtime answers every call.
 set(openmp_link ${OpenMP_CXX_FLAGS})
 if(OpenMP_omp_LIBRARY AND library_type STREQUAL "STATIC_LIBRARY")
-  get_target_property(links ebb INTERFACE_LINK_LIBRARIES)
-  set_property(TARGET ebb PROPERTY
+  get_target_property(links ebb_core INTERFACE_LINK_LIBRARIES)
+  set_property(TARGET ebb_core PROPERTY
     INTERFACE_LINK_LIBRARIES $<INSTALL_INTERFACE:${OpenMP_omp_LIBRARY}> ${links})
   set(openmp_link ${OpenMP_omp_LIBRARY})
 endif()
@@ -51,7 +51,12 @@ function(ebb_install_library target export)
   install(EXPORT ${export} NAMESPACE ebb:: DESTINATION ${package_dir})
 endfunction()
 
-ebb_install_library(ebb ebb-targets)
+# Each module has an export of its own, so that a user's find_package needs only its dependencies.
+foreach(module IN LISTS EBB_MODULES)
+  ebb_install_library(ebb_${module} ebb-${module}-targets)
+endforeach()
+install(TARGETS ebb EXPORT ebb-targets)
+install(EXPORT ebb-targets NAMESPACE ebb:: DESTINATION ${package_dir})
 file(GLOB header_folders CONFIGURE_DEPENDS include/ebb */include/ebb)
 list(FILTER header_folders EXCLUDE REGEX "/onnx/include/ebb$")
 foreach(folder optim/mpi onnx)
@@ -94,6 +99,10 @@ set(pc_libs "")
 foreach(prefix IN LISTS dependency_prefixes)
   string(APPEND pc_cflags " -isystem ${prefix}/include")
   string(APPEND pc_libs " -L${prefix}/lib -Wl,-rpath,${prefix}/lib")
+endforeach()
+set(pc_modules "")
+foreach(module IN LISTS EBB_MODULES) # A library must come before those that it uses.
+  string(PREPEND pc_modules " -lebb_${module}")
 endforeach()
 if(library_type STREQUAL "STATIC_LIBRARY")
   string(APPEND pc_libs " ${openmp_link} -ldnnl -lspdlog -lpng -ljpeg -lzip -licuuc -lz")

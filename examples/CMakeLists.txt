@@ -2,20 +2,9 @@
 
 find_package(CLI11 CONFIG REQUIRED)
 
-# As much of the library as the first programs need: see cmake/library.cmake.
-if(BUILD_SHARED_LIBS)
-  add_library(ebb_early ALIAS ebb)
-else()
-  add_library(ebb_early STATIC EXCLUDE_FROM_ALL)
-  get_property(objects GLOBAL PROPERTY EBB_EARLY_OBJECTS)
-  target_sources(ebb_early PRIVATE ${objects})
-  foreach(property LINKER_LANGUAGE INTERFACE_INCLUDE_DIRECTORIES INTERFACE_LINK_LIBRARIES)
-    get_target_property(setting ebb ${property})
-    set_property(TARGET ebb_early PROPERTY ${property} ${setting})
-  endforeach()
-endif()
-
-ebb_add_support(ebb_example_support ebb_early scope)
+# The first programs that people run do not wait for ebb::prob to compile.
+ebb_add_support(ebb_example_support "ebb::nn;ebb::optim;ebb::io" scope)
+target_include_directories(ebb_example_support ${scope} $<TARGET_PROPERTY:ebb,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(ebb_example_support ${scope} CLI11::CLI11)
 
 # The sample digits: in the source tree, and as seen from the folder of an installed program.

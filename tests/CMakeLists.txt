@@ -98,9 +98,11 @@ if(EBB_SANITIZE MATCHES "thread")
   target_link_options(test_nn PRIVATE LINKER:--allow-multiple-definition)
 endif()
 
-# packaging/try.sh builds this from outside. It is named here so that clang-tidy sees it.
+# packaging/try.sh builds these from outside. They are named here so that clang-tidy sees them.
 add_executable(train_mlp EXCLUDE_FROM_ALL packaging/outside/train_mlp.cpp)
 target_link_libraries(train_mlp PRIVATE ebb::ebb)
+add_executable(own_buffers EXCLUDE_FROM_ALL packaging/outside/own_buffers.cpp)
+target_link_libraries(own_buffers PRIVATE ebb::ebb)
 if(TARGET test_io)
   target_link_libraries(test_io PRIVATE ZLIB::ZLIB)
 endif()

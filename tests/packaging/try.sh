@@ -4,20 +4,21 @@ set -euo pipefail
 # shellcheck source=scripts/build.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../../scripts/build.sh"
 
-all_ways=(find_package pkg-config mpi onnx shared fetch archive deb)
+all_ways=(find_package modules pkg-config mpi onnx shared fetch archive deb)
 
 usage() {
     cat <<END
 Usage: tests/packaging/try.sh [WAY...]      all of them, unless some are named
 
   find_package  ./run install, then a CMake project with the system's compiler
+  modules       the same with core, nn and optim alone, and io's libraries hidden
   pkg-config    ./run install, then one compiler command
   mpi, onnx     find_package(ebb COMPONENTS mpi), and likewise
-  shared        the first two, from a shared library
+  shared        find_package and pkg-config, from a shared library
   fetch         FetchContent of the last commit by its git URL, with Clang and ONNX, as a shared library
   archive, deb  ./run package, unpacked; nothing is installed in the system
 
-The first five follow EBB_DEPS. The others always use the system's libraries.
+The first six follow EBB_DEPS. The others always use the system's libraries.
 END
 }
 
@@ -30,7 +31,7 @@ build_outside() {
     outside-build/train_mlp "$root/data/mnist-sample"
 
     local command
-    command=$(grep '"command".*train_mlp\.cpp' outside-build/compile_commands.json)
+    command=$(grep '"command".*train_mlp\.dir' outside-build/compile_commands.json)
     [[ ! $command =~ \ -(O|W|march|mcpu|ffp|fno-|fopenmp|DEigen|DNDEBUG) ]] || die "ebb changed its user's flags: $command"
 }
 
@@ -66,6 +67,12 @@ try_find_package() {
     install_copy
     use_by_cmake "$PWD/prefix"
     use_programs "$PWD/prefix"
+}
+
+try_modules() {
+    install_copy
+    use_by_cmake "$PWD/prefix" '-DCOMPONENT=core;nn;optim' -DCMAKE_DISABLE_FIND_PACKAGE_{ICU,JPEG,PNG,ZLIB}=ON
+    ! ldd outside-build/train_mlp | grep -E 'libicu|libzip|libjpeg|libpng' || die "the program needs io's libraries"
 }
 
 try_pkg-config() {

@@ -10,6 +10,12 @@ else()
   find_package(ebb 0.2 REQUIRED COMPONENTS ${COMPONENT})
 endif()
 
+if(COMPONENT STREQUAL "core;nn;optim")
+  add_executable(train_mlp own_buffers.cpp)
+  target_link_libraries(train_mlp PRIVATE ebb::nn ebb::optim)
+  return()
+endif()
+
 add_executable(train_mlp train_mlp.cpp)
 target_link_libraries(train_mlp PRIVATE ebb::ebb)
 if(COMPONENT)
