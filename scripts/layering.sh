@@ -31,16 +31,17 @@ for module in "${modules[@]}"; do
     forbid "the bridge to Eigen is opt-in" 'ebb/(core/)?eigen\.hpp' "$module"
 done
 
+forbid "a module's sources are its own" '\.\./' onnx
 forbid "only onnx/src/files may see ONNX's library or protobuf" 'onnx/[a-z_]+\.h>|google/' onnx --exclude-dir=files
 
 # The floors of core, lowest first. A file belongs to that of its folder, and a public header to the one listed here.
-floors=(base tensor kernels tape ops fusion trees transforms solvers)
+floors=(base tensor kernels tape fusion ops trees transforms solvers)
 declare -A public=(
     [base]='error|log|threads'
     [tensor]='dtype|memory|shape'
     [kernels]='instruction_set'
     [tape]='debug|dual|param|real|tensor'
-    [ops]='create|einsum|indexing|layout|linalg|log_space|math|matmul|random|rearrange|reduce|sorting'
+    [ops]='activation|create|einsum|indexing|layout|linalg|log_space|math|matmul|random|rearrange|reduce|sorting'
     [fusion]='none'
     [trees]='params|tree'
     [transforms]='check_gradient|checkpoint|compile|custom_rule|elementwise|gradient|jacobian'
@@ -50,7 +51,7 @@ headers=core/include/ebb/core
 for i in "${!floors[@]}"; do
     floor=${floors[i]}
     # Those that are built from ops do not see each other's sources either.
-    above=$(printf '%s\n' fusion trees transforms | grep -vx "$floor" | paste -sd'|')
+    above=$(printf '%s\n' trees transforms | grep -vx "$floor" | paste -sd'|')
     above="($above)/"
     for upper in "${floors[@]:i+1}"; do
         above+="|(ebb/core/detail/)?$upper/|ebb/core/(${public[$upper]})\.hpp"

@@ -82,7 +82,7 @@ private:
     }
 
     void work(const std::vector<int>& cores) {
-        const SerialScope serial;
+        const Scoped serial(thread_context.serial, true);
         run_on(cores);
         while (wait_while(State::idle) == State::busy) {
             default_rng() = guess_->before;

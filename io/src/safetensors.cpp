@@ -187,11 +187,12 @@ void write_safetensors(const FileName& file, const std::map<std::string, Tensor>
     SafetensorsHeader header{{}, std::move(metadata)};
     std::vector<std::string_view> payloads;
     std::uint64_t position = 0;
-    for (const std::size_t width : {8, 4, 1}) {
+    for (std::size_t width = sizeof(std::max_align_t); width != 0; --width) {
         for (const auto& [name, tensor] : tensors) {
             if (element_bytes(tensor.dtype()) != width) continue;
-            const StoredType* type = stored_types.data();
-            while (type->dtype != tensor.dtype()) ++type;
+            const auto is_own = [dtype = tensor.dtype()](const StoredType& type) { return type.dtype == dtype; };
+            const auto* type = std::find_if(stored_types.begin(), stored_types.end(), is_own);
+            if (type == stored_types.end()) file.fail("cannot hold {}, which is {}", in_quotes(name), tensor.dtype());
             const std::size_t bytes = static_cast<std::size_t>(tensor.size()) * width;
             header.tensors[name] = {
                 std::string(type->name), {tensor.shape().begin(), tensor.shape().end()}, position, position + bytes};

@@ -76,6 +76,7 @@ public:
 
     void sum(void* data, std::size_t elements, DType dtype) override {
         require_usable();
+        if (!detail::is_floating(dtype)) detail::no_kernel_for(dtype);
         MPI_Datatype type = dtype == f32 ? MPI_FLOAT : MPI_DOUBLE;
         in_pieces(data, elements, detail::element_bytes(dtype), [&](void* piece, int count) {
             check(MPI_Allreduce(MPI_IN_PLACE, piece, count, type, MPI_SUM, ranks_), "MPI_Allreduce");

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "ebb/core/create.hpp"
+#include "ebb/core/detail/base/thresholds.hpp"
 #include "ebb/core/detail/tape/rows.hpp"
 #include "ebb/core/log.hpp"
 #include "ebb/core/math.hpp"
@@ -12,9 +13,6 @@
 namespace ebb::detail {
 
 namespace {
-
-/// Tensors are packed into messages of up to this size, which keeps latency small and the message in cache.
-constexpr Index bucket_bytes = 256 << 10;
 
 const char* name_of(Greeting::Call call) {
     constexpr std::array names{
@@ -127,7 +125,7 @@ void Exchange::weighted_sum_of_rows(Tensor& table, double weight) {
 
 template <class T>
 void Exchange::weighted_sum_of(std::span<Tensor* const> tensors, double weight) {
-    constexpr Index capacity = bucket_bytes / sizeof(T);
+    const Index capacity = thresholds.message_bytes / Index{sizeof(T)};
     const auto sum = [&](T* data, Index count) {
         communicator_->sum(data, static_cast<std::size_t>(count), dtype_of<T>);
     };

@@ -10,7 +10,7 @@ void StepJobs::add(Cell& parameter, const Tensor& gradient, std::span<Tensor> st
     StepJob whole{writable_data(parameter.tensor), nullptr, {}, 0, gradient.size()};
     for (std::size_t k = 0; k < state.size(); ++k) whole.state[k] = writable_data(state[k]);
     const bool sparse = parameter.sparse.load(std::memory_order_relaxed);
-    if ((sparse || storage_of(gradient).pending != nullptr) && add_by_rows(whole, gradient, sparse)) return;
+    if ((sparse || storage_of(gradient).form == Form::rows) && add_by_rows(whole, gradient, sparse)) return;
     append(whole, in<void>(gradient));
 }
 

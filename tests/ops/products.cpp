@@ -103,7 +103,8 @@ TEST_CASE("products of transposes have the right derivatives, in every mix of ra
 }
 
 TEST_CASE("a transpose that feeds a product is never copied") {
-    const detail::SerialScope serial;  // Each thread of a product has working space of its own.
+    const detail::Scoped serial(detail::thread_context.serial,
+                                true);  // Each thread of a product has working space of its own.
     const Tensor w = randn({2, 300, 400}), x = randn({2, 4, 400});
     const std::size_t bytes = w.size() * sizeof(float);
     CHECK(peak_of([&] { matmul(x, transpose(w)); }) < bytes / 4);

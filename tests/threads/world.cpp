@@ -71,7 +71,7 @@ std::vector<Outcome> on_ranks(int size, const std::function<std::vector<double>(
     threads.reserve(size);
     for (int rank = 0; rank < size; ++rank) {
         threads.emplace_back([&, rank] {
-            const detail::SerialScope serial;
+            const detail::Scoped serial(detail::thread_context.serial, true);
             World world{std::make_unique<Seat>(table, rank)};
             try {
                 outcomes[rank].numbers = program(world);

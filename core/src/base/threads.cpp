@@ -20,7 +20,6 @@ namespace {
 constexpr int most_threads = 1024;
 
 constinit std::atomic<int> chosen_count{0};
-constinit thread_local bool serial = false;
 
 // OpenMP's workers do not survive a fork, and a parallel region in the child would wait for them for ever.
 constinit std::atomic<bool> forked{false};
@@ -34,7 +33,7 @@ void set_threads(int count) {
 }
 
 int thread_count() {
-    if (serial || forked.load(std::memory_order_relaxed) || omp_in_parallel() != 0) return 1;
+    if (detail::thread_context.serial || forked.load(std::memory_order_relaxed) || omp_in_parallel() != 0) return 1;
     const int chosen = chosen_count.load(std::memory_order_relaxed);
     // oneDNN leaves out the share of any thread that it planned for and OpenMP does not start.
     const int allowed = omp_get_max_active_levels() == 0 ? 1 : omp_get_thread_limit();
@@ -44,9 +43,7 @@ int thread_count() {
 namespace detail {
 
 constinit Thresholds thresholds;
-
-SerialScope::SerialScope() : was_serial_(std::exchange(serial, true)) {}
-SerialScope::~SerialScope() { serial = was_serial_; }
+constinit thread_local ThreadContext thread_context;
 
 std::vector<int> allowed_cores() {
     std::vector<int> cores;

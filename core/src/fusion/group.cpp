@@ -1,114 +1,142 @@
 #include "fusion/group.hpp"
 
-#include <algorithm>
+#include <mutex>
+
+#include "base/spin_lock.hpp"
 
 namespace ebb::detail {
 namespace {
 
+/// Bounds a group, and with it the depth of the recursion over recipes.
+constexpr int most_ops = 32;
+
 /// A pending tensor holds its leaves, which the unfused program might have freed: at most this many times its own size.
 constexpr Index most_held = 4;
 
+/// The operands of `storage`, if it is still to be computed.
+std::optional<std::array<Tensor, 3>> waiting_operands(const Storage& storage) {
+    if (!awaits_fusion(storage)) return std::nullopt;
+    const std::lock_guard lock(lock_of(storage.pending));
+    return is_pending(storage) ? std::optional(recipe_of(storage).operands) : std::nullopt;
+}
+
+struct FreeElements {
+    std::size_t bytes;
+    void operator()(void* block) const { pool_free(block, bytes); }
+};
+using Elements = std::unique_ptr<void, FreeElements>;
+
+void publish(Storage& storage, Elements elements) {
+    std::array<Tensor, 3> spent;  // freed after the lock
+    const std::lock_guard lock(lock_of(storage.pending));
+    if (!is_pending(storage)) return;
+    storage.data.store(elements.release(), std::memory_order_release);
+    spent.swap(recipe_of(storage).operands);
+}
+
 }  // namespace
 
-void Recipe::compute(Storage& storage) {
-    const std::lock_guard lock(planner->mutex);
-    if (is_pending(storage)) Group(storage).compute();
-}
+void Recipe::compute(Storage& storage) { Group(adopt(retain(&storage))).compute(); }
 
-Group::Group(Storage& root) : root_(root) {
-    PoolVector<Storage*> ops;
-    gather_ops(root, ops);
-    std::sort(ops.begin(), ops.end(), [](Storage* a, Storage* b) { return recipe_of(*a).order < recipe_of(*b).order; });
-    ops_ = static_cast<int>(ops.size());
-    members_.reserve(2 * ops.size() + 1);
-    for (Storage* op : ops) {
-        const Recipe& recipe = recipe_of(*op);
-        // Its slot is filled in by its readers; that of the root is the caller's to know.
-        Member member{op, 0};
-        for (int k = 0; k < describe(recipe.f).arity; ++k) member.operands[k] = add_reader(recipe, k);
-        members_.push_back(member);
+int Group::add(const Tensor& x) {
+    const Storage& storage = storage_of(x);
+    for (const Member& known : members_) {
+        if (&storage_of(known.tensor) == &storage && (!known.is_leaf() || id_of(known.tensor) == id_of(x))) {
+            return static_cast<int>(&known - members_.data());
+        }
     }
-}
-
-void Group::gather_ops(Storage& storage, PoolVector<Storage*>& ops) const {
-    if (!is_pending(storage) || std::find(ops.begin(), ops.end(), &storage) != ops.end()) return;
-    ops.push_back(&storage);
-    for (const Tensor& operand : recipe_of(storage).operands) gather_ops(storage_of(operand), ops);
-}
-
-int Group::add_reader(const Recipe& reader, int k) {
-    Storage* storage = &storage_of(reader.operands[k]);
-    const Slot slot = reader.slots[k];
-    auto member = std::find_if(members_.begin(), members_.end(), [=](const Member& known) {
-        return known.storage == storage && (!known.is_leaf() || known.slot == slot);
-    });
-    if (member == members_.end()) {
-        member =
-            members_.insert(member, {.storage = storage, .slot = slot, .earlier_readers = reader.earlier_readers[k]});
+    Expression::Term term{.dtype = x.dtype()};
+    if (const auto operands = waiting_operands(storage)) {
+        term.op = recipe_of(storage).op;
+        for (std::size_t k = 0; k < recipe_of(storage).arity; ++k) {
+            const int operand = add((*operands)[k]);
+            ++members_[operand].readers;
+            term.operands[k] = static_cast<short>(operand);
+            term.differentiated[k] = is_first_order(id_of((*operands)[k]));
+        }
     }
-    member->slot = slot;
-    ++member->readers;
-    return static_cast<int>(member - members_.begin());
+    members_.push_back({x, term});
+    return static_cast<int>(members_.size()) - 1;
 }
 
 bool Group::is_too_large() const {
-    Index held = 0;
-    for (const Member& member : members_) held += member.is_leaf() ? member.storage->size - 1 : 0;
-    return ops_ > Expression::most_ops || held > most_held * root_.size;
+    Index ops = 0, held = 0;
+    for (const Member& member : members_) {
+        member.is_leaf() ? held += member.tensor.size() - 1 : ++ops;
+    }
+    return ops > most_ops || held > most_held * root().size();
+}
+
+bool Group::mark_summed() const {
+    bool fresh = true;
+    for (const Member& member : members_) {
+        if (!member.is_leaf() && recipe_of(storage_of(member.tensor)).summed.exchange(true)) fresh = false;
+    }
+    return fresh;
 }
 
 Expression Group::expression() const {
-    Expression expression{.dtype = root_.dtype};
+    Expression expression;
+    expression.terms.reserve(members_.size());
     for (const Member& member : members_) {
-        Expression::Term& term = expression.terms.at(expression.count++);
-        const Index size = member.storage->size;
-        term.coverage = size == root_.size ? Coverage::whole : size == 1 ? Coverage::single : Coverage::broadcast;
-        term.tracked = member.slot != 0;
-        if (member.is_leaf()) continue;
-        term.f = recipe_of(*member.storage).f;
-        term.operands = {static_cast<signed char>(member.operands[0]), static_cast<signed char>(member.operands[1])};
+        const Index size = member.tensor.size();
+        Expression::Term& term = expression.terms.emplace_back(member.term);
+        term.coverage = size == root().size() ? Coverage::whole : size == 1 ? Coverage::single : Coverage::broadcast;
+        term.differentiated = {};
     }
     return expression;
+}
+
+Expression Group::as_sum(bool with_gradients) const {
+    Expression sum = expression();
+    sum.sums = true;
+    PoolVector<char> reached(members_.size());
+    reached.back() = with_gradients ? 1 : 0;
+    for (std::size_t i = members_.size(); i-- > 0;) {
+        if (reached[i] == 0) continue;
+        Expression::Term& term = sum.terms[i];
+        term.differentiated = members_[i].term.differentiated;
+        term.written = term.is_leaf() && term.coverage == Coverage::whole;
+        for (std::size_t k = 0; k < term.operands.size(); ++k) {
+            if (term.differentiated[k]) reached[term.operands[k]] = 1;
+        }
+    }
+    return sum;
 }
 
 PoolVector<Binding> Group::bindings() const {
     PoolVector<Binding> arrays(members_.size());
     for (std::size_t i = 0; i < arrays.size(); ++i) {
         if (!members_[i].is_leaf()) continue;
-        Storage& leaf = *members_[i].storage;
-        arrays[i] = {data_of(leaf), leaf.size == root_.size, Strided::broadcast(leaf.shape, root_.shape)};
+        Storage& leaf = storage_of(members_[i].tensor);
+        arrays[i] = {data_of(leaf), leaf.dtype};
+        if (leaf.size != root().size()) arrays[i].view = Strided::broadcast(leaf.shape, root().shape());
     }
     return arrays;
 }
 
 void Group::compute() const {
-    Goal goal;
+    if (members_.back().is_leaf()) return;
+    Expression values = expression();
     for (std::size_t i = 0; i < members_.size(); ++i) {
-        const Storage& storage = *members_[i].storage;
-        if (members_[i].is_leaf()) continue;
         // Another thread may be taking or dropping a reference. Either answer is right: what is not kept stays pending.
-        goal.kept[i] = storage.references.load(std::memory_order_relaxed) > static_cast<int>(members_[i].readers);
-        if (Planned* sum = recipe_of(storage).summed_by.get()) sum->has_other_readers = true;
+        const int references = storage_of(members_[i].tensor).references.load(std::memory_order_relaxed);
+        values.terms[i].written = !members_[i].is_leaf() && references > members_[i].readers + 1;
     }
-    Planner& planner = *recipe_of(root_).planner;
-    const Expression form = expression();
-    const std::shared_ptr<const Program> program = planner.program_for(*planner.plan_for(form), form, goal);
+    values.terms.back().written = true;
+    const std::shared_ptr<const Program> program = plan_for(values);
 
     PoolVector<Binding> arrays = bindings();
-    arrays.resize(program->first_tile());
-    PoolVector<Tensor> results(program->results.size());
-    for (std::size_t i = 0; i < results.size(); ++i) {
-        results[i] = adopt(new_header(root_.shape, root_.size, root_.dtype));
-        storage_of(results[i]).data = pool_allocate(byte_count(root_));
-        arrays[program->first_result() + i] = {out<void>(results[i]), true};
+    PoolVector<Elements> results;
+    results.reserve(program->results.size());
+    for (const int member : program->results) {
+        const Storage& storage = storage_of(members_[member].tensor);
+        results.emplace_back(pool_allocate(byte_count(storage)), FreeElements{byte_count(storage)});
+        arrays.push_back({results.back().get(), storage.dtype});
     }
-    run(*program, root_.dtype, root_.size, arrays);
-
-    // In order, so that no member is dropped before its turn.
+    run_program(*program, root().size(), arrays);
     for (std::size_t i = 0; i < results.size(); ++i) {
-        Storage& storage = *members_[program->results[i]].storage;
-        recipe_of(storage).operands = {};
-        storage.data.store(storage_of(results[i]).data.exchange(nullptr), std::memory_order_release);
+        publish(storage_of(members_[program->results[i]].tensor), std::move(results[i]));
     }
 }
 

@@ -1,65 +1,62 @@
 #pragma once
 
 #include "ebb/core/tensor.hpp"
-#include "fusion/plans.hpp"
+#include "fusion/program.hpp"
 
 namespace ebb::detail {
 
-/// How a pending tensor is computed.
+/// How a pending tensor is computed. Any thread may be the first to read one, and two that race get the same elements.
 struct Recipe final : Pending {
+    explicit Recipe(ElementOp given) : op(given) {}
     void compute(Storage& storage) override;
 
-    std::shared_ptr<Planner> planner;
-    Function f{};
-    Id id = 0;        ///< The result's.
-    Index order = 0;  ///< Among the ops of its call.
-
-    /// The operands, until the result has its elements; their slots; and how many readers each had before.
-    std::array<Tensor, 2> operands;
-    std::array<Slot, 2> slots{};
-    std::array<std::uint32_t, 2> earlier_readers{};
-
-    std::shared_ptr<Planned> summed_by;  ///< A sum that computed it and did not keep it.
+    ElementOp op;
+    std::size_t arity = 0;
+    std::array<Tensor, 3> operands;  ///< Until the result has its elements. Read them under `lock_of` this.
+    Id id = 0;                       ///< The result's, if it is tracked.
+    std::atomic<bool> summed{false};
 };
 
+inline bool awaits_fusion(const Storage& storage) { return storage.form == Form::fused && is_pending(storage); }
 inline Recipe& recipe_of(const Storage& storage) { return static_cast<Recipe&>(*storage.pending); }
 
-/// The pending ops behind a tensor, down to the leaves whose elements exist. Use it under the planner's lock.
+/// The pending ops behind a tensor, which all have its shape, down to the leaves that they read.
 class Group {
 public:
     struct Member {
-        Storage* storage;
-        Slot slot;
-        std::array<int, 2> operands{Expression::absent, Expression::absent};
-        std::uint32_t readers = 0, earlier_readers = 0;  ///< In the group; and, of a leaf, before the group.
+        Tensor tensor;
+        Expression::Term term;
+        int readers = 0;  ///< In the group.
 
-        bool is_leaf() const { return operands[0] == Expression::absent; }
+        bool is_leaf() const { return term.is_leaf(); }
     };
 
-    explicit Group(Storage& root);
+    explicit Group(const Tensor& root) { add(root); }
 
-    /// The root is last.
+    /// Each after its operands. The root is last, and is a leaf if another thread has just computed it.
     const PoolVector<Member>& members() const { return members_; }
 
     /// Whether it has too many ops, or keeps too much memory alive in the place of one result.
     bool is_too_large() const;
 
-    /// Only of a group that is not too large.
-    Expression expression() const;
+    /// Marks its ops as summed. Returns false if one of them was already.
+    bool mark_summed() const;
 
-    /// For each member; empty for an op.
+    /// The form of a pass that sums the root and, `with_gradients`, differentiates that in the tracked leaves.
+    Expression as_sum(bool with_gradients) const;
+
+    /// One for each member, which is empty for an op.
     PoolVector<Binding> bindings() const;
 
     /// Gives the root its elements, and likewise every op that something outside the group holds.
     void compute() const;
 
 private:
-    void gather_ops(Storage& storage, PoolVector<Storage*>& ops) const;
-    int add_reader(const Recipe& reader, int k);
+    int add(const Tensor& x);
+    const Tensor& root() const { return members_.back().tensor; }
+    Expression expression() const;
 
-    Storage& root_;
     PoolVector<Member> members_;
-    int ops_ = 0;
 };
 
 }  // namespace ebb::detail

@@ -1,35 +1,53 @@
-#include "fusion/plans.hpp"
-
+#include <atomic>
+#include <mutex>
 #include <ostream>
 
+#include "base/recently_used.hpp"
 #include "ebb/core/detail/fusion/plan.hpp"
+#include "fusion/program.hpp"
 
 namespace ebb {
 namespace detail {
 
-std::shared_ptr<Planned> Planner::plan_for(const Expression& expression) {
-    const std::lock_guard lock(cache->mutex);
-    return cache->expressions.get(expression, [&] {
-        has_planned = true;
-        return std::make_shared<Planned>();
+/// The programs of one compiled function, or of one thread's other work.
+class PlanCache {
+public:
+    std::mutex mutex;
+    RecentlyUsed<Expression, std::shared_ptr<const Program>> programs;
+    std::atomic<std::size_t> hits{0}, rebuilds{0};
+};
+
+std::shared_ptr<const Program> plan_for(const Expression& expression) {
+    // A static's destructor may read a pending tensor after the thread's own objects are gone.
+    struct ThreadCache {
+        explicit ThreadCache(bool& flag) : has_ended(flag) {}
+        ~ThreadCache() { has_ended = true; }
+        bool& has_ended;
+        PlanCache plans;
+    };
+    thread_local bool has_ended = false;
+    if (has_ended) return std::make_shared<const Program>(expression);
+    thread_local ThreadCache own(has_ended);
+
+    Compilation* const compilation = thread_context.compilation;
+    PlanCache& cache = compilation != nullptr ? compilation->cache : own.plans;
+    const std::lock_guard lock(cache.mutex);
+    return cache.programs.get(expression, [&] {
+        if (compilation != nullptr) compilation->has_planned = true;
+        return std::make_shared<const Program>(expression);
     });
 }
 
-std::shared_ptr<const Program> Planner::program_for(Planned& planned, const Expression& expression, Goal goal) const {
-    const std::lock_guard lock(cache->mutex);
-    return planned.latest =
-               planned.programs.get(goal, [&] { return std::make_shared<const Program>(expression, goal); });
-}
+Compilation::~Compilation() { ++(has_planned ? cache.rebuilds : cache.hits); }
 
 std::shared_ptr<PlanCache> make_plan_cache() { return std::make_shared<PlanCache>(); }
 
 Plan report(PlanCache& cache) {
     Plan plan{.groups = {}, .hits = cache.hits, .rebuilds = cache.rebuilds};
     const std::lock_guard lock(cache.mutex);
-    cache.expressions.for_each([&](const std::shared_ptr<Planned>& planned) {
-        if (planned->latest == nullptr) return;
-        plan.groups.push_back(planned->latest->text);
-        plan.bytes = std::max<std::size_t>(plan.bytes, planned->latest->tiles * piece_bytes);
+    cache.programs.for_each([&](const std::shared_ptr<const Program>& program) {
+        plan.groups.push_back(program->text);
+        plan.bytes = std::max(plan.bytes, static_cast<std::size_t>(program->working_bytes()));
     });
     return plan;
 }

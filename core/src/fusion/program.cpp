@@ -2,6 +2,7 @@
 // dead ones; then give the values tiles by their lifetimes.
 
 #include "fusion/program.hpp"
+#include "kernels/reductions/reduce.hpp"
 
 #include <algorithm>
 
@@ -12,21 +13,16 @@ using Step = Program::Step;
 using Kind = Step::Kind;
 constexpr int absent = Expression::absent;
 
-Step step_of(Kind kind, int to, int a, int b = absent) { return {kind, to, {a, b, absent, absent, absent}}; }
-
 class Writer {
 public:
-    Writer(const Expression& expression, Goal goal, Program& program) : expression_(expression), program_(program) {
+    Writer(const Expression& expression, Program& program) : terms_(expression.terms), program_(program) {
         for (int i = 0; i < program.terms; ++i) {
-            const bool has_adjoint = program.sums && term(i).is_leaf() && term(i).tracked;
-            if (goal.kept[i] || (has_adjoint && term(i).coverage == Coverage::whole)) program.results.push_back(i);
+            if (terms_[i].written) program.results.push_back(i);
         }
         whole_results_ = program.results.size();
-        if (program.sums) {
-            for_each_partial([&](int, int, int operand) {
-                if (term(operand).coverage != Coverage::whole) program.results.push_back(operand);
-            });
-        }
+        for_each_partial([&](int, int, int operand) {
+            if (terms_[operand].coverage != Coverage::whole) program.results.push_back(operand);
+        });
         places_ = program.first_tile();
     }
 
@@ -39,27 +35,54 @@ public:
     }
 
 private:
-    const Expression::Term& term(int i) const { return expression_.terms[i]; }
-
-    /// Calls `visit(op, k, its operand k)` where that is tracked, in the order of the sweep: sums then round as its do.
+    /// Calls `visit(op, k, its operand k)` for each operand that is differentiated, from the root down.
     template <class Visit>
     void for_each_partial(Visit visit) const {
         for (int i = program_.terms; i-- > 0;) {
             for (const int k : {0, 1}) {
-                const int operand = term(i).operands[k];
-                if (operand != absent && term(operand).tracked) visit(i, k, operand);
+                if (terms_[i].differentiated[k]) visit(i, k, terms_[i].operands[k]);
             }
         }
     }
 
+    /// Adds a step that makes a new value, and returns its place.
+    int add(std::vector<Step>& list, Kind kind, DType dtype, int a = absent, int b = absent, int c = absent) {
+        list.push_back({kind, dtype, places_, {a, b, c, absent, absent}});
+        return places_++;
+    }
+
+    int write_op(ElementOp op, int a, int b = absent, int c = absent) {
+        const int place = add(program_.steps, Kind::op, op.to, a, b, c);
+        program_.steps.back().op = op;
+        return place;
+    }
+
+    void write_result(std::size_t number, int source) {
+        program_.steps.push_back({Kind::copy,
+                                  terms_[program_.results[number]].dtype,
+                                  program_.terms + static_cast<int>(number),
+                                  {source, absent, absent, absent, absent}});
+    }
+
+    int operand_value(int i, int k) const {
+        return terms_[i].operands[k] == absent ? absent : values_[terms_[i].operands[k]];
+    }
+
+    int write_value(int i) {
+        const Expression::Term& term = terms_[i];
+        if (!term.is_leaf()) return write_op(term.op, operand_value(i, 0), operand_value(i, 1), operand_value(i, 2));
+        if (term.coverage == Coverage::whole) return i;
+        return add(term.coverage == Coverage::single ? program_.set_up : program_.steps, Kind::expand, term.dtype, i);
+    }
+
     std::vector<int> write_sum_and_adjoints() {
-        program_.steps.push_back(step_of(Kind::sum, absent, values_.back()));
-        program_.set_up.push_back(step_of(Kind::expand, places_, program_.seed()));
+        const DType dtype = terms_.back().dtype;
+        program_.steps.push_back({Kind::sum, dtype, absent, {values_.back(), absent, absent, absent, absent}});
         std::vector<int> adjoints(program_.terms, absent);
-        adjoints.back() = places_++;
+        adjoints.back() = add(program_.set_up, Kind::seed, dtype);
         std::size_t next_result = whole_results_;
         for_each_partial([&](int i, int k, int operand) {
-            if (term(operand).coverage == Coverage::whole) {
+            if (terms_[operand].coverage == Coverage::whole) {
                 adjoints[operand] = write_adjoint(i, k, adjoints[i], adjoints[operand]);
             } else {
                 write_result(next_result++, write_adjoint(i, k, adjoints[i], absent));
@@ -68,44 +91,30 @@ private:
         return adjoints;
     }
 
-    void write_result(std::size_t number, int source) {
-        program_.steps.push_back(step_of(Kind::copy, program_.first_result() + static_cast<int>(number), source));
-    }
-
-    int write_call(Function f, int a, int b) {
-        Step& step = program_.steps.emplace_back(step_of(Kind::value, places_, a, b));
-        step.f = f;
-        step.value = kernels_of(f, expression_.dtype).value;
-        return places_++;
-    }
-
-    int value_of(int i) const { return i == absent ? absent : values_[i]; }
-
-    int write_value(int i) {
-        const Expression::Term& t = term(i);
-        if (!t.is_leaf()) return write_call(t.f, value_of(t.operands[0]), value_of(t.operands[1]));
-        if (t.coverage == Coverage::whole) return i;
-        (t.coverage == Coverage::single ? program_.set_up : program_.steps)
-            .push_back(step_of(Kind::expand, places_, i));
-        return places_++;
-    }
-
+    /// addend + the share of `dy`, the adjoint of op `i`, that goes to its operand `k`.
     int write_adjoint(int i, int k, int dy, int addend) {
-        const Expression::Term& t = term(i);
-        if (describe(t.f).constant[k] == 1) return addend == absent ? dy : write_call(Function::add_2, addend, dy);
-        const Reads reads = describe(t.f).reads[k];
-        program_.steps.push_back(
-            {Kind::adjoint,
-             places_,
-             {reads.a ? value_of(t.operands[0]) : absent, reads.b ? value_of(t.operands[1]) : absent,
-              reads.y ? values_[i] : absent, dy, addend},
-             t.f,
-             nullptr,
-             kernels_of(t.f, expression_.dtype).adjoints[k]});
-        return places_++;
+        const ElementOp op = terms_[i].op;
+        int share = dy;
+        if (op.kind == ElementOp::Kind::cast) {
+            share = write_op({op.kind, op.to, op.from}, dy);
+        } else if (op.kind == ElementOp::Kind::where) {
+            const int zero = add(program_.set_up, Kind::zero, op.to);
+            share = write_op(op, k == 0 ? dy : zero, k == 0 ? zero : dy, operand_value(i, 2));
+        } else if (describe(op.function).constant[k] != 1) {
+            const Reads reads = describe(op.function).reads[k];
+            program_.steps.push_back({Kind::adjoint,
+                                      op.to,
+                                      places_,
+                                      {reads.a ? operand_value(i, 0) : absent, reads.b ? operand_value(i, 1) : absent,
+                                       reads.y ? values_[i] : absent, dy, addend},
+                                      op,
+                                      kernels_of(op.function, op.to).adjoints[k]});
+            return places_++;
+        }
+        return addend == absent ? share : write_op(ElementOp::of(Function::add_2, op.from), addend, share);
     }
 
-    const Expression& expression_;
+    const PoolVector<Expression::Term>& terms_;
     Program& program_;
     std::vector<int> values_;
     std::size_t whole_results_ = 0;
@@ -129,7 +138,7 @@ void drop_copies(Program& program) {
 
 void drop_dead_steps(Program& program, int places) {
     std::vector<char> needed(places);
-    std::fill(needed.begin() + program.first_result(), needed.begin() + program.first_tile(), 1);
+    std::fill(needed.begin() + program.terms, needed.begin() + program.first_tile(), 1);
     const auto is_needed = [&](const Step& step) { return step.kind == Kind::sum || needed[step.to] != 0; };
     for (std::size_t i = program.steps.size(); i-- > 0;) {
         for (const int place : program.steps[i].from) {
@@ -141,7 +150,7 @@ void drop_dead_steps(Program& program, int places) {
     }
 }
 
-/// Kernels may write over what they read, so a step's result takes the tile of an operand that ends with it.
+/// A function may write over what it reads, so its result takes the tile of an operand that ends with it.
 void assign_tiles(Program& program, int places) {
     const int first = program.first_tile();
     std::vector<int> readers(places), tile_of(places), free_tiles;
@@ -161,34 +170,48 @@ void assign_tiles(Program& program, int places) {
         take_tile(step);
     }
     for (Step& step : program.steps) {
+        const bool in_place = step.op.kind == ElementOp::Kind::function;
+        if (!in_place) take_tile(step);
         for (int& place : step.from) {
             if (place < first) continue;
             if (--readers[place] == 0) free_tiles.push_back(tile_of[place]);
             place = tile_of[place];
         }
-        take_tile(step);
+        if (in_place) take_tile(step);
     }
+}
+
+const char* name_of(ElementOp op) {
+    return std::array{describe(op.function).name, "compare", "where", "cast"}[static_cast<std::size_t>(op.kind)];
 }
 
 std::string text_of(const Program& program, DType dtype) {
     std::string text = to_string(dtype) + ":";
     for (const Step& step : program.steps) {
-        if (step.kind == Kind::value) text += fmt::format(" {}", describe(step.f).name);
-        if (step.kind == Kind::adjoint) text += fmt::format(" {}'", describe(step.f).name);
+        if (step.kind == Kind::op) text += fmt::format(" {}", name_of(step.op));
+        if (step.kind == Kind::adjoint) text += fmt::format(" {}'", name_of(step.op));
         if (step.kind == Kind::expand) text += " broadcast";
         if (step.kind == Kind::sum) text += " sum";
     }
-    return fmt::format("{} ({} results, {} bytes)", text, program.results.size(), program.tiles * piece_bytes);
+    return fmt::format("{} ({} results, {} bytes)", text, program.results.size(), program.working_bytes());
 }
 
 }  // namespace
 
-Program::Program(const Expression& expression, Goal goal) : terms(expression.count), sums(goal.kept.none()) {
-    const int places = Writer(expression, goal, *this).write();
+Program::Program(const Expression& expression)
+    : terms(static_cast<int>(expression.terms.size())), sums(expression.sums) {
+    for (const Expression::Term& term : expression.terms) {
+        widest = std::max(widest, static_cast<Index>(element_bytes(term.dtype)));
+    }
+    // A tile of a sum is one of its pieces.
+    const DType dtype = expression.terms.back().dtype;
+    length = piece_bytes / (sums ? static_cast<Index>(element_bytes(dtype)) : widest);
+
+    const int places = Writer(expression, *this).write();
     drop_copies(*this);
     drop_dead_steps(*this, places);
     assign_tiles(*this, places);
-    text = text_of(*this, expression.dtype);
+    text = text_of(*this, dtype);
 }
 
 }  // namespace ebb::detail

@@ -3,13 +3,14 @@
 // A group of fused ops as a straight line of kernel calls on one tile. It depends on the expression's form alone, so
 // other numbers and other sizes reuse it.
 
-#include <bitset>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "ebb/core/detail/kernels/elementwise.hpp"
-#include "kernels/reductions/reduce.hpp"
+#include "ebb/core/detail/tensor/pool.hpp"
+#include "kernels/element_op.hpp"
 #include "kernels/layout/strided.hpp"
 
 namespace ebb::detail {
@@ -21,78 +22,75 @@ enum class Coverage : unsigned char {
     broadcast  ///< Anything between.
 };
 
-/// The form of a group: its leaves, and its ops in the order in which they were applied. The last is the root.
+/// The form of a group, and of what a pass over it is for. Each term follows its operands, and the last is the root.
 struct Expression {
     static constexpr int absent = -1;
 
-    /// Bounds a group, and with it the depth of the recursion over recipes.
-    static constexpr int most_ops = 32, most_terms = 2 * most_ops + 1;
-
     struct Term {
-        Function f{};
-        std::array<signed char, 2> operands{absent, absent};  ///< Earlier terms; a leaf has none.
+        DType dtype = f32;
+        ElementOp op = {};
+        std::array<short, 3> operands{absent, absent, absent};  ///< A leaf has none.
+        std::array<bool, 3> differentiated{};                   ///< Which of them get a share of its adjoint.
         Coverage coverage = Coverage::whole;
-        bool tracked = false;
+        bool written = false;  ///< Its value is a result of the pass or, in a sum, its adjoint.
 
         bool is_leaf() const { return operands[0] == absent; }
         bool operator==(const Term&) const = default;
     };
 
-    int count = 0;
-    DType dtype = f32;
-    std::array<Term, most_terms> terms{};
+    bool sums = false;
+    PoolVector<Term> terms;
 
     bool operator==(const Expression&) const = default;
 };
 
-/// What a run is for.
-struct Goal {
-    /// The terms whose values are written out. With none, it sums the root and finds the tracked leaves' adjoints.
-    std::bitset<Expression::most_terms> kept;
-
-    bool operator==(const Goal&) const = default;
-};
-
 struct Program {
-    /// Steps read and write places: the terms' arrays, the root's adjoint, the results, and then tiles of working
-    /// space.
+    /// Steps read and write places: the terms' arrays, the results, and then tiles of working space.
     struct Step {
-        enum class Kind : unsigned char { expand, value, adjoint, copy, sum };
+        enum class Kind : unsigned char { seed, zero, expand, op, adjoint, copy, sum };
 
         Kind kind;
+        DType dtype;
         int to;
-        std::array<int, 5> from;  ///< a, b; for an adjoint also y, dy and the addend.
-        Function f{};
-        ValueKernel value = nullptr;
+        std::array<int, 5> from;  ///< An op's operands; for an adjoint a, b, y, dy and the addend.
+        ElementOp op = {};
         AdjointKernel adjoint = nullptr;
     };
 
-    Program(const Expression& expression, Goal goal);
+    explicit Program(const Expression& expression);
 
-    int seed() const { return terms; }
-    int first_result() const { return terms + 1; }
-    int first_tile() const { return first_result() + static_cast<int>(results.size()); }
+    int first_tile() const { return terms + static_cast<int>(results.size()); }
+    Index working_bytes() const { return tiles * length * widest; }
 
     std::vector<Step> set_up, steps;  ///< Once on each thread, and once for each tile.
 
-    /// The term that each result is the value of, or adds to the adjoint of, in the order in which the sweep would.
-    /// All are as large as the root: a leaf that broadcasts has one for each op that reads it.
+    /// The term that each result is the value of, or adds to the adjoint of. All are as large as the root: a leaf that
+    /// broadcasts has one for each op that reads it.
     std::vector<int> results;
 
     int terms = 0, tiles = 0;
+    Index length = 0, widest = 0;  ///< The elements in a tile, and the bytes in the largest of them.
     bool sums = false;
     std::string text;
 };
 
-/// An array of a run. One that is not whole is read through `view`.
+/// The program of `expression`, from the cache of the running compiled function or else of this thread.
+std::shared_ptr<const Program> plan_for(const Expression& expression);
+
+/// An array of a run. One that is smaller than the root is read through `view`.
 struct Binding {
     void* data = nullptr;
-    bool whole = false;
-    Strided view = {};
+    DType dtype = f32;
+    std::optional<Strided> view = {};
 };
 
-/// Runs `program` over `size` elements, with a binding for each place before the tiles. Returns the root's sum, if it
-/// takes one, with the bits that `sum_all` would give.
-double run(const Program& program, DType dtype, Index size, std::span<const Binding> arrays);
+struct Outcome {
+    double total = 0;    ///< The root's sum, if the program takes it, with the bits that `sum_all` would give.
+    int exceptions = 0;  ///< The flags of <cfenv> that the run raised.
+};
+
+/// Runs `program` over `size` elements, with a binding for each place before the tiles. `seed` is the adjoint of each
+/// element of the root.
+Outcome run_program(const Program& program, Index size, std::span<const Binding> arrays, double seed = 0);
 
 }  // namespace ebb::detail

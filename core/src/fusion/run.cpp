@@ -1,46 +1,52 @@
-#include <algorithm>
+#include <cfenv>
 #include <cstring>
 #include <numeric>
 
 #include "ebb/core/detail/base/parallel.hpp"
-#include "ebb/core/detail/tensor/pool.hpp"
 #include "fusion/program.hpp"
-#include "kernels/layout/copy.hpp"
+#include "kernels/reductions/reduce.hpp"
 
 namespace ebb::detail {
 namespace {
 
-using Kind = Program::Step::Kind;
+using StepKind = Program::Step::Kind;
 
-/// One thread's share of a run. A tile is one piece of a sum.
-template <class T>
+/// One thread's share of a run.
 class Worker {
 public:
-    static constexpr Index length = piece_bytes / sizeof(T);
-
-    Worker(const Program& program, std::span<const Binding> arrays)
+    Worker(const Program& program, std::span<const Binding> arrays, double seed)
         : program_(program),
           arrays_(arrays),
-          tiles_(program.tiles * length),
+          tiles_(program.working_bytes()),
           places_(program.first_tile() + program.tiles + 1) {
-        for (int i = 0; i < program.tiles; ++i) place(program.first_tile() + i) = tiles_.data() + i * length;
+        for (int i = 0; i < program.tiles; ++i) {
+            place(program.first_tile() + i) = tiles_.data() + i * program.length * program.widest;
+        }
         for (int i = 0; i < program.first_tile(); ++i) {
-            if (arrays[i].whole) moving_.push_back(i);
+            if (arrays[i].data == nullptr || arrays[i].view) continue;
+            streams_.push_back({i, static_cast<Index>(element_bytes(arrays[i].dtype))});
+        }
+        for (const Program::Step& step : program.set_up) {
+            alignas(double) std::byte constant[sizeof(double)] = {};
+            if (step.kind == StepKind::seed) convert(f64, &seed, 1, step.dtype, constant);
+            const void* element = step.kind == StepKind::expand ? arrays[step.from[0]].data : constant;
+            tuned<CopyKernels>().fill(step.dtype, element, program.length, place(step.to));
         }
     }
 
     /// Runs the tiles [first, last) of `size` elements, and writes their `sums` if the program takes any.
     void run(Index first, Index last, Index size, double* sums) {
-        for (const Program::Step& step : program_.set_up) fill(place(step.to), length, *array(step.from[0]));
-        const Index share = length / std::ssize(program_.steps), line = pool_alignment / sizeof(T);
+        const Index length = program_.length, share = length / std::ssize(program_.steps);
+        const Index line = Index{pool_alignment} / program_.widest;
         for (Index tile = first; tile < last; ++tile) {
             const Index begin = tile * length;
-            for (const int i : moving_) place(i) = array(i) + begin;
+            for (const auto& [i, width] : streams_) place(i) = static_cast<std::byte*>(arrays_[i].data) + begin * width;
             // A tile's arithmetic would leave memory idle, so each step asks for a share of the next tile.
             Index fetched = tile + 1 < last ? 0 : length;
             for (const Program::Step& step : program_.steps) {
                 for (const Index until = std::min(fetched + share, length); fetched < until; fetched += line) {
-                    for (const int i : moving_) __builtin_prefetch(place(i) + length + fetched, 0, 2);
+                    for (const auto& [i, width] : streams_)
+                        __builtin_prefetch(place(i) + (length + fetched) * width, 0, 2);
                 }
                 run_step(step, begin, std::min(length, size - begin), sums[tile]);
             }
@@ -48,55 +54,67 @@ public:
     }
 
 private:
-    T* array(int i) const { return static_cast<T*>(arrays_[i].data); }
+    /// An array that has an element for each of the root's.
+    struct Stream {
+        int place;
+        Index width;
+    };
 
     /// `absent` is a place too, which holds null.
-    T*& place(int i) { return places_[i + 1]; }
+    std::byte*& place(int i) { return places_[i + 1]; }
 
     [[gnu::always_inline]] void run_step(const Program::Step& step, Index begin, Index count, double& sum) {
-        const auto [a, b, y, dy, addend] = step.from;
-        T* to = place(step.to);
-        if (step.kind == Kind::value) {
-            step.value(count, to, place(a), place(b));
-        } else if (step.kind == Kind::adjoint) {
-            step.adjoint(count, {to, place(addend), place(dy), place(a), place(b), place(y)});
-        } else if (step.kind == Kind::expand) {
-            tuned<CopyKernels>().copy_range(dtype_of<T>, arrays_[a].view, array(a), begin, count, to);
-        } else if (step.kind == Kind::copy) {
-            std::memcpy(to, place(a), count * sizeof(T));
+        const auto [a, b, c, dy, addend] = step.from;
+        std::byte* to = place(step.to);
+        if (step.kind == StepKind::op) {
+            step.op.run(count, to, place(a), place(b), place(c));
+        } else if (step.kind == StepKind::adjoint) {
+            step.adjoint(count, {to, place(addend), place(dy), place(a), place(b), place(c)});
+        } else if (step.kind == StepKind::expand) {
+            tuned<CopyKernels>().copy_range(step.dtype, *arrays_[a].view, arrays_[a].data, begin, count, to);
+        } else if (step.kind == StepKind::copy) {
+            std::memcpy(to, place(a), count * element_bytes(step.dtype));
         } else {
-            sum = tuned<ReduceKernels<T>>().sum_all(place(a), count);
+            sum = with_float_type(step.dtype, [terms = place(a), count]<class T>(T) {
+                return tuned<ReduceKernels<T>>().sum_all(reinterpret_cast<const T*>(terms), count);
+            });
         }
     }
 
     const Program& program_;
     std::span<const Binding> arrays_;
-    Scratch<T> tiles_;
-    PoolVector<T*> places_;
-    PoolVector<int> moving_;
+    Scratch<std::byte> tiles_;
+    PoolVector<std::byte*> places_;
+    PoolVector<Stream> streams_;
 };
 
-template <class T>
-double run_as(const Program& program, Index size, std::span<const Binding> arrays) {
-    constexpr Index length = Worker<T>::length, tiles_in_chunk = chunk_length / length;
-    const Index tiles = (size + length - 1) / length;
-    const Scratch<double> sums(tiles);
-    parallel_for(tiles, 0.05 * length * static_cast<double>(program.steps.size()),
-                 [&](Index first, Index last) { Worker<T>(program, arrays).run(first, last, size, sums.data()); });
-    if (!program.sums) return 0;
-
+/// Adds up the sums of `count` tiles of `length` elements, in the order of `sum_all`.
+double total_of(double* sums, Index count, Index length) {
+    const Index tiles_in_chunk = chunk_length / length;
     Index chunks = 0;
-    for (Index first = 0; first < tiles; first += tiles_in_chunk) {
-        const double total = std::accumulate(&sums[first], &sums[std::min(tiles, first + tiles_in_chunk)], 0.0);
+    for (Index first = 0; first < count; first += tiles_in_chunk) {
+        const double total = std::accumulate(sums + first, sums + std::min(count, first + tiles_in_chunk), 0.0);
         sums[chunks++] = total;
     }
-    return tuned<ReduceKernels<double>>().sum_all(sums.data(), chunks);
+    return tuned<ReduceKernels<double>>().sum_all(sums, chunks);
 }
 
 }  // namespace
 
-double run(const Program& program, DType dtype, Index size, std::span<const Binding> arrays) {
-    return with_float_type(dtype, [&]<class T>(T) { return run_as<T>(program, size, arrays); });
+Outcome run_program(const Program& program, Index size, std::span<const Binding> arrays, double seed) {
+    const Index tiles = (size + program.length - 1) / program.length;
+    const Scratch<double> sums(tiles);
+    std::atomic<int> exceptions{0};
+    const auto steps = static_cast<double>(std::ssize(program.steps) * program.length);
+    parallel_for(tiles, 0.05 * steps + 0.05 * static_cast<double>(program.length), [&](Index first, Index last) {
+        Worker worker(program, arrays, seed);
+        std::fenv_t before;
+        std::feholdexcept(&before);
+        worker.run(first, last, size, sums.data());
+        exceptions |= std::fetestexcept(FE_OVERFLOW | FE_UNDERFLOW);
+        std::feupdateenv(&before);
+    });
+    return {program.sums ? total_of(sums.data(), tiles, program.length) : 0, exceptions};
 }
 
 }  // namespace ebb::detail

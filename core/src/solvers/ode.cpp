@@ -1,11 +1,11 @@
 #include <algorithm>
 
 #include "ebb/core/detail/base/require.hpp"
+#include "ebb/core/detail/tape/interceptor.hpp"
 #include "ebb/core/math.hpp"
 #include "solvers/dormand_prince.hpp"
 #include "solvers/radau.hpp"
 #include "solvers/sensitivity.hpp"
-#include "ebb/core/detail/tape/interceptor.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -89,7 +89,7 @@ Tensor solution_of(Dynamics<State> f, Dynamics<Tensor> on_tensors, const State& 
     require_times(times);
     require_options(options, static_cast<Index>(y0.size()));
     Tensor path = solve_in_steps(f, on_tensors, y0, times, options);
-    if (interceptor == nullptr || !is_tracked(path)) return path;
+    if (thread_context.interceptor == nullptr || !is_tracked(path)) return path;
 
     // Both runs of a checkpoint must give the same numbers, and the steps depend on where the inputs lie on the tape.
     const Tensor untracked = [&] {

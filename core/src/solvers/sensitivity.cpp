@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <string_view>
 
+#include "ebb/core/detail/base/thresholds.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/reduce.hpp"
 
 namespace ebb::detail {
 namespace {
-
-/// Up to this many elements, a sweep for each is cheaper than recording one and sweeping that.
-constexpr Index most_taken_by_rows = 3;
 
 /// An infinite partial, as of a square root at zero, is left out. The gradient shows it if it matters, and no step
 /// would be short enough to follow it.
@@ -27,17 +25,10 @@ double finite_dot(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-// An excerpt has only the nodes and the records' slopes. So no curvature may lie beside them, and no fused sum may
-// reach past its operand.
-Sensitivity::Sensitivity() : before_(recorder), orders_(recorder.call != nullptr ? recorder.call->depth() : 0) {
-    recorder.second_order = false;
-    recorder.least_deferred = never_deferred;
-}
-
-Sensitivity::~Sensitivity() {
-    recorder.second_order = before_.second_order;
-    recorder.least_deferred = before_.least_deferred;
-}
+// An excerpt has only the nodes and the records, so no second derivatives may be kept beside them.
+Sensitivity::Sensitivity()
+    : first_order_records_(recorder.second_order, false),
+      orders_(recorder.call != nullptr ? recorder.call->depth() : 0) {}
 
 TensorJet Sensitivity::start(const Tensor& y0) const {
     TensorJet jet{y0, PoolVector<Tensor>(orders_)};
@@ -64,6 +55,7 @@ TensorJet Sensitivity::slope(Dynamics<Tensor> f, double t, const TensorJet& y) {
     if (orders_ == 0) return {f(t, y.value)};
     if (!std::exchange(has_called_, true)) f(t, stop_gradient(y.value));
 
+    data_of(storage_of(y.value));  // or a fused sum could reach past the state
     const Mark begin = recorder.tape->mark();
     TensorJet result{f(t, y.value)};
     first_ = begin.scalar;
@@ -208,7 +200,7 @@ Tensor Sensitivity::through_excerpt(Mark begin, const Tensor& result, bool recor
         return where(isfinite(derivative), derivative, 0);
     }
     const Pause pause;
-    if (result.size() > most_taken_by_rows) {
+    if (result.size() > thresholds.states_swept_singly) {
         try {
             if (Tensor derivative = by_transposing(steps, result); all_true(isfinite(derivative))) return derivative;
         } catch (const Error&) {

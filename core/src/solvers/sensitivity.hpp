@@ -17,7 +17,6 @@ public:
     Sensitivity();
     Sensitivity(const Sensitivity&) = delete;
     Sensitivity& operator=(const Sensitivity&) = delete;
-    ~Sensitivity();
 
     /// The jet of the start. One of `Real`s serves under at most one gradient call.
     TensorJet start(const Tensor& y0) const;
@@ -49,7 +48,7 @@ private:
     Tensor by_rows(const Excerpt& steps, const Tensor& result);
     Tensor by_transposing(const Excerpt& steps, const Tensor& result);
 
-    Recorder before_;
+    Scoped<bool> first_order_records_;
     int orders_;
     bool has_called_ = false;
     bool is_one_run_ = true;  ///< No call in this solve has put anything but scalar records on the tape.

@@ -20,7 +20,6 @@ namespace ebb::detail {
         tape_ = std::allocate_shared<Tape>(PoolAllocator<Tape>{});
     }
     recorder.nested = outer_ != nullptr || checked ? nested_bit : 0;
-    recorder.least_deferred = never_deferred;
     recorder.call = this;
 }
 
@@ -41,7 +40,6 @@ void Call::end_recording() noexcept {
         recorder.call = outer_;
         recorder.nested = before_.nested;
         recorder.second_order = before_.second_order;
-        recorder.least_deferred = before_.least_deferred;
     }
 }
 

@@ -54,7 +54,7 @@ bool Call::differentiates(Id origin) const {
     id &= ~nested_bit;
     if (id >= first_tape_id) require_not_foreign(id);
     if (recorder.call != nullptr) recorder.call->note_untracked(id);
-    if (interceptor != nullptr) interceptor->note_untracked(id);
+    if (thread_context.interceptor != nullptr) thread_context.interceptor->note_untracked(id);
 }
 
 [[gnu::noinline]] void Call::note_untracked(Id id) {

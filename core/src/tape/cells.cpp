@@ -1,42 +1,12 @@
 // Cells as the tape sees them. The handles that users hold are in trees/.
 
-#include <pthread.h>
-
 #include <mutex>
-#include <thread>
 
+#include "base/spin_lock.hpp"
 #include "ebb/core/detail/tape/call.hpp"
 #include "ebb/core/detail/tape/interceptor.hpp"
 
 namespace ebb::detail {
-namespace {
-
-struct alignas(64) SpinLock {
-    void lock() {
-        while (held.test_and_set(std::memory_order_acquire)) std::this_thread::yield();
-    }
-    void unlock() { held.clear(std::memory_order_release); }
-
-    std::atomic_flag held;
-};
-
-/// Cells share a few locks, so that `fork` can wait for them all: a child could never take one that was held.
-/// Each is held for a few instructions, which take no other lock.
-constinit std::array<SpinLock, 61> cell_locks{};
-
-SpinLock& lock_of(const Cell* cell) { return cell_locks[reinterpret_cast<std::uintptr_t>(cell) % cell_locks.size()]; }
-
-void lock_all_cells() {
-    for (SpinLock& each : cell_locks) each.lock();
-}
-void unlock_all_cells() {
-    for (SpinLock& each : cell_locks) each.unlock();
-}
-[[maybe_unused]] const int cells_fork_guard = pthread_atfork(lock_all_cells, unlock_all_cells, unlock_all_cells);
-
-}  // namespace
-
-constinit thread_local Interceptor* interceptor = nullptr;
 
 void Cell::destroy() noexcept { delete this; }
 
@@ -54,6 +24,7 @@ Id Cell::new_origin() const {
 
 void Cell::replace(Tensor next) {
     if (is_origin(id_of(next))) set_id(next, 0);  // a write copies values, and ties nothing to their source
+    if (storage_of(next).form == Form::fused) data_of(storage_of(next));  // or it would keep its operands alive
     const std::lock_guard lock(lock_of(this));
     std::swap(tensor, next);
     unused = false;
@@ -66,6 +37,7 @@ void Cell::require_writable(const char* op) const {
 }
 
 Tensor read_cell(const Cell& cell) {
+    Interceptor* const interceptor = thread_context.interceptor;
     Tensor x = interceptor != nullptr ? interceptor->read(cell) : cell.snapshot();
     if (recorder.call != nullptr) {
         if (const Id id = recorder.call->id_of(cell); id != 0) set_id(x, id);

@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <mutex>
-#include <typeinfo>
 
 #include "ebb/core/tensor.hpp"
 
@@ -27,18 +26,15 @@ protected:
     Tensor whole;
 };
 
-inline Tensor deferred(std::unique_ptr<Deferred> form, const Shape& shape, DType dtype) {
-    Tensor x = adopt(new_header(shape, element_count(shape), dtype));
-    storage_of(x).read_only = true;
-    storage_of(x).pending = form.release();
-    return x;
+template <std::derived_from<Deferred> Kind>
+Tensor deferred(std::unique_ptr<Kind> pending, const Shape& shape, DType dtype) {
+    return adopt(new_pending(shape, dtype, Kind::form, Owner::outside, std::move(pending)));
 }
 
-/// Null unless `x` was made in this form.
-template <class Form>
-Form* form_of(const Tensor& x) {
-    Pending* pending = storage_of(x).pending;
-    return pending != nullptr && typeid(*pending) == typeid(Form) ? static_cast<Form*>(pending) : nullptr;
+/// Null unless `x` was made in the form that `Kind` stands for.
+template <std::derived_from<Deferred> Kind>
+Kind* form_of(const Tensor& x) {
+    return storage_of(x).form == Kind::form ? static_cast<Kind*>(storage_of(x).pending) : nullptr;
 }
 
 }  // namespace ebb::detail

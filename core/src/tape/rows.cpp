@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "kernels/layout/copy.hpp"
 #include "ebb/core/detail/kernels/elementwise.hpp"
+#include "kernels/layout/copy.hpp"
 #include "tape/deferred.hpp"
 
 namespace ebb::detail {
@@ -85,6 +85,8 @@ TableRows merged(std::span<const TableRows> pieces) {
 /// Pieces are merged only when they are asked for, so a table that is read at every turn of a loop costs each once.
 class RowSum final : public Deferred {
 public:
+    static constexpr Form form = Form::rows;
+
     /// Only while nobody else holds the tensor, and it has no elements.
     void append(TableRows piece) {
         pieces_.push_back(std::move(piece));

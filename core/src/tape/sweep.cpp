@@ -51,6 +51,7 @@ Tensor Backward::blank(std::size_t k) const {
     const Variable& like = sweep_.tape().variable(operands_[k].slot);
     return adopt(new_storage(like.shape, like.size, like.dtype));
 }
+bool Backward::is_last() const { return sweep_.is_last(); }
 bool Backward::has_total(std::size_t k) const { return sweep_.has_total(operands_[k].slot); }
 Tensor& Backward::total(std::size_t k) { return sweep_.total(operands_[k].slot); }
 
@@ -144,7 +145,7 @@ void Sweep::add(const Operand& target, Tensor contribution) { add_tensor(target,
 
 bool Sweep::has_total(Slot variable) {
     const std::optional<Tensor>& sum = tensor(variable);
-    return sum && storage_of(*sum).pending == nullptr;
+    return sum && storage_of(*sum).form != Form::rows;
 }
 
 Tensor& Sweep::total(Slot variable) {
@@ -157,6 +158,7 @@ Tensor& Sweep::total(Slot variable) {
 }
 
 Adjoints Sweep::run(bool last) && {
+    last_ = last;
     for (std::size_t position = call_.end_.entry; position-- > call_.first_op_;) {
         if (Node* node = tape_.entry(position).node) {
             run_node(*node);

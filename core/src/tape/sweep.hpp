@@ -19,6 +19,7 @@ public:
     bool has_total(Slot variable);
     Tensor& total(Slot variable);
     const Tape& tape() const { return tape_; }
+    bool is_last() const { return last_; }
 
     /// With `last`, frees what each rule saved as soon as it has run.
     Adjoints run(bool last) &&;
@@ -48,7 +49,7 @@ private:
     const Call& call_;
     const Tape& tape_;
     Mark begin_;
-    bool checks_health_;
+    bool checks_health_, last_ = false;
     std::size_t second_partials_left_ = 0;
     Adjoints adjoints_;
 };

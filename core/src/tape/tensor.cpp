@@ -45,6 +45,13 @@ void* writable_data(Tensor& x) {
     return out<void>(x);
 }
 
+void* exposed_data(Tensor& x) {
+    void* elements = writable_data(x);
+    Storage& storage = storage_of(x);
+    (storage.owner == Owner::base ? *storage.base : storage).exposed = true;
+    return elements;
+}
+
 void bad_indices(const Shape& shape, std::span<const Index> indices) {
     Shape given;
     for (const Index index : indices) given.push_back(index);
@@ -78,7 +85,7 @@ Tensor with_shape(Tensor x, const Shape& shape) {
     Storage& storage = storage_of(x);
     if (storage.shape == shape) return x;
     if (&storage == &empty_storage || storage.references.load(std::memory_order_acquire) != 1 ||
-        storage.pending != nullptr) {
+        storage.form != Form::dense) {
         return adopt(new_view(storage, shape), id_of(x));
     }
     storage.shape = shape;

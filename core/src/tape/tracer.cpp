@@ -4,8 +4,6 @@
 
 namespace ebb::detail {
 
-constinit thread_local Tracer* tracer = nullptr;
-
 Attributes& Attributes::add(const char* name, AnyInteger setting) {
     listed.emplace_back(name, setting.value);
     return *this;
@@ -23,25 +21,22 @@ Attributes& Attributes::add_number(const char* name, double setting) {
     return *this;
 }
 
-Tracer::Tracer() : outer_(std::exchange(tracer, this)) { ++observers; }
+Tracer::Tracer() { ++observers; }
 
-Tracer::~Tracer() {
-    tracer = outer_;
-    --observers;
-}
+Tracer::~Tracer() { --observers; }
 
 void show_to_tracer(const char* name, Value output, std::span<const Value> inputs,
                     FunctionRef<void(Attributes&)> describe) {
-    if (tracer == nullptr) return;
-    const Untraced aside;
+    if (!is_tracing()) return;
+    const Scoped aside(thread_context.tracer, nullptr);
     Attributes attributes;
     describe(attributes);
-    aside.own->see(name, attributes, inputs, output);
+    aside.outer()->see(name, attributes, inputs, output);
 }
 
 void show_read(const Storage& storage) {
-    const Untraced aside;
-    aside.own->see_read(storage);
+    const Scoped aside(thread_context.tracer, nullptr);
+    aside.outer()->see_read(storage);
 }
 
 Attempt<bool> show_lengths(Storage& storage, Index first, Index last) noexcept {
@@ -57,7 +52,7 @@ Attempt<bool> show_lengths(Storage& storage, Index first, Index last) noexcept {
 Tensor show_as_one_op(const char* name, std::initializer_list<Tensor> inputs, FunctionRef<void(Attributes&)> describe,
                       FunctionRef<Tensor()> compute) {
     const Tensor y = [&] {
-        const Untraced aside;
+        const Scoped aside(thread_context.tracer, nullptr);
         return compute();
     }();
     // The op may have had nothing to do at these sizes, and its result must still be told from its input.

@@ -14,9 +14,13 @@ void Shape::too_many_axes() { fail("shape: expected at most {} axes, got more", 
 void Shape::no_such_axis(Index axis) const { fail("shape: {} has no axis {}", *this, axis); }
 
 std::string to_string(DType dtype) {
-    constexpr std::array names{"f32", "f64", "i64", "u8", "boolean"};
+#define EBB_NAME(name, Element) #name,
+    constexpr std::array names{EBB_DTYPES(EBB_NAME)};
+#undef EBB_NAME
     return names.at(static_cast<std::size_t>(dtype));
 }
+
+void detail::no_kernel_for(DType dtype) { fail("this op has no kernel for {}; cast the tensor to f32", dtype); }
 
 std::string to_string(const Shape& shape) {
     std::string text = "[";

@@ -14,9 +14,6 @@ static_assert(sizeof(Storage) <= header_bytes);
 /// Small elements follow their header in one block. Larger ones have their own, so that a power of two stays one.
 constexpr std::size_t most_inline_bytes = 4096 - header_bytes;
 
-constexpr std::array width_of{element_bytes(f32), element_bytes(f64), element_bytes(i64), element_bytes(u8),
-                              element_bytes(boolean)};
-
 std::byte* inline_elements(Storage* storage) { return reinterpret_cast<std::byte*>(storage) + header_bytes; }
 
 [[gnu::always_inline]] inline Storage* make_storage(std::size_t inline_bytes, const Shape& shape, Index size,
@@ -25,7 +22,7 @@ std::byte* inline_elements(Storage* storage) { return reinterpret_cast<std::byte
 }
 
 [[gnu::noinline]] Storage* with_own_block(const Shape& shape, Index size, DType dtype) {
-    Storage* storage = new_header(shape, size, dtype);
+    Storage* storage = make_storage(0, shape, size, dtype);
     try {
         storage->data.store(pool_allocate(byte_count(*storage)), std::memory_order_relaxed);
     } catch (...) {
@@ -50,21 +47,19 @@ alignas(pool_alignment) constinit std::byte no_elements{};
 
 }  // namespace
 
-constinit Storage empty_storage{.read_only = true, .data = &no_elements, .shape = {0}};
+constinit Storage empty_storage{.owner = Owner::outside, .data = &no_elements, .shape = {0}};
 
 [[gnu::noinline]] static void destroy_with_parts(Storage* storage) noexcept {
     void* data = storage->data.load(std::memory_order_relaxed);
-    if (storage->owner != nullptr) {
-        release(storage->owner);
-    } else if (data != nullptr && !storage->read_only) {
-        pool_free(data, byte_count(*storage));
-    }
+    if (storage->owner == Owner::base) release(storage->base);
+    if (storage->owner == Owner::pool && data != nullptr) pool_free(data, byte_count(*storage));
+    delete storage->keeper;
     delete storage->pending;
     pool_free(storage, header_bytes);
 }
 
 [[gnu::flatten, gnu::noinline]] void destroy(Storage* storage) noexcept {
-    storage->block_bytes != 0 ? pool_free(storage, storage->block_bytes) : destroy_with_parts(storage);
+    storage->owner == Owner::header ? pool_free(storage, storage->block_bytes) : destroy_with_parts(storage);
 }
 
 void* compute_pending(Storage& storage) {
@@ -72,14 +67,21 @@ void* compute_pending(Storage& storage) {
     return storage.data.load(std::memory_order_acquire);
 }
 
-Storage* new_header(const Shape& shape, Index size, DType dtype) { return make_storage(0, shape, size, dtype); }
+Storage* new_pending(const Shape& shape, DType dtype, Form form, Owner owner, std::unique_ptr<Pending> pending) {
+    Storage* storage = make_storage(0, shape, element_count(shape), dtype);
+    storage->owner = owner;
+    storage->form = form;
+    storage->pending = pending.release();
+    return storage;
+}
 
 [[gnu::flatten, gnu::noinline]] Storage* new_storage(const Shape& shape, Index size, DType dtype) {
-    const std::size_t bytes = static_cast<std::size_t>(size) * width_of[static_cast<std::size_t>(dtype)];
+    const std::size_t bytes = static_cast<std::size_t>(size) * element_bytes(dtype);
     if (bytes > most_inline_bytes) [[unlikely]] {
         return with_own_block(shape, size, dtype);
     }
     Storage* storage = make_storage(bytes, shape, size, dtype);
+    storage->owner = Owner::header;
     storage->block_bytes = static_cast<std::uint16_t>(header_bytes + bytes);
     storage->data.store(inline_elements(storage), std::memory_order_relaxed);
     return storage;
@@ -87,18 +89,30 @@ Storage* new_header(const Shape& shape, Index size, DType dtype) { return make_s
 
 Storage* new_zeros(const Shape& shape, Index size, DType dtype) {
     void* zeros = zero_pages(static_cast<std::size_t>(size) * element_bytes(dtype));
-    Storage* storage = new_header(shape, size, dtype);
-    storage->read_only = true;
+    Storage* storage = make_storage(0, shape, size, dtype);
+    storage->owner = Owner::outside;
     storage->data.store(zeros, std::memory_order_relaxed);
     return storage;
 }
 
-Storage* new_view(Storage& storage, const Shape& shape) {
-    void* elements = data_of(storage);
-    Storage* view = make_storage(0, shape, storage.size, storage.dtype);
-    view->data.store(elements, std::memory_order_relaxed);
-    view->owner = retain(storage.owner != nullptr ? storage.owner : &storage);
-    return view;
+Storage* new_range(Storage& storage, Index offset, const Shape& shape, Index size) {
+    void* elements = advanced(data_of(storage), storage.dtype, offset);
+    Storage* range = make_storage(0, shape, size, storage.dtype);
+    range->owner = Owner::base;
+    range->data.store(elements, std::memory_order_relaxed);
+    range->base = retain(storage.owner == Owner::base ? storage.base : &storage);
+    return range;
+}
+
+Storage* new_outside(const void* elements, const Shape& shape, DType dtype, std::shared_ptr<const void> keeper) {
+    auto kept = keeper != nullptr ? std::make_unique<std::shared_ptr<const void>>(std::move(keeper)) : nullptr;
+    Storage* storage = make_storage(0, shape, element_count(shape), dtype);
+    storage->owner = Owner::outside;
+    storage->exposed = kept == nullptr;
+    storage->keeper = kept.release();
+    // A null pointer, as an empty span has, would say that the elements are pending.
+    storage->data.store(elements != nullptr ? const_cast<void*>(elements) : &no_elements, std::memory_order_relaxed);
+    return storage;
 }
 
 }  // namespace ebb::detail

@@ -2,7 +2,6 @@
 
 #include <optional>
 
-#include "ebb/core/detail/fusion/fusion.hpp"
 #include "ebb/core/detail/ops/apply.hpp"
 #include "tape/tape.hpp"
 #include "transforms/sandbox.hpp"
@@ -114,13 +113,12 @@ struct Recomputation {
     void backward(Backward& back, const Y& dy) const {
         PoolVector<Operand> inputs;
         std::optional<Call> call;
-        const bool recorded = Backward::recording();
+
         {
             // Even under `jvp` the run gets a tape of its own, so that only the sweep below is recorded.
             const Pause pause;
             call.emplace(name);
-            std::optional<Fusion> fusion;
-            if (!recorded) fusion.emplace();
+
             const auto input = [&]<class X>(const X& x) {
                 X given = back.needs(inputs.size()) ? call->watch(stop_gradient(x)) : stop_gradient(x);
                 inputs.push_back(operand(given));

@@ -22,6 +22,10 @@ DType floating_dtype(std::span<const Tensor> operands) {
     return first->dtype();
 }
 
+bool any_is_tracked(std::span<const Tensor> inputs) {
+    return std::any_of(inputs.begin(), inputs.end(), [](const Tensor& x) { return is_tracked(x); });
+}
+
 /// Fills `outputs` a tile at a time. The kernel sees doubles whatever the dtype, so users compile it only once.
 template <class T>
 void run_tiles(ScalarFunction::Kernel kernel, std::span<const Tensor> operands, std::span<Tensor> outputs) {
@@ -71,17 +75,13 @@ struct MapScalars {
         return common;
     }
     void compute(Tensor& y, Many<Tensor> inputs) {
-        const bool tracked =
-            std::any_of(inputs.all.begin(), inputs.all.end(), [](const Tensor& x) { return is_tracked(x); });
+        const bool tracked = any_is_tracked(inputs.all);
         outputs.assign(1, y);
         while (tracked && outputs.size() <= inputs.all.size()) outputs.push_back(uninitialised_like(y, dtype));
         with_float_type(dtype, [&]<class T>(T) {
             run_tiles<T>(tracked ? f->values_and_partials : f->values, inputs.all, outputs);
         });
         outputs[0] = {};
-    }
-    Tensor formula(Many<Tensor> inputs) const {
-        return run_on_reals(*f, {inputs.all.begin(), inputs.all.end()}, shape(inputs));
     }
     void save(Needs needs, const Tensor&, Many<Tensor> inputs) {
         for (std::size_t k = 0; k < inputs.all.size(); ++k) {
@@ -102,7 +102,9 @@ Tensor map_scalar_function(const ScalarFunction& f, std::span<const Tensor> give
     const DType dtype = floating_dtype(given);
     PoolVector<Tensor> inputs;
     for (const Tensor& x : given) inputs.push_back(cast(x, dtype));
-    return apply(MapScalars{&f, dtype}, Many<Tensor>{inputs});
+    MapScalars op{&f, dtype};
+    if (is_nested() && any_is_tracked(inputs)) return run_on_reals(f, inputs, op.shape({inputs}));
+    return apply(std::move(op), Many<Tensor>{inputs});
 }
 
 }  // namespace ebb::detail

@@ -2,9 +2,9 @@
 
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/tape/call.hpp"
+#include "ebb/core/detail/tape/interceptor.hpp"
 #include "ebb/core/indexing.hpp"
 #include "ebb/core/math.hpp"
-#include "ebb/core/detail/tape/interceptor.hpp"
 
 namespace ebb {
 
@@ -26,7 +26,7 @@ void require_assignable(const char* op, const Cell& cell) {
 
 /// The tensor of `cell`, for a scatter that will replace it. It is moved out only if the scatter is sure to accept it.
 Tensor lend(const char* op, Cell& cell, const Tensor& indices, const Tensor& values, Index axis) {
-    if (interceptor != nullptr) return read_cell(cell);
+    if (thread_context.interceptor != nullptr) return read_cell(cell);
     require_assignable(op, cell);
     if (!is_outside_calls() || values.dtype() != cell.tensor.dtype()) return read_cell(cell);
     try {
@@ -36,14 +36,14 @@ Tensor lend(const char* op, Cell& cell, const Tensor& indices, const Tensor& val
         return cell.tensor;  // The scatter will refuse it too, in its own words.
     }
     // Leaving a snapshot takes memory, which may run out.
-    with_type(cell.tensor.dtype(), [&]<class T>(T) { cell.tensor.mutable_data<T>(); });
+    writable_data(cell.tensor);
     return std::move(cell.tensor);
 }
 
 template <class Scatter>
 void scatter_into(const char* op, Scatter write, Cell& cell, const Tensor& indices, const Tensor& values, Index axis) {
     Tensor result = write(lend(op, cell, indices, values, axis), indices, values, axis);
-    if (interceptor != nullptr && interceptor->write(cell, result)) return;
+    if (thread_context.interceptor != nullptr && thread_context.interceptor->write(cell, result)) return;
     require_assignable(op, cell);
     cell.tensor = std::move(result);
     cell.unused = false;
@@ -56,7 +56,7 @@ void CellHandle::assign(const char* kind, Tensor tensor) {
         fail("{0}: expected a tensor of {1}{2}, got {3}{4}; assign a new {0} to replace the cell", kind, old.dtype(),
              old.shape(), tensor.dtype(), tensor.shape());
     }
-    if (interceptor != nullptr && interceptor->write(*cell_, tensor)) return;
+    if (thread_context.interceptor != nullptr && thread_context.interceptor->write(*cell_, tensor)) return;
     require_assignable(kind, *cell_);
     cell_->replace(std::move(tensor));
 }
@@ -72,6 +72,7 @@ void CellHandle::scatter_add(const Tensor& indices, const Tensor& values, Index 
 Param::Param(Tensor initial) : CellHandle(std::move(initial)) {
     require_floating("Param", cell_of(*this).tensor);
     cell_of(*this).trainable = true;
+    if (storage_of(cell_of(*this).tensor).form == Form::fused) data_of(storage_of(cell_of(*this).tensor));
 }
 
 Mode::Mode() : State(ones({}, boolean)) { cell_of(*this).is_mode = true; }

@@ -47,6 +47,16 @@ bool Params::contains(const Param& param) const {
     return std::any_of(begin(), end(), [&](const Param& held) { return same_cell(held, param); });
 }
 
+Params Params::filter(FunctionRef<bool(std::string_view)> keep) const {
+    Params kept;
+    for (std::size_t i = 0; i < size(); ++i) {
+        if (!keep(names_[i])) continue;
+        kept.params_.push_back(params_[i]);
+        kept.names_.push_back(names_[i]);
+    }
+    return kept;
+}
+
 void Params::ebb_walk(Visitor& visitor) {
     for (std::size_t i = 0; i < size(); ++i) walk_child(std::string_view(names_[i]), params_[i], visitor);
 }

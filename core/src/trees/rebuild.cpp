@@ -4,14 +4,12 @@
 
 namespace ebb::detail {
 
-constinit thread_local CopyWatcher* copy_watcher = nullptr;
-
 namespace {
 
 class Replacer final : public Visitor {
 public:
-    Replacer(CopyWatcher& heard, FillParam fill, Untrained untrained) : fill_(fill), untrained_(untrained) {
-        watcher = &heard;
+    Replacer(CopyWatcher& copied, FillParam fill, Untrained untrained) : fill_(fill), untrained_(untrained) {
+        watcher = &copied;
         detaches = true;
     }
 

@@ -1,6 +1,5 @@
 #include "ebb/nn/chain.hpp"
 
-#include "ebb/core/matmul.hpp"
 #include "ebb/nn/dense.hpp"
 #include "layer_support.hpp"
 
@@ -42,24 +41,14 @@ Tensor Chain::operator()(const Tensor& x) const {
     if (empty()) return x;
     Tensor y;
     const AnyLayer *const first = layers_.data(), *const end = first + layers_.size();
-    // A Dense takes in the activation that follows it. Moves `layer` on to that.
-    const auto activation_of = [end](const Dense& dense, const AnyLayer*& layer) {
-        if (dense.activation != nullptr || layer + 1 == end || !layer[1].is<Activation>()) return dense.activation;
-        const Activation next = Erased<Activation>::get(layer[1].slot_);
-        if (activation_name(next) == nullptr) return dense.activation;
-        ++layer;
-        return next;
-    };
     for (const AnyLayer* layer = first; layer != end; ++layer) {
         const Tensor& input = layer == first ? x : y;
         const AnyLayer& current = *layer;
         try {
-            if (!current.is<Dense>()) {
-                y = current(input);
-            } else {
-                const Dense& dense = Erased<Dense>::get(current.slot_);
-                y = dense.apply(input, activation_of(dense, layer));
-            }
+            const bool fuses = current.type_->call_then != nullptr && layer + 1 != end && layer[1].is<Activation>() &&
+                               Erased<Activation>::get(layer[1].slot_).elementwise();
+            y = fuses ? current.type_->call_then(current.slot_, input, Erased<Activation>::get((++layer)->slot_))
+                      : current(input);
         } catch (const Error&) {
             rethrow_from(std::to_string(&current - first), current);
         }

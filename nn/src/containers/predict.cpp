@@ -9,20 +9,6 @@ namespace {
 
 constexpr const char* train_mode_advice = "call eval_mode(model) before predict";
 
-/// Lets ebb's layers refuse train mode even where no walk finds them, as behind a lambda's reference.
-constinit thread_local bool predicting = false;
-
-class Predicting {
-public:
-    Predicting() : was_(std::exchange(predicting, true)) {}
-    Predicting(const Predicting&) = delete;
-    Predicting& operator=(const Predicting&) = delete;
-    ~Predicting() { predicting = was_; }
-
-private:
-    bool was_;
-};
-
 struct RequireEvalMode final : Visitor {
     void mode(Mode& found) override {
         if (found.training()) fail("predict: expected eval mode, but {} is train; {}", path(), train_mode_advice);
@@ -37,7 +23,8 @@ void copy_elements(void* to, const void* from, const Tensor& like) {
 
 bool trains(const Mode& mode, const char* layer) {
     if (!mode.training()) return false;
-    if (predicting) layer_failed(layer, nullptr, fmt::format("it is in train mode; {}", train_mode_advice));
+    if (thread_context.predicting)
+        layer_failed(layer, nullptr, fmt::format("it is in train mode; {}", train_mode_advice));
     return true;
 }
 
@@ -51,7 +38,8 @@ Shape serve(const Served& model, Buffer<const void> input, const Shape& shape, B
     // A copy, because a layer may keep its input for longer than the caller keeps the buffer.
     Tensor x = uninitialised(shape, input.dtype);
     copy_elements(out<void>(x), input.data, x);
-    const Predicting scope;
+    // This lets ebb's layers refuse train mode even where no walk finds them, as behind a lambda's reference.
+    const Scoped predicting(thread_context.predicting, true);
     const Tensor y = model.forward(x);
     if (y.size() != output.size || y.dtype() != output.dtype) {
         fail("predict: expected an output buffer of {} {} for a result of shape {}, got {} {}", y.size(), y.dtype(),

@@ -8,7 +8,7 @@
 #include <memory>
 #include <ostream>
 
-#include "ebb/core/matmul.hpp"
+#include "ebb/core/detail/kernels/elementwise.hpp"
 #include "ebb/core/reduce.hpp"
 
 namespace ebb::detail {
@@ -102,10 +102,10 @@ std::string type_name(const std::type_info& type) {
 std::string leaf_label(const char* kind, const Shape& shape) { return fmt::format("{} {}", kind, shape); }
 
 std::string activation_label(Activation activation) {
-    if (activation == static_cast<Activation>(softmax)) return "softmax";
-    if (activation == static_cast<Activation>(log_softmax)) return "log_softmax";
-    const char* name = activation_name(activation);
-    return name != nullptr ? name : "function";
+    if (activation == static_cast<Activation::Pointer>(softmax)) return "softmax";
+    if (activation == static_cast<Activation::Pointer>(log_softmax)) return "log_softmax";
+    const std::optional<Function> function = activation.elementwise();
+    return function ? describe(*function).name : "function";
 }
 
 std::string to_table(const Outline& outline) {

@@ -181,13 +181,12 @@ struct BackwardPass {
 }  // namespace
 
 Index teams_for(const Unrolling& plan) {
-    constexpr Index fewest_sequences = 4;
     const Index weights = traits_of(plan.cell).gates * plan.hidden * (plan.in + plan.hidden);
     const double row_ns = multiply_add_ns * static_cast<double>(weights);
     // Every team streams all the weights at each step, which is slow once they have outgrown the cache.
     if (row_ns > 2 * thresholds.thread_nanoseconds) return 1;
     const Index threads = threads_for(row_ns * static_cast<double>(plan.batch * plan.time));
-    return std::clamp<Index>(plan.batch / fewest_sequences, 1, threads);
+    return std::clamp<Index>(plan.batch / thresholds.sequences_per_thread, 1, threads);
 }
 
 Index step_count(const Unrolling& plan, const std::int64_t* lengths) {

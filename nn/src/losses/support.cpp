@@ -66,15 +66,17 @@ Real mean_by_weight(const Tensor& terms, const Real& weight) {
     const Real total = sum(terms);
     const Index length = terms.rank() != 0 ? terms.shape(0) : 1;
     const WeightedSum own{value(total), value(weight)};
-    const WeightedSum all = shared_batch != nullptr ? shared_batch->total(own, length) : own;
+    const WeightedSum all =
+        thread_context.shared_batch != nullptr ? thread_context.shared_batch->total(own, length) : own;
     // With nothing to average the result stays on the tape, so that the parameters get zeros and count as used.
     if (all.sum == 0 && all.weight == 0) return total;
-    if (shared_batch == nullptr) return total / weight;
+    if (thread_context.shared_batch == nullptr) return total / weight;
 
     // The value is the whole batch's. The derivative is this rank's part of the whole batch's, divided by the share
     // that the `World` will multiply it by.
     const double whole = all.sum / all.weight;
-    return whole + ((total - own.sum) - whole * (weight - own.weight)) / (all.weight * shared_batch->share());
+    return whole +
+           ((total - own.sum) - whole * (weight - own.weight)) / (all.weight * thread_context.shared_batch->share());
 }
 
 }  // namespace detail

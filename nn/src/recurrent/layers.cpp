@@ -1,8 +1,9 @@
 #include "ebb/nn/recurrent.hpp"
 
 #include "ebb/core/create.hpp"
-#include "layer_support.hpp"
 #include "ebb/nn/detail/recurrence.hpp"
+#include "kernels/gates.hpp"
+#include "layer_support.hpp"
 
 namespace ebb {
 

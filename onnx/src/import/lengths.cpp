@@ -23,7 +23,7 @@ bool keeps_own_length(const Run& x, std::size_t k, const Tensor& of, int axis) {
 
 /// Whether the lengths in input `k` come out as they are, or multiplied.
 bool hands_on(const Run& x, std::size_t k) {
-    const Untraced untraced;
+    const Scoped untraced(thread_context.tracer, nullptr);
     if (x.node.op == "Mul") return x.count() == 2 && x[k].dtype() == i64 && !any_true(x[1 - k] < 0);
     if (x.node.op == "Cast") return x.whole("to", 0) == element::int64;
     if (x.node.op == "Where") return k != 0;
@@ -33,7 +33,7 @@ bool hands_on(const Run& x, std::size_t k) {
 
 /// PyTorch's `expand` looks for -1 in a shape, which no length is.
 bool looks_for_negative(const Run& x, std::size_t k) {
-    const Untraced untraced;
+    const Scoped untraced(thread_context.tracer, nullptr);
     return x.node.op == "Equal" && x.count() == 2 && all_true(x[1 - k] < 0);
 }
 
@@ -56,7 +56,7 @@ void report_own_choices(const Run& x) {
 /// The lengths that a `Gather` or a `Slice` takes, found by running it on their positions.
 std::vector<LengthReporter::Length> LengthReporter::picked(const Run& x, Tensor (*run)(const Run&),
                                                            const std::vector<Length>& all) const {
-    const Untraced untraced;
+    const Scoped untraced(thread_context.tracer, nullptr);
     const Tensor positions = arange(std::ssize(all));
     PoolVector<const Tensor*> operands{&positions};
     for (std::size_t k = 1; k < x.count(); ++k) operands.push_back(x.has(k) ? &x[k] : nullptr);

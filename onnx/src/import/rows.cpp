@@ -85,7 +85,7 @@ BatchedNode::Layout BatchedNode::reshape_by(const Layout& from, std::size_t k) {
     for (int axis = 0; axis < shape.rank() && !x_.flag("allowzero"); ++axis) {
         if (shape[axis] == 0) shape[axis] = from.shape[axis];
     }
-    const Untraced untraced;
+    const Scoped untraced(thread_context.tracer, nullptr);
     shape = reshape(uninitialised(from.shape, u8), shape).shape();  // This checks it, and works out a -1.
     const Layout to{shape, rows_after_reshape(from, shape)};
     shape[to.rows.axis] *= multiple_;

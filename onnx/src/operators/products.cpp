@@ -1,6 +1,6 @@
+#include "ebb/core/detail/ops/axes.hpp"
 #include "operators/integers.hpp"
 #include "operators/operators.hpp"
-#include "ebb/core/detail/ops/axes.hpp"
 
 namespace ebb::detail::onnx {
 namespace {
@@ -8,10 +8,10 @@ namespace {
 /// The activation that a fusion has named, if any.
 Activation activation_of(const Run& x) {
     const std::string_view name = x.text("activation", "");
-    if (name == "Relu") return relu;
-    if (name == "Tanh") return tanh;
-    if (name == "Sigmoid") return sigmoid;
-    if (name == "Softplus") return softplus;
+    if (name == "Relu") return {relu};
+    if (name == "Tanh") return {tanh};
+    if (name == "Sigmoid") return {sigmoid};
+    if (name == "Softplus") return {softplus};
     return nullptr;
 }
 

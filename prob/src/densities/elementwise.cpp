@@ -83,14 +83,15 @@ bool needs_formula(const FamilyTable& family, const Operands& operands) {
     return is_nested() && !family.has_curvatures && operands.wanted() != Batch::Wanted::density;
 }
 
-/// `by_kernel` under a nested gradient, where tracked numbers go as tensors.
-auto with_tensors(const FamilyTable& family, const Tensor& x, Arguments parameters, auto by_kernel) {
+/// `by_kernel` of the operands. Under a nested gradient tracked numbers go as tensors, whose partials can be tracked.
+auto run_kernel(const FamilyTable& family, Operands& operands, Arguments parameters, auto by_kernel) {
+    if (!is_nested()) return by_kernel(family, operands);
     PerOperand<Argument> converted;
     std::transform(parameters.begin(), parameters.end(), converted.begin(), [](const Argument& given) {
         return !given.is_tensor() && is_tracked(given) ? widened(given) : given;
     });
-    Operands operands(family, x, {converted.data(), parameters.size()});
-    return by_kernel(family, operands);
+    Operands tensors(family, *operands.tensor(0), {converted.data(), parameters.size()});
+    return by_kernel(family, tensors);
 }
 
 DType dtype_of_result(const Tensor& x, Arguments parameters) {
@@ -110,7 +111,7 @@ Tensor stacked(const Operands& operands, FunctionRef<Real(const Real*)> formula,
 Real summed_logpdf(const FamilyTable& family, const Tensor& x, Arguments parameters) {
     Operands operands(family, x, parameters);
     if (needs_formula(family, operands)) return settled(operands.total(family.formula));
-    return is_nested() ? with_tensors(family, x, parameters, summed_by_kernel) : summed_by_kernel(family, operands);
+    return run_kernel(family, operands, parameters, summed_by_kernel);
 }
 
 Real summed_logpdf(const FamilyTable& family, Real x, Arguments parameters) {
@@ -121,8 +122,7 @@ Tensor pointwise_logpdf(const FamilyTable& family, const Tensor& x, Arguments pa
     Operands operands(family, x, parameters);
     const DType dtype = dtype_of_result(x, parameters);
     if (needs_formula(family, operands)) return stacked(operands, family.formula, dtype);
-    if (is_nested()) return cast(with_tensors(family, x, parameters, pointwise_by_kernel), dtype);
-    return cast(pointwise_by_kernel(family, operands), dtype);
+    return cast(run_kernel(family, operands, parameters, pointwise_by_kernel), dtype);
 }
 
 Tensor pointwise_tail(const FamilyTable& family, Real (*formula)(laws::Side, const Real*), laws::Side side,

@@ -93,7 +93,7 @@ private:
     }
 
     void work() {
-        const detail::SerialScope serial;
+        const detail::Scoped serial(detail::thread_context.serial, true);
         guarded([&] {
             detail::run_on(cores_);
             for (int chain = 0; !failed_ && (chain = next_chain_++) < options_.chains;) run_chain(chain);

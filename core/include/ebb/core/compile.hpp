@@ -7,29 +7,16 @@
 
 namespace ebb {
 
-namespace detail {
-
-/// While it lives, the next gradient call on this thread fuses more, and keeps its plans in `cache`.
-class UsePlans {
-public:
-    explicit UsePlans(const std::shared_ptr<PlanCache>& cache) { compiled_plans = &cache; }
-    UsePlans(const UsePlans&) = delete;
-    UsePlans& operator=(const UsePlans&) = delete;
-    ~UsePlans() { compiled_plans = nullptr; }
-};
-
-}  // namespace detail
-
 /// What `compile` returns. Copies share their plans, and threads may call one at once if they may call `F`.
 template <class F>
 class Compiled {
 public:
     explicit Compiled(F f) : f_(std::move(f)) {}
 
-    /// What `value_and_gradient(f, arguments...)` gives, bit for bit.
+    /// What `value_and_gradient(f, arguments...)` gives, to rounding.
     template <class... Arguments>
     auto operator()(const Arguments&... arguments) const {
-        const detail::UsePlans plans(cache_);
+        const detail::Compilation compilation(*cache_);
         return value_and_gradient(f_, arguments...);
     }
 

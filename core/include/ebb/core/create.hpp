@@ -38,6 +38,8 @@ struct ListEntry {
 void require_filled(std::size_t count, const Shape& shape);
 
 Tensor from_list(std::initializer_list<ListEntry> values, const Shape& shape, DType dtype);
+Tensor over_memory(const void* elements, std::size_t count, const Shape& shape, DType dtype,
+                   std::shared_ptr<const void> keeper);
 
 }  // namespace detail
 
@@ -90,6 +92,25 @@ Tensor tensor(const Range& values, std::same_as<DType> auto dtype) {
 }
 Tensor tensor(std::initializer_list<detail::ListEntry> values, std::same_as<DType> auto dtype) {
     return tensor(values, Shape{values.size()}, dtype);
+}
+
+/// A tensor over the caller's memory, with no copy. ebb never writes there: a write to the tensor goes to a copy.
+/// Throws unless the elements fill `shape`.
+///
+/// They must stay alive and unchanged while the tensor, a copy of it or a reshape of it is in use, and until a gradient
+/// call that read it has ended. The results of other ops do not refer to them.
+template <class T, std::size_t extent>
+requires detail::Stored<std::remove_const_t<T>> Tensor borrow(std::span<T, extent> elements, const Shape& shape) {
+    return detail::over_memory(elements.data(), elements.size(), shape, detail::dtype_of<std::remove_const_t<T>>, {});
+}
+
+/// The same for elements that never change while `keeper` lives, such as those of a mapped file. ebb holds `keeper`
+/// for as long as anything refers to them.
+template <class T, std::size_t extent>
+requires detail::Stored<std::remove_const_t<T>> Tensor borrow(std::span<T, extent> elements, const Shape& shape,
+                                                              std::shared_ptr<const void> keeper) {
+    return detail::over_memory(elements.data(), elements.size(), shape, detail::dtype_of<std::remove_const_t<T>>,
+                               std::move(keeper));
 }
 
 }  // namespace ebb

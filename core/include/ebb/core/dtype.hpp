@@ -7,20 +7,55 @@
 
 #include "ebb/core/error.hpp"
 
+/// ENTRY(name, element type) for each dtype. Their positions are saved in checkpoints, so a new one goes last.
+#define EBB_DTYPES(ENTRY)    \
+    ENTRY(f32, float)        \
+    ENTRY(f64, double)       \
+    ENTRY(i64, std::int64_t) \
+    ENTRY(u8, std::uint8_t)  \
+    ENTRY(boolean, bool)
+
 namespace ebb {
 
 /// The type of a tensor's elements. `f32` and `f64` are differentiated; the others hold labels, pixels and masks.
-enum class DType : std::uint8_t { f32, f64, i64, u8, boolean };
+#define EBB_ENUMERATOR(name, Element) name,
+enum class DType : std::uint8_t { EBB_DTYPES(EBB_ENUMERATOR) };
+#undef EBB_ENUMERATOR
 
-inline constexpr DType f32 = DType::f32, f64 = DType::f64, i64 = DType::i64, u8 = DType::u8, boolean = DType::boolean;
+#define EBB_CONSTANT(name, Element) inline constexpr DType name = DType::name;
+EBB_DTYPES(EBB_CONSTANT)
+#undef EBB_CONSTANT
 
 std::string to_string(DType dtype);
 
 namespace detail {
 
-constexpr bool is_floating(DType dtype) { return dtype == f32 || dtype == f64; }
+template <class Element>
+struct DTypeOf;
+#define EBB_DTYPE_OF(name, Element) \
+    template <>                     \
+    struct DTypeOf<Element> : std::integral_constant<DType, name> {};
+EBB_DTYPES(EBB_DTYPE_OF)
+#undef EBB_DTYPE_OF
 
-constexpr std::size_t element_bytes(DType dtype) { return dtype == f32 ? 4 : dtype == f64 || dtype == i64 ? 8 : 1; }
+/// The element type of some dtype.
+template <class T>
+concept Stored = requires {
+    DTypeOf<T>::value;
+};
+
+template <Stored T>
+inline constexpr DType dtype_of = DTypeOf<T>::value;
+
+#define EBB_WIDTH(name, Element) sizeof(Element),
+inline constexpr std::uint8_t dtype_widths[] = {EBB_DTYPES(EBB_WIDTH)};
+#undef EBB_WIDTH
+
+constexpr std::size_t element_bytes(DType dtype) { return dtype_widths[static_cast<std::size_t>(dtype)]; }
+
+/// The dtypes that are computed in and differentiated, and those that hold whole numbers.
+constexpr bool is_floating(DType dtype) { return dtype == f32 || dtype == f64; }
+constexpr bool is_integral(DType dtype) { return dtype == i64 || dtype == u8 || dtype == boolean; }
 
 /// The address of element `offset` of an array.
 inline const void* advanced(const void* array, DType dtype, std::ptrdiff_t offset) {
@@ -30,32 +65,28 @@ inline void* advanced(void* array, DType dtype, std::ptrdiff_t offset) {
     return const_cast<void*>(advanced(static_cast<const void*>(array), dtype, offset));
 }
 
-template <class T>
-concept Stored = std::is_same_v<T, float> || std::is_same_v<T, double> || std::is_same_v<T, std::int64_t> ||
-    std::is_same_v<T, std::uint8_t> || std::is_same_v<T, bool>;
+[[noreturn, gnu::cold]] void no_kernel_for(DType dtype);
 
-template <Stored T>
-inline constexpr DType dtype_of = std::is_same_v<T, float>          ? f32
-                                  : std::is_same_v<T, double>       ? f64
-                                  : std::is_same_v<T, std::int64_t> ? i64
-                                  : std::is_same_v<T, std::uint8_t> ? u8
-                                                                    : boolean;
-
-/// Calls `body(T{})` with the element type of an f32 or f64 tensor.
-template <class Body>
-decltype(auto) with_float_type(DType dtype, Body&& body) {
-    return dtype == f32 ? body(float{}) : body(double{});
+/// Calls `body(T{})` with the element type of `dtype`. Throws unless that is one of the types listed.
+template <Stored T, Stored... Others, class Body>
+[[gnu::always_inline]] inline decltype(auto) with_type_among(DType dtype, Body&& body) {
+    if constexpr (sizeof...(Others) != 0) {
+        if (dtype != dtype_of<T>) return with_type_among<Others...>(dtype, body);
+    } else if (dtype != dtype_of<T>) {
+        no_kernel_for(dtype);
+    }
+    return body(T{});
 }
 
-/// Calls `body(T{})` with the element type of any tensor.
+template <class Body>
+decltype(auto) with_float_type(DType dtype, Body&& body) {
+    return with_type_among<float, double>(dtype, body);
+}
+
+/// The same for every dtype.
 template <class Body>
 decltype(auto) with_type(DType dtype, Body&& body) {
-    switch (dtype) {
-        case i64: return body(std::int64_t{});
-        case u8: return body(std::uint8_t{});
-        case boolean: return body(bool{});
-        default: return with_float_type(dtype, body);
-    }
+    return with_type_among<float, double, std::int64_t, std::uint8_t, bool>(dtype, body);
 }
 
 }  // namespace detail

@@ -65,17 +65,18 @@ constexpr D stop_gradient(const D& x) {
 namespace detail {
 
 /// An operand's partials, and the derivative in it. An `int` is a function's constant derivative.
-template <class D, class Partial>
+template <class D, class Derivative>
 struct ChainTerm {
     const D& operand;
-    Partial partial;
+    Derivative derivative;
 
     /// Whether no product with the derivative is one of a zero and an infinity or a NaN.
     [[gnu::always_inline]] bool is_ordinary() const {
-        if constexpr (std::is_same_v<Partial, double>) {
-            if (__builtin_constant_p(partial)) return std::isnormal(partial);
+        if constexpr (std::is_same_v<Derivative, double>) {
+            if (__builtin_constant_p(derivative)) return std::isnormal(derivative);
             // Without their sign, zeros and infinities are at the two ends of the range.
-            return (std::bit_cast<std::uint64_t>(partial) << 1) - 1 < (std::bit_cast<std::uint64_t>(HUGE_VAL) << 1) - 1;
+            return (std::bit_cast<std::uint64_t>(derivative) << 1) - 1 <
+                   (std::bit_cast<std::uint64_t>(HUGE_VAL) << 1) - 1;
         } else {
             return true;
         }
@@ -84,22 +85,22 @@ struct ChainTerm {
     /// Partial `k` by the chain rule, in which an exact zero beats an infinity or a NaN.
     template <bool ordinary>
     [[gnu::always_inline]] typename D::Primal partial(std::size_t k) const {
-        if constexpr (std::is_same_v<Partial, int>) {
-            return partial == 0 ? typename D::Primal(0) : operand.partials[k] * partial;
+        if constexpr (std::is_same_v<Derivative, int>) {
+            return derivative == 0 ? typename D::Primal(0) : operand.partials[k] * derivative;
         } else if constexpr (ordinary && std::is_same_v<typename D::Primal, double>) {
-            return operand.partials[k] * partial;
+            return operand.partials[k] * derivative;
         } else {
-            return strong_product(operand.partials[k], partial);
+            return strong_product(operand.partials[k], derivative);
         }
     }
 };
 
-template <class D, class Partial>
-ChainTerm(const D&, Partial) -> ChainTerm<D, Partial>;
+template <class D, class Derivative>
+ChainTerm(const D&, Derivative) -> ChainTerm<D, Derivative>;
 
 /// The dual `y`, with the sum of the terms' partials.
-template <bool ordinary, class D, class... Partials>
-[[gnu::always_inline]] inline D sum_of_terms(const typename D::Primal& y, const ChainTerm<D, Partials>&... terms) {
+template <bool ordinary, class D, class... Derivatives>
+[[gnu::always_inline]] inline D sum_of_terms(const typename D::Primal& y, const ChainTerm<D, Derivatives>&... terms) {
     D result = y;
 #pragma GCC unroll 32  // or at -O2 GCC would not vectorise an odd count
     for (std::size_t k = 0; k != result.partials.size(); ++k) {
@@ -108,13 +109,13 @@ template <bool ordinary, class D, class... Partials>
     return result;
 }
 
-template <class D, class... Partials>
-[[gnu::noinline]] D sum_of_terms_apart(typename D::Primal y, ChainTerm<D, Partials>... terms) {
+template <class D, class... Derivatives>
+[[gnu::noinline]] D sum_of_terms_apart(typename D::Primal y, ChainTerm<D, Derivatives>... terms) {
     return sum_of_terms<false>(y, terms...);
 }
 
-template <class D, class... Partials>
-[[gnu::always_inline]] inline D chain_rule(const typename D::Primal& y, const ChainTerm<D, Partials>&... terms) {
+template <class D, class... Derivatives>
+[[gnu::always_inline]] inline D chain_rule(const typename D::Primal& y, const ChainTerm<D, Derivatives>&... terms) {
     if ((terms.is_ordinary() && ...)) [[likely]] {
         return sum_of_terms<true>(y, terms...);
     }
@@ -123,7 +124,7 @@ template <class D, class... Partials>
         return sum_of_terms<false>(y, terms...);
     } else {
         // The call sees only copies, or Clang would keep every dual in memory for the sake of this rare path.
-        const D result = sum_of_terms_apart(y, ChainTerm{D(terms.operand), terms.partial}...);
+        const D result = sum_of_terms_apart(y, ChainTerm{D(terms.operand), terms.derivative}...);
         return D(result);
     }
 }

@@ -17,7 +17,6 @@
 
 #include <memory>
 
-#include "ebb/core/detail/fusion/fusion.hpp"
 #include "ebb/core/detail/transforms/inputs.hpp"
 
 namespace ebb {
@@ -32,7 +31,6 @@ struct ValueAndGradient {
 template <class F, class... Arguments>
 auto gradient(F&& f, const Arguments&... arguments) {
     detail::Call call("gradient");
-    detail::Fusion fusion;
     const detail::Inputs<Arguments...> inputs(call, arguments...);
     call.finish(detail::as_loss(inputs.run(f)));
     return inputs.gradients(call, call.gradient());
@@ -43,7 +41,6 @@ auto gradient(F&& f, const Arguments&... arguments) {
 template <class F, class... Arguments>
 auto value_and_gradient(F&& f, const Arguments&... arguments) {
     detail::Call call("value_and_gradient");
-    detail::Fusion fusion;
     const detail::Inputs<Arguments...> inputs(call, arguments...);
     using Gradient = decltype(inputs.gradients(call, call.gradient()));
     if constexpr (detail::HasTerms<decltype(inputs.run(f))>) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ebb/core/tensor.hpp"
+#include "ebb/core/activation.hpp"
 
 namespace ebb {
 
@@ -20,13 +20,9 @@ Tensor product(const Tensor& a, const Tensor& b, Transposed transposed = {});
 
 /// activation(x weight^T + bias) as one op, for `x` [..., in], `weight` [out, in] and `bias` [out].
 /// The bias and the activation may be null. The caller checks shapes and dtypes.
-/// An activation from detail/functions.hpp is fused into the product's pass; any other is called on the result.
+/// An elementwise activation is fused into the product's pass; any other is called on the result.
 /// With `by_inputs` the weight is [in, out].
-Tensor affine(const Tensor& x, const Tensor& weight, const Tensor* bias, Tensor (*activation)(const Tensor&),
-              bool by_inputs = false);
-
-/// The name of an activation from detail/functions.hpp, or null for any other function.
-const char* activation_name(Tensor (*activation)(const Tensor&));
+Tensor affine(const Tensor& x, const Tensor& weight, const Tensor* bias, Activation activation, bool by_inputs = false);
 
 }  // namespace detail
 }  // namespace ebb

@@ -123,9 +123,7 @@ inline void point_at(CellHandle& handle, Cell* cell) { std::exchange(handle.cell
 /// Equal for handles that share a cell.
 inline const void* identity(const CellHandle& handle) { return &cell_of(handle); }
 
-/// While a tree is being copied, hears of each cell in it: that is how one left out of `EBB_FIELDS` is found.
-class CopyWatcher;
-extern constinit thread_local CopyWatcher* copy_watcher;
+/// Tells `watcher` of a cell in a tree that is being copied: that is how one left out of `EBB_FIELDS` is found.
 void note_copy(CopyWatcher& watcher, Cell& cell);
 
 }  // namespace detail
@@ -140,7 +138,7 @@ public:
     explicit Param(Tensor initial);
 
     Param(const Param& other) : CellHandle(other) {
-        if (detail::copy_watcher != nullptr) note_copy(*detail::copy_watcher, cell_of(*this));
+        if (auto* watcher = detail::thread_context.copy_watcher) note_copy(*watcher, cell_of(*this));
     }
     Param& operator=(const Param&) = default;
 
@@ -164,7 +162,7 @@ public:
     State() : State(Tensor{}) {}
     explicit State(Tensor initial) : CellHandle(std::move(initial)) { cell_of(*this).is_state = true; }
     State(const State& other) : CellHandle(other) {
-        if (detail::copy_watcher != nullptr) note_copy(*detail::copy_watcher, cell_of(*this));
+        if (auto* watcher = detail::thread_context.copy_watcher) note_copy(*watcher, cell_of(*this));
     }
     State& operator=(const State&) = default;
 

@@ -41,6 +41,10 @@ public:
 
     bool contains(const Param& param) const;
 
+    /// Those whose paths `keep` accepts, in order: `params(model).filter([](auto name) { return name.ends_with("bias");
+    /// })`.
+    [[nodiscard]] Params filter(detail::FunctionRef<bool(std::string_view)> keep) const;
+
     void ebb_walk(detail::Visitor& visitor);
 
 private:
@@ -55,8 +59,7 @@ private:
 template <detail::Tree... Trees>
 Params params(const Trees&... trees) {
     detail::CopyWatcher watcher;
-    (detail::CopyWatcher::note_cells_of(trees), ...);
-    watcher.stop();
+    (watcher.note_cells_of(trees), ...);
     return detail::collect_params({detail::TreeRef(trees)...}, watcher);
 }
 

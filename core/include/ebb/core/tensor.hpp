@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "ebb/core/detail/base/context.hpp"
 #include "ebb/core/detail/tensor/storage.hpp"
 #include "ebb/core/real.hpp"
 
@@ -16,16 +17,14 @@ class Tensor;
 namespace detail {
 
 class Element;
-class Tracer;
 
-/// This thread's tracer, if any. It hears of each read of a tensor's numbers.
-extern constinit thread_local Tracer* tracer;
-inline bool is_tracing() { return tracer != nullptr; }
+/// A tracer is told of each read of a tensor's numbers.
+inline bool is_tracing() { return thread_context.tracer != nullptr; }
 [[gnu::cold]] void show_read(const Storage& storage);
 /// Of the axes in [first, last), which may count from the end.
 [[gnu::cold]] Attempt<bool> show_lengths(Storage& storage, Index first, Index last) noexcept;
 
-/// A tracer also hears of each length that code outside the library reads, since the ops that follow may depend on it.
+/// It is also told of each length that code outside the library reads, since the ops that follow may depend on it.
 /// This and its callers are always inlined, so that the linker has no copies to choose between.
 [[gnu::always_inline]] inline void note_length_read([[maybe_unused]] Storage& storage, [[maybe_unused]] Index first,
                                                     [[maybe_unused]] Index last) {
@@ -63,7 +62,10 @@ inline Real read_element(const Tensor& x, Index offset);
 void write_element(Tensor& x, Index offset, const Real& element);
 
 void require_element_type(const Storage& storage, DType asked);
+/// The elements of the constant `x`, which is given a copy first if it shares them. The second is for a pointer that
+/// leaves the library.
 void* writable_data(Tensor& x);
+void* exposed_data(Tensor& x);
 
 }  // namespace detail
 
@@ -139,7 +141,7 @@ public:
     template <detail::Stored T>
     std::span<T> mutable_data() & {
         detail::require_element_type(*storage_, detail::dtype_of<T>);
-        return {static_cast<T*>(detail::writable_data(*this)), static_cast<std::size_t>(storage_->size)};
+        return {static_cast<T*>(detail::exposed_data(*this)), static_cast<std::size_t>(storage_->size)};
     }
 
 private:

@@ -109,7 +109,7 @@ bool pays(const Convolution& sizes) {
     // Our own vectors run along the pixels, and an image with few of them leaves lanes empty.
     const Index enough = std::min(thresholds.onednn_channels, 2 * sizes.output.volume());
     const bool wide = std::min(sizes.in_channels, sizes.out_channels) / sizes.groups >= enough;
-    return work >= thresholds.onednn_work && (depthwise ? sizes.groups >= 8 : wide);
+    return work >= thresholds.onednn_work && (depthwise ? sizes.groups >= thresholds.onednn_depthwise_channels : wide);
 }
 
 /// Transposed convolutions have windows outside the padded image, and oneDNN is little used where they lie wholly in

@@ -1,12 +1,13 @@
 #include "kernels/images/padded_buffer.hpp"
+#include "ebb/core/detail/base/thresholds.hpp"
 
 #include <algorithm>
 
 namespace ebb::detail {
 namespace {
 
-/// A padded buffer should stay in the second-level cache, and a few rows of the band's results in the first.
-constexpr Index buffer_bytes = Index{256} * 1024, band_bytes = 4096;
+/// A few rows of the band's results should stay in the first-level cache.
+constexpr Index band_bytes = 4096;
 
 Index rounded_up_quotient(Index a, Index b) { return (a + b - 1) / b; }
 
@@ -57,7 +58,7 @@ PaddedBuffer::PaddedBuffer(const Convolution& sizes, bool backwards, Index eleme
 
     const Strips one_row(down, step_.height, 1, true);
     const Index row_size = element_count({channels, slices_.lines(), std::ssize(one_row.starts), columns_.lines()});
-    const Index fitting = buffer_bytes / element_bytes / row_size - (one_row.span - 1);
+    const Index fitting = thresholds.padded_buffer_bytes / element_bytes / row_size - (one_row.span - 1);
     band_rows = std::min(std::max(fitting, rounded_up_quotient(256 / element_bytes, places.width)), most_rows);
     band_rows = rounded_up_quotient(places.height, bands_in_slice());
     rows_ = {down, step_.height, band_rows, band_rows > 1};

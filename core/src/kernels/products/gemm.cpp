@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "ebb/core/detail/base/parallel.hpp"
-#include "ebb/core/detail/tensor/pool.hpp"
 #include "ebb/core/detail/kernels/elementwise.hpp"
+#include "ebb/core/detail/tensor/pool.hpp"
 #include "kernels/products/gemm_backends.hpp"
 
 namespace ebb::detail {
@@ -74,8 +74,9 @@ void run_threaded(const Product<T>& p, Kernel<T> kernel) {
 template <class T>
 [[gnu::noinline]] void run_large(const Product<T>& p) {
     if constexpr (std::is_same_v<T, float>) {
-        // oneDNN shares out a product with a short side badly: on two threads it took up to twice as long as this.
-        if (suits_onednn(p)) return std::min({p.m, p.n, p.k}) < 256 ? run_threaded(p, gemm_onednn) : gemm_onednn(p);
+        if (suits_onednn(p))
+            return std::min({p.m, p.n, p.k}) < thresholds.onednn_threaded_side ? run_threaded(p, gemm_onednn)
+                                                                               : gemm_onednn(p);
     }
     run_threaded(p, tuned<ProductKernels<T>>().tiled);
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ebb/core/detail/base/thresholds.hpp"
 #include "ebb/core/detail/tensor/pool.hpp"
 #include "kernels/products/gemm_backends.hpp"
 #include "kernels/tuned/transpose.hpp"
@@ -14,12 +15,6 @@ using simd::Vec;
 
 /// The tile takes three quarters of the registers.
 constexpr Index tile_rows = 6, tile_vectors = simd::registers / 8;
-
-/// How many rows of b make a panel, which stays in the cache while every tile of its columns is computed.
-constexpr Index panel_depth = 1024;
-
-/// An operand of this many elements is well past the second-level cache.
-constexpr Index vast = Index{1} << 19;
 
 /// Each panel walks down all of `a` and c. If either is vast, that is done a block of rows at a time.
 constexpr Index block_rows = 16 * tile_rows;
@@ -181,7 +176,9 @@ template <class T>
     // A wide b is worth packing too once enough tiles read it: its rows then lie together, and aligned.
     const bool packs = transposed || p.n < lanes || (p.n > widest && p.m > 4 * tile_rows && p.k > 8);
     // Read where it lies, a vast b comes from memory in as few streams as the prefetcher can follow.
-    const Index deepest = packs || p.n <= widest || p.k * p.n < vast ? panel_depth : p.m <= tile_rows ? 16 : 64;
+    const Index deepest = packs || p.n <= widest || p.k * p.n < thresholds.vast_elements ? thresholds.panel_depth
+                          : p.m <= tile_rows                                             ? 16
+                                                                                         : 64;
     const Index panels = (p.k + deepest - 1) / deepest, depth = panels > 1 ? (p.k + panels - 1) / panels : p.k;
     const Index packed_stride = std::min(widest, (p.n + lanes - 1) / lanes * lanes);
     const Scratch<T> packed(packs ? depth * packed_stride : 0);
@@ -220,8 +217,8 @@ template <class T>
     constexpr Index lanes = Vec<T>::lanes;
     if (!transposed && p.k > 0 && (p.k == 1 || (p.n >= 4 * lanes && (p.m == 1 || p.k == 2)))) return sums_of_rows(p);
     const bool one_panel = p.n <= tile_vectors * lanes;
-    if (one_panel && !transposed && p.n >= lanes && p.k <= panel_depth) return panel(p);
-    if (one_panel || p.m * std::max(p.n, p.k) < vast) return by_panels(p, transposed);
+    if (one_panel && !transposed && p.n >= lanes && p.k <= thresholds.panel_depth) return panel(p);
+    if (one_panel || p.m * std::max(p.n, p.k) < thresholds.vast_elements) return by_panels(p, transposed);
     for (Index row = 0; row < p.m; row += block_rows) {
         by_panels(block_of(p, row, std::min(block_rows, p.m - row), 0, p.n), transposed);
     }

@@ -93,6 +93,14 @@ void detail::require_filled(std::size_t count, const Shape& shape) {
     }
 }
 
+Tensor detail::over_memory(const void* elements, std::size_t count, const Shape& shape, DType dtype,
+                           std::shared_ptr<const void> keeper) {
+    if (static_cast<Index>(count) != element_count(shape)) {
+        fail("borrow: expected {} elements for shape {}, got {}", element_count(shape), shape, count);
+    }
+    return adopt(new_outside(elements, shape, dtype, std::move(keeper)));
+}
+
 Tensor detail::from_list(std::initializer_list<ListEntry> values, const Shape& shape, DType dtype) {
     require_filled(values.size(), shape);
     if (dtype == i64 && std::all_of(values.begin(), values.end(), [](const ListEntry& x) { return x.whole; })) {

@@ -7,6 +7,7 @@
 #include <limits>
 #include <numeric>
 
+#include "ebb/core/layout.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/reduce.hpp"
 

@@ -53,32 +53,33 @@ struct Map {
 /// The commonest of them, whose rule keeps nothing and computes nothing.
 struct Add : ToBoth {
     static constexpr const char* name = "add";
-    static constexpr Function function = Function::add_2;
 
     [[gnu::always_inline]] void compute(Tensor& y, const Tensor& a, const Tensor& b) const {
-        map_arrays(function, y.dtype(), y.size(), out<void>(y), in<void>(a), in<void>(b));
+        map_arrays(Function::add_2, y.dtype(), y.size(), out<void>(y), in<void>(a), in<void>(b));
     }
 };
 
-/// A function on two tensors that broadcast.
-struct BroadcastMap : Map {
+/// The same on tensors that may be large enough to fuse.
+struct LargeMap : Map {
+    Tensor result(const Tensor& x) const { return map_elements(ElementOp::of(function, x.dtype()), x.shape(), {&x}); }
+    Tensor result(const Tensor& left, const Tensor& right) const {
+        return map_elements(ElementOp::of(function, left.dtype()), broadcast_shapes(name, left.shape(), right.shape()),
+                            {&left, &right});
+    }
+    void save(Needs needs, const Tensor& made, const auto&... inputs) {
+        note_recorded(made);
+        Map::save(needs, made, inputs...);
+    }
+};
+
+/// A function of two tensors that broadcast.
+struct BroadcastMap : LargeMap {
     std::array<AxisSet, 2> repeated{};
 
-    Shape shape(const Tensor& left, const Tensor& right) const {
-        return broadcast_shapes(name, left.shape(), right.shape());
+    void save(Needs needs, const Tensor& made, const Tensor& left, const Tensor& right) {
+        LargeMap::save(needs, made, left, right);
+        repeated = {repeated_axes(left.shape(), made.shape()), repeated_axes(right.shape(), made.shape())};
     }
-
-    void compute(Tensor& result, const Tensor& left, const Tensor& right) const {
-        const ValueKernel kernel = kernels_of(function, result.dtype()).value;
-        for_each_tile(result, {&left, &right}, describe(function).nanoseconds,
-                      [=](Index count, void* to, const Tiles& tiles) { kernel(count, to, tiles[0], tiles[1]); });
-    }
-
-    void save(Needs needs, const Tensor& result, const Tensor& left, const Tensor& right) {
-        Map::save(needs, result, left, right);
-        repeated = {repeated_axes(left.shape(), result.shape()), repeated_axes(right.shape(), result.shape())};
-    }
-
     void backward(Backward& back, Tensor& dy) const {
         const auto send = [&](int k, Tensor adjoint) {
             back.add(k, sum_repeats(chain_through(function, k, std::move(adjoint), a, b, y), repeated[k]));
@@ -122,8 +123,10 @@ constexpr bool keeps_whole(Function f) {
 }
 
 [[gnu::noinline]] Tensor map_broadcast(Function f, const Tensor& a, const Tensor& b) {
-    return apply(BroadcastMap{{describe(f).name, f}}, a, b);
+    return apply(BroadcastMap{{{describe(f).name, f}}}, a, b);
 }
+
+[[gnu::noinline]] Tensor map_large(Function f, const Tensor& x) { return apply(LargeMap{{describe(f).name, f}}, x); }
 
 /// A number as an operand of arithmetic with `x`.
 Tensor operand_beside(Function f, const Real& number, const Tensor& x) {
@@ -158,12 +161,13 @@ Tensor operand_beside(Function f, const Real& number, const Tensor& x) {
 }  // namespace
 
 [[gnu::flatten, gnu::noinline]] Tensor map(Function f, const Tensor& x) {
-    return is_floating(x.dtype()) ? apply(Map{describe(f).name, f}, x) : map_integers(f, x);
+    if (!is_floating(x.dtype())) return map_integers(f, x);
+    return may_fuse(x.size()) ? map_large(f, x) : apply(Map{describe(f).name, f}, x);
 }
 
 [[gnu::flatten, gnu::noinline]] Tensor map(Function f, const Tensor& a, const Tensor& b) {
     if (a.dtype() != b.dtype() || !is_floating(a.dtype())) return map_other_dtypes(f, a, b);
-    if (a.shape() != b.shape()) return map_broadcast(f, a, b);
+    if (a.shape() != b.shape() || may_fuse(a.size())) return map_broadcast(f, a, b);
     return f == Function::add_2 ? apply(Add{}, a, b) : apply(Map{describe(f).name, f}, a, b);
 }
 
@@ -180,6 +184,17 @@ Tensor& assign_result(const char* op, Tensor& target, Tensor result) {
              result.shape());
     }
     return target = std::move(result);
+}
+
+Tensor map_elements(ElementOp op, const Shape& shape, const ElementOperands& operands) {
+    const Index size = element_count(shape);
+    if (may_fuse(size)) {
+        if (std::optional<Tensor> pending = defer(op, shape, operands)) return std::move(*pending);
+    }
+    Tensor y = adopt(new_storage(shape, size, op.to));
+    for_each_tile(y, {operands[0], operands[1], operands[2]}, op.nanoseconds(),
+                  [=](Index count, void* to, const Tiles& tiles) { op.run(count, to, tiles[0], tiles[1], tiles[2]); });
+    return y;
 }
 
 Tensor chain_through(Function f, int k, Tensor dy, const Tensor& a, const Tensor& b, const Tensor& y) {

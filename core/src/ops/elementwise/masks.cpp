@@ -4,10 +4,9 @@
 
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/ops/apply.hpp"
+#include "ebb/core/detail/ops/axes.hpp"
 #include "ebb/core/math.hpp"
 #include "ops/elementwise/operands.hpp"
-#include "ebb/core/detail/ops/axes.hpp"
-#include "ebb/core/detail/ops/tiles.hpp"
 
 namespace ebb {
 
@@ -16,7 +15,6 @@ using namespace detail;
 namespace {
 
 struct Compare {
-    static constexpr DType dtype = boolean;
     const char* name;
     Comparison comparison;
     bool swapped;
@@ -24,11 +22,10 @@ struct Compare {
     void list(Attributes& attributes) const {
         attributes.add("comparison", static_cast<int>(comparison)).add("swapped", swapped);
     }
-    Shape shape(const Tensor& a, const Tensor& b) const { return broadcast_shapes(name, a.shape(), b.shape()); }
-    void compute(Tensor& y, const Tensor& a, const Tensor& b) const {
-        for_each_tile(y, {&a, &b}, 0.1, [&](Index count, void* to, const Tiles& tiles) {
-            tuned<MaskKernels>().compare(comparison, a.dtype(), count, to, tiles[swapped], tiles[!swapped]);
-        });
+    Tensor result(const Tensor& a, const Tensor& b) const {
+        return map_elements(
+            {.kind = ElementOp::Kind::compare, .from = a.dtype(), .to = boolean, .comparison = comparison},
+            broadcast_shapes(name, a.shape(), b.shape()), {swapped ? &b : &a, swapped ? &a : &b});
     }
 };
 
@@ -38,15 +35,13 @@ struct Where {
     Tensor condition = {};
     std::array<AxisSet, 2> repeated{};
 
-    Shape shape(const Tensor& a, const Tensor& b, const Tensor& mask) const {
-        return broadcast_shapes(name, mask.shape(), broadcast_shapes(name, a.shape(), b.shape()));
-    }
-    void compute(Tensor& y, const Tensor& a, const Tensor& b, const Tensor& mask) const {
-        for_each_tile(y, {&mask, &a, &b}, 0.1, [&](Index count, void* to, const Tiles& tiles) {
-            tuned<MaskKernels>().choose(a.dtype(), count, to, tiles[0], tiles[1], tiles[2]);
-        });
+    Tensor result(const Tensor& a, const Tensor& b, const Tensor& mask) const {
+        return map_elements({ElementOp::Kind::where, a.dtype(), a.dtype()},
+                            broadcast_shapes(name, mask.shape(), broadcast_shapes(name, a.shape(), b.shape())),
+                            {&a, &b, &mask});
     }
     void save(Needs, const Tensor& y, const Tensor& a, const Tensor& b, const Tensor& mask) {
+        note_recorded(y);
         condition = mask;
         repeated = {repeated_axes(a.shape(), y.shape()), repeated_axes(b.shape(), y.shape())};
     }

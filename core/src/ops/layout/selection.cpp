@@ -5,10 +5,10 @@
 
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/base/parallel.hpp"
+#include "ebb/core/detail/kernels/elementwise.hpp"
 #include "ebb/core/detail/tape/rows.hpp"
 #include "ebb/core/detail/tensor/pool.hpp"
 #include "ebb/core/sorting.hpp"
-#include "ebb/core/detail/kernels/elementwise.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -127,6 +127,22 @@ struct Take : Selection {
     }
 };
 
+/// Takes one contiguous run, and shares its elements.
+struct TakeRange : Take {
+    Tensor result(const Tensor& x) const {
+        return adopt(new_range(storage_of(x), begin * split.inner, *lengths, size()));
+    }
+};
+
+/// Whether sharing beats copying. The bound on the whole limits the memory that the part keeps alive, and also the
+/// copy that a write to the whole must make while the part lives.
+bool pays_to_share(const Tensor& x, const Selection& selection) {
+    constexpr Index most_parts = 4;
+    const Storage& whole = base_of(storage_of(x));
+    return selection.positions.dtype() != i64 && selection.step == 1 && selection.split.outer == 1 &&
+           whole.size <= most_parts * selection.size() && !whole.exposed;
+}
+
 /// Takes rows of an embedding.
 struct LookUp : Take {
     Index padding;
@@ -149,6 +165,9 @@ struct LookUp : Take {
 }  // namespace
 
 Tensor take(const Tensor& x, const Selection& selection, const Shape& shape) {
+    if (selection.size() >= thresholds.shared_range_elements && pays_to_share(x, selection)) {
+        return apply(TakeRange{{selection, &shape}}, x);
+    }
     return apply(Take{selection, &shape}, x);
 }
 

@@ -6,10 +6,11 @@
 #include <cstring>
 
 #include "ebb/core/detail/ops/apply.hpp"
-#include "ebb/core/indexing.hpp"
-#include "kernels/layout/copy.hpp"
 #include "ebb/core/detail/ops/axes.hpp"
 #include "ebb/core/detail/ops/transposed.hpp"
+#include "ebb/core/indexing.hpp"
+#include "fusion/fusion.hpp"
+#include "kernels/layout/copy.hpp"
 
 namespace ebb {
 
@@ -96,7 +97,18 @@ struct Cast {
     static constexpr const char* name = "cast";
     DType from, dtype;
 
-    void compute(Tensor& y, const Tensor& x) const { convert(from, in<void>(x), x.size(), dtype, out<void>(y)); }
+    Tensor result(const Tensor& x) const {
+        // A cast to an integer may throw, and errors are never put off.
+        if (may_fuse(x.size()) && dtype != i64 && dtype != u8) {
+            if (std::optional<Tensor> pending = defer({ElementOp::Kind::cast, from, dtype}, x.shape(), {&x})) {
+                return std::move(*pending);
+            }
+        }
+        Tensor y = uninitialised_like(x, dtype);
+        convert(from, in<void>(x), x.size(), dtype, out<void>(y));
+        return y;
+    }
+    void save(Needs, const Tensor& y, const Tensor&) const { note_recorded(y); }
     void backward(Backward& back, const Tensor& dy) const { back.add(0, cast(dy, from)); }
 };
 

@@ -1,8 +1,8 @@
 #include "ebb/core/detail/ops/transposed.hpp"
 
 #include "ebb/core/detail/base/thresholds.hpp"
-#include "kernels/layout/copy.hpp"
 #include "ebb/core/detail/ops/axes.hpp"
+#include "kernels/layout/copy.hpp"
 #include "tape/deferred.hpp"
 
 namespace ebb::detail {
@@ -25,10 +25,12 @@ Tensor transposed_copy(const Tensor& x) {
 
 class Transposition final : public Deferred {
 public:
+    static constexpr Form form = Form::transposed;
+
     explicit Transposition(const Tensor& x) : source_(x) {}
 
     /// The source, with its id if it has been held all along: else it may have changed in place under that id.
-    /// Kernels round by layout, so one that was let go is made again, lest a mere read change a later product.
+    /// It is rebuilt if a read has freed it: a product must round the same way whether or not someone has read this.
     Tensor source() {
         const std::lock_guard lock(mutex);
         if (source_.size() == 0) source_ = transposed_copy(whole);
@@ -61,7 +63,7 @@ struct SwapLastAxes {
 
 Tensor reorder_lazily(const Tensor& x, const Shape& order) {
     if (x.size() < thresholds.deferred_transpose_elements || x.rank() < 2 || !is_floating(x.dtype()) || is_tracing() ||
-        order != swapping_order(x.rank())) {
+        order != swapping_order(x.rank()) || base_of(storage_of(x)).exposed) {
         return reorder(x, order);
     }
     Tensor y = apply(SwapLastAxes{}, x);

@@ -2,29 +2,25 @@
 
 #include <algorithm>
 
+#include "ebb/core/detail/kernels/elementwise.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/math.hpp"
-#include "ebb/core/detail/kernels/elementwise.hpp"
 #include "kernels/reductions/reduce.hpp"
 #include "ops/elementwise/operands.hpp"
 #include "ops/products/product.hpp"
 
-namespace ebb::detail {
-namespace {
+namespace ebb {
 
-using Activation = Tensor (*)(const Tensor&);
-
-/// A layer holds its activation as a pointer, and this is the one place that turns it into a value.
-std::optional<Function> row_of(Activation activation) {
-#define EBB_ADDRESS(name, ...) static_cast<Activation>(ebb::name),
+Activation::Activation(Pointer function) : function_(function) {
+#define EBB_ADDRESS(name, ...) static_cast<Pointer>(ebb::name),
     static constexpr std::array addresses{EBB_UNARY_FUNCTIONS(EBB_ADDRESS)};
-    if (activation == nullptr) return std::nullopt;
-    for (const Function usual : {Function::relu, Function::tanh}) {
-        if (activation == addresses[static_cast<std::size_t>(usual)]) return usual;
-    }
-    const auto* found = std::find(addresses.begin(), addresses.end(), activation);
-    return found != addresses.end() ? std::optional(static_cast<Function>(found - addresses.begin())) : std::nullopt;
+#undef EBB_ADDRESS
+    const auto* found = function != nullptr ? std::find(addresses.begin(), addresses.end(), function) : addresses.end();
+    if (found != addresses.end()) elementwise_ = static_cast<detail::Function>(found - addresses.begin());
 }
+
+namespace detail {
+namespace {
 
 /// Its inputs are x, the weight and the bias, which has no elements if it is absent.
 struct Affine {
@@ -68,13 +64,8 @@ struct Affine {
 
 }  // namespace
 
-const char* activation_name(Activation activation) {
-    const std::optional<Function> f = row_of(activation);
-    return f ? describe(*f).name : nullptr;
-}
-
 Tensor affine(const Tensor& x, const Tensor& weight, const Tensor* bias, Activation activation, bool by_inputs) {
-    std::optional<Function> fused = row_of(activation);
+    std::optional<Function> fused = activation.elementwise();
     // The NaN check wants to tell the product's faults from the activation's, and a tracer to see both.
     if (fused && (describe(*fused).reads[0].a || is_observed())) fused.reset();
     const Index rows = row_count(x), outputs = weight.shape().begin()[by_inputs ? 1 : 0];
@@ -86,4 +77,5 @@ Tensor affine(const Tensor& x, const Tensor& weight, const Tensor* bias, Activat
     return activation(y);
 }
 
-}  // namespace ebb::detail
+}  // namespace detail
+}  // namespace ebb

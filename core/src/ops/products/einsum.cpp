@@ -8,6 +8,8 @@
 #include <tuple>
 
 #include "ebb/core/create.hpp"
+#include "ebb/core/detail/ops/axes.hpp"
+#include "ebb/core/detail/ops/transposed.hpp"
 #include "ebb/core/indexing.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/math.hpp"
@@ -15,8 +17,6 @@
 #include "ebb/core/reduce.hpp"
 #include "kernels/reductions/integers.hpp"
 #include "ops/products/equation.hpp"
-#include "ebb/core/detail/ops/axes.hpp"
-#include "ebb/core/detail/ops/transposed.hpp"
 
 namespace ebb {
 
@@ -198,7 +198,7 @@ Tensor summed(std::string_view equation, std::span<const Tensor> operands, DType
 /// A tracer sees one op, since the order of the products depends on the sizes. Its equation has a label for each axis.
 [[gnu::cold]] Tensor summed_as_one_op(std::string_view text, std::span<const Tensor> operands, DType dtype) {
     const Tensor y = [&] {
-        const Untraced aside;
+        const Scoped aside(thread_context.tracer, nullptr);
         return summed(text, operands, dtype);
     }();
     const Tensor own = adopt(new_view(storage_of(y), y.shape()), id_of(y));

@@ -1,7 +1,7 @@
 #include "ebb/core/detail/kernels/gemm.hpp"
+#include "ebb/core/detail/ops/transposed.hpp"
 #include "ebb/core/layout.hpp"
 #include "ops/products/product.hpp"
-#include "ebb/core/detail/ops/transposed.hpp"
 
 namespace ebb {
 
@@ -114,7 +114,7 @@ Tensor detail::product(const Tensor& a, const Tensor& b, Transposed transposed) 
     if (a.rank() == 0 || b.rank() == 0 || a.shape().end()[-1] != b.shape().end()[b.rank() == 1 ? -1 : -2]) {
         fail("matmul: expected shapes [..., m, k] and [..., k, n], got {} and {}", a.shape(), b.shape());
     }
-    if (b.rank() > 2 || storage_of(a).pending != nullptr || storage_of(b).pending != nullptr) [[unlikely]] {
+    if (b.rank() > 2 || storage_of(a).form == Form::transposed || storage_of(b).form == Form::transposed) [[unlikely]] {
         return general_product(a, b);
     }
     return folded_product(a, b);

@@ -7,11 +7,10 @@
 #include <functional>
 
 #include "ebb/core/create.hpp"
+#include "ebb/core/detail/ops/axes.hpp"
 #include "ebb/core/math.hpp"
-#include "kernels/layout/copy.hpp"
 #include "kernels/reductions/integers.hpp"
 #include "kernels/reductions/reduce.hpp"
-#include "ebb/core/detail/ops/axes.hpp"
 
 namespace ebb {
 
@@ -103,10 +102,6 @@ struct RunningSum {
 /// Masks and bytes are reduced as doubles, which hold their sums exactly.
 Tensor reducible(const Tensor& x) { return x.dtype() == u8 || x.dtype() == boolean ? cast(x, f64) : x; }
 
-Real sum_all(const char* op, const Tensor& x, double divisor) {
-    return is_floating(x.dtype()) ? apply(SumAll{op, divisor}, x) : sum_all(op, cast(x, f64), divisor);
-}
-
 Tensor sum_along(const char* op, const Tensor& x, AxisRange axes, double divisor) {
     return is_floating(x.dtype()) ? apply(SumAlong{axes, op, divisor}, x) : sum_along(op, cast(x, f64), axes, divisor);
 }
@@ -121,23 +116,6 @@ Tensor position_along(Extreme which, const Tensor& x, AxisRange axes) {
 
 }  // namespace
 
-Real SumAll::result(const Tensor& x) const {
-    return with_float_type(x.dtype(),
-                           [&]<class T>(T) { return tuned<ReduceKernels<T>>().sum_all(in<T>(x), x.size()); }) /
-           divisor;
-}
-
-void SumAll::backward(Backward& back, const Real& dy) const {
-    if (!back.needs(0)) return;
-    Tensor dx = back.blank(0);
-    with_float_type(dtype, [&]<class T>(T) { fill(out<T>(dx), size, static_cast<T>(primal(dy) / divisor)); });
-    back.add(0, std::move(dx));
-}
-
-void SumAll::backward_in_ops(Backward& back, const Real& dy) const {
-    if (back.needs(0)) back.add(0, full({size}, dy / divisor, dtype));
-}
-
 Tensor detail::sum_repeats(Tensor x, AxisSet axes) {
     // One run of adjacent axes at a time, which never needs a transpose.
     for (int first = 0; axes >> first != 0; ++first) {
@@ -147,9 +125,6 @@ Tensor detail::sum_repeats(Tensor x, AxisSet axes) {
     }
     return x;
 }
-
-Real sum(const Tensor& x) { return sum_all("sum", x, 1); }
-Real mean(const Tensor& x) { return sum_all("mean", x, static_cast<double>(x.size())); }
 
 Tensor sum(const Tensor& x, const Axes& axes, ReduceOptions options) {
     Tensor total = reduce_over("sum", x, axes, options.keep_dims, [](const Tensor& input, AxisRange range) {

@@ -13,7 +13,7 @@ namespace detail {
 
 /// Room for a small layer, or for a pointer to a larger one in the pool.
 struct LayerSlot {
-    alignas(void*) std::byte bytes[3 * sizeof(void*)];
+    alignas(void*) std::byte bytes[4 * sizeof(void*)];
 };
 
 /// What can be done with a layer of one type.
@@ -22,6 +22,8 @@ struct LayerType {
     void (*copy)(LayerSlot& to, const LayerSlot& from);
     void (*destroy)(LayerSlot& slot);
     Tensor (*call)(const LayerSlot& slot, const Tensor& x);
+    /// next(layer(x)), for a layer that can apply an activation in its own pass. Otherwise it is null.
+    Tensor (*call_then)(const LayerSlot& slot, const Tensor& x, Activation next);
     void (*walk)(const LayerSlot& slot, Visitor& visitor);
     Outline (*outline)(const LayerSlot& slot);
 };
@@ -63,6 +65,17 @@ struct Erased {
         }
     }
     static Tensor call(const LayerSlot& slot, const Tensor& x) { return std::as_const(get(slot))(x); }
+    static constexpr decltype(LayerType::call_then) call_then() {
+        if constexpr (std::derived_from<T, BuiltInLayer> && requires { &T::ebb_call_then; }) {
+            // A type that derives from such a layer has a call operator of its own, which this would bypass.
+            if constexpr (std::is_same_v<decltype(&T::ebb_call_then), Tensor (T::*)(const Tensor&, Activation) const>) {
+                return [](const LayerSlot& slot, const Tensor& x, Activation next) {
+                    return get(slot).ebb_call_then(x, next);
+                };
+            }
+        }
+        return nullptr;
+    }
     static void walk([[maybe_unused]] const LayerSlot& slot, [[maybe_unused]] Visitor& visitor) {
         if constexpr (IsTree<T>::value) {
             detail::walk(get(slot), visitor);
@@ -72,7 +85,7 @@ struct Erased {
     }
     static Outline outline(const LayerSlot& slot) { return outline_of(get(slot)); }
 
-    static constexpr LayerType type{typeid(T), copy, destroy, call, walk, outline};
+    static constexpr LayerType type{typeid(T), copy, destroy, call, call_then(), walk, outline};
 };
 
 template <class T>
@@ -101,6 +114,7 @@ class AnyLayer : public detail::BuiltInLayer {
 public:
     /// Throws for a null pointer.
     AnyLayer(Activation activation);
+    AnyLayer(Activation::Pointer function) : AnyLayer(Activation(function)) {}
 
     template <detail::LayerLike T>
     AnyLayer(T layer) : type_(&detail::Erased<T>::type) {

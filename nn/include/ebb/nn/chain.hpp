@@ -11,7 +11,7 @@ namespace detail {
 
 /// An element of a list that would be one of layers, but for a function of two tensors in it.
 struct NearlyLayer {
-    NearlyLayer(Activation) {}
+    NearlyLayer(Activation::Pointer) {}
     template <class T>
     requires std::is_convertible_v<T, AnyLayer> || JoinsTensors<T> NearlyLayer(const T&) {}
 };

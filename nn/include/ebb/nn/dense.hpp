@@ -37,8 +37,12 @@ public:
     Activation activation = nullptr;
     EBB_FIELDS(weight, bias)
 
+    /// next(layer(x)) in one pass where it can be, for a `Chain`.
+    Tensor ebb_call_then(const Tensor& x, Activation next) const {
+        return activation == nullptr ? apply(x, next) : next(apply(x, activation));
+    }
+
 private:
-    friend class Chain;
     Tensor apply(const Tensor& x, Activation function) const;
     void require_weights() const;
 };

@@ -2,19 +2,20 @@
 
 // A layer is anything with `Tensor operator()(const Tensor&) const`. These are the parts that ebb's own have in common.
 
+#include "ebb/core/activation.hpp"
 #include "ebb/core/tree.hpp"
 
 namespace ebb {
-
-/// An ordinary function such as `relu` or `tanh`, or a lambda without captures. Null stands for none.
-using Activation = Tensor (*)(const Tensor&);
 
 /// A `Param` that a layer may lack, such as a bias. It then has no elements, and no place in the tree.
 class OptionalParam : public Param {
 public:
     OptionalParam() = default;
     OptionalParam(const Param& param) : Param(param) {}
-    OptionalParam(const OptionalParam& other) : OptionalParam(other, Unheard(!other.has_value())) {}
+    /// The copy of an absent parameter is not watched, or it would be reported as left out of `EBB_FIELDS`.
+    OptionalParam(const OptionalParam& other)
+        : OptionalParam(other, {detail::thread_context.copy_watcher,
+                                other.has_value() ? detail::thread_context.copy_watcher : nullptr}) {}
     OptionalParam& operator=(const OptionalParam&) = default;
     using Param::operator=;
 
@@ -25,17 +26,7 @@ public:
     }
 
 private:
-    /// Hides the copy of an absent parameter, which would be reported as left out of `EBB_FIELDS`.
-    struct Unheard {
-        explicit Unheard(bool absent) : watcher(absent ? std::exchange(detail::copy_watcher, nullptr) : nullptr) {}
-        Unheard(const Unheard&) = delete;
-        Unheard& operator=(const Unheard&) = delete;
-        ~Unheard() {
-            if (watcher != nullptr) detail::copy_watcher = watcher;
-        }
-        detail::CopyWatcher* watcher;
-    };
-    OptionalParam(const Param& other, const Unheard&) : Param(other) {}
+    OptionalParam(const Param& other, const detail::Scoped<detail::CopyWatcher*>&) : Param(other) {}
 };
 
 namespace detail {

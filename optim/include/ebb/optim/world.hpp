@@ -41,10 +41,10 @@ private:
 class RankBatch final : public SharedBatch {
 public:
     RankBatch(Exchange& exchange, Index own_rows, Index all_rows)
-        : exchange_(exchange), own_rows_(own_rows), all_rows_(all_rows), outer_(std::exchange(shared_batch, this)) {}
+        : exchange_(exchange), own_rows_(own_rows), all_rows_(all_rows) {}
     RankBatch(const RankBatch&) = delete;
     RankBatch& operator=(const RankBatch&) = delete;
-    ~RankBatch() { shared_batch = outer_; }
+    ~RankBatch() = default;
 
     WeightedSum total(WeightedSum own, Index length) override;
     double share() const override { return static_cast<double>(own_rows_) / static_cast<double>(all_rows_); }
@@ -53,7 +53,7 @@ private:
     Exchange& exchange_;
     Index own_rows_, all_rows_;
     Index means_of_parts_ = 0;  ///< Those whose first axis was not that of the rows.
-    SharedBatch* outer_;
+    Scoped<SharedBatch*> scope_{thread_context.shared_batch, this};
 };
 
 void fill_unused(const Cell& parameter, Cell& gradient);

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "ebb/core/detail/base/context.hpp"
 #include "ebb/core/detail/base/function_ref.hpp"
 #include "ebb/core/detail/base/index.hpp"
 #include "ebb/core/detail/base/thresholds.hpp"
@@ -31,17 +32,5 @@ std::vector<int> allowed_cores();
 
 /// Lets this thread run on any of `cores`.
 void run_on(const std::vector<int>& cores);
-
-/// Keeps this thread's kernels serial while it lives: for threads that already run side by side.
-class SerialScope {
-public:
-    SerialScope();
-    SerialScope(const SerialScope&) = delete;
-    SerialScope& operator=(const SerialScope&) = delete;
-    ~SerialScope();
-
-private:
-    bool was_serial_;
-};
 
 }  // namespace ebb::detail

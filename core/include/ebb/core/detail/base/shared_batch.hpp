@@ -2,6 +2,7 @@
 
 // How a loss in nn learns that a `World` in optim has given it only a part of the batch.
 
+#include "ebb/core/detail/base/context.hpp"
 #include "ebb/core/detail/base/index.hpp"
 
 namespace ebb::detail {
@@ -23,8 +24,5 @@ public:
 protected:
     ~SharedBatch() = default;
 };
-
-/// Null unless this thread is computing a rank's part of a loss.
-inline constinit thread_local SharedBatch* shared_batch = nullptr;
 
 }  // namespace ebb::detail

@@ -14,8 +14,20 @@ struct Thresholds {
     double onednn_work = 1 << 20;
     /// ...unless a side of the product is shorter than this, or two are no longer than twice this.
     Index onednn_side = 16;
+    /// oneDNN shares out a product with a side shorter than this badly, so ebb gives each thread a block of it.
+    Index onednn_threaded_side = 256;
+    /// Our own product works on this many rows of its right operand at a time, so that they stay in the cache...
+    Index panel_depth = 1024;
+    /// ...and on blocks of an operand that has this many elements, which is well past the second-level cache.
+    Index vast_elements = 1 << 19;
     /// With this many channels on both sides, a convolution is worth a change to oneDNN's layouts and back.
     Index onednn_channels = 128;
+    /// A depthwise convolution goes to oneDNN from this many channels on, which fill one of its vectors.
+    Index onednn_depthwise_channels = 8;
+    /// A direct convolution pads a band of this many bytes at a time, which stays in the second-level cache.
+    Index padded_buffer_bytes = 256 << 10;
+    /// A thread of a recurrent layer takes at least this many sequences.
+    Index sequences_per_thread = 4;
 
     /// Attention works on this many queries by this many keys at a time.
     Index attention_queries = 64, attention_keys = 192;
@@ -35,11 +47,17 @@ struct Thresholds {
     /// A transpose of this many elements, and at least 1, is put off. A smaller one costs less than that would.
     Index deferred_transpose_elements = 256;
 
+    /// A contiguous part of this many elements may share them with the whole. A smaller one is quicker to copy.
+    Index shared_range_elements = 512;
     /// The gradient of an embedding is kept as rows if the table has this many elements more than were read.
     Index unread_elements = 1 << 14;
 
     /// From this many elements on, sorting by bytes beats insertion.
     Index radix_length = 64;
+    /// The tangent of an ODE with up to this many states takes a sweep for each, which beats transposing one.
+    Index states_swept_singly = 3;
+    /// Ranks pack tensors into messages of up to this size, which keeps latency small and the message in the cache.
+    Index message_bytes = 256 << 10;
 };
 
 extern constinit Thresholds thresholds;

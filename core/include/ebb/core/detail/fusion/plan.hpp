@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "ebb/core/detail/base/context.hpp"
 #include "ebb/core/error.hpp"
 
 namespace ebb {
@@ -25,6 +26,19 @@ namespace detail {
 class PlanCache;
 std::shared_ptr<PlanCache> make_plan_cache();
 Plan report(PlanCache& cache);
+
+/// One call of a compiled function. While it lives, this thread fuses smaller tensors too, with the plans in `cache`.
+class Compilation {
+public:
+    explicit Compilation(PlanCache& plans) : cache(plans) {}
+    ~Compilation();
+
+    PlanCache& cache;
+    bool has_planned = false;
+
+private:
+    Scoped<Compilation*> scope_{thread_context.compilation, this};
+};
 
 }  // namespace detail
 }  // namespace ebb

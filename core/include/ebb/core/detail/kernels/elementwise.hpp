@@ -50,6 +50,7 @@ struct ElementwiseKernels {
 };
 
 [[gnu::always_inline]] inline const FunctionKernels& kernels_of(Function f, DType dtype) {
+    if (!is_floating(dtype)) no_kernel_for(dtype);
     return tuned<ElementwiseKernels>().functions[dtype == f64][static_cast<std::size_t>(f)];
 }
 

@@ -9,7 +9,7 @@
 
 namespace ebb::detail {
 
-enum class Comparison { equal, unequal, less, less_or_equal };
+enum class Comparison : unsigned char { equal, unequal, less, less_or_equal };
 
 struct MaskKernels {
     void (*compare)(Comparison comparison, DType dtype, Index count, void* mask, const void* a, const void* b);

@@ -13,13 +13,10 @@
 //     backward(back, dy) const    optional: adds to the inputs' adjoints. Without it the result is a constant
 //     save(needs, y, inputs...)   optional: keeps in the op what `backward` reads. It runs only if an input is tracked
 //
-// A `backward` written with ops can be differentiated in turn. One that calls a kernel comes with the first
-// of these, and one in ops that reads derivatives which `compute` has kept comes with the second.
+// A `backward` written with ops can be differentiated in turn. One that calls a kernel needs a second rule:
 //
 //     backward_in_ops(back, dy)   runs in its place while the sweep is recorded; see `backward_by_formula`
-//     formula(inputs...)          the op in other ops, which runs in its place under a nested gradient
 
-#include "ebb/core/detail/ops/fuser.hpp"
 #include "ebb/core/detail/tape/tracer.hpp"
 #include "ebb/core/detail/tape/track.hpp"
 
@@ -65,11 +62,6 @@ template <class Op, class... Inputs>
             dtype = first_of(inputs...).dtype();
         }
         const auto make = [&](const Shape& shape, Index size) __attribute__((always_inline)) {
-            if constexpr (Elementwise<Op>) {
-                if (size >= recorder.least_deferred && may_wait(op.function)) [[unlikely]] {
-                    return recorder.fuser->defer(op.function, shape, {&inputs...});
-                }
-            }
             Tensor y = adopt(new_storage(shape, size, dtype));
             op.compute(y, inputs...);
             return y;
@@ -124,20 +116,12 @@ template <class Output, class... Inputs>
     if (is_origin(highest) && is_outside_calls() && is_differentiable(y)) set_id(y, highest);
 }
 
-/// Runs `op`, or leaves it to be fused; shows it to the NaN check and to a tracer; and records it.
+/// Runs `op`, shows it to the NaN check and to a tracer, and records it.
 template <class Op, class... Inputs>
 [[gnu::always_inline]] inline auto apply(Op op, const Inputs&... inputs) {
     using Output = decltype(result_of(op, inputs...));
     const auto operands = each_input([](const auto& input) { return operand(input); }, inputs...);
     [[maybe_unused]] const bool tracked = any_tracked(operands);
-    if constexpr (requires { op.formula(inputs...); }) {
-        if (tracked && is_nested()) return Output(op.formula(inputs...));
-    }
-    if constexpr (Summing<Op>) {
-        if (awaits_fusion(inputs...) && !is_observed()) [[unlikely]] {
-            return recorder.fuser->sum(op.name, inputs..., op.divisor);
-        }
-    }
     Output y = result_of(op, inputs...);
     if (is_observed()) show_to_observers(op, true, y, inputs...);
     if constexpr (requires(Backward & back) { op.backward(back, y); }) {

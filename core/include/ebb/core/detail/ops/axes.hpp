@@ -31,25 +31,6 @@ inline Tensor as_lines(Tensor x, AxisSplit split) {
 }
 inline Tensor beside_lines(Tensor y, AxisSplit split) { return reshaped(std::move(y), {split.outer, 1, split.inner}); }
 
-/// The sum of an f32 or f64 tensor's elements, over `divisor`.
-struct SumAll {
-    static constexpr bool sums_everything = true;
-
-    const char* name;
-    double divisor;
-    Index size = 0;
-    DType dtype = f32;
-
-    void list(Attributes& attributes) const { attributes.add_number("divisor", divisor); }
-    Real result(const Tensor& x) const;
-    void save(Needs, const Real&, const Tensor& x) {
-        size = x.size();
-        dtype = x.dtype();
-    }
-    void backward(Backward& back, const Real& dy) const;
-    void backward_in_ops(Backward& back, const Real& dy) const;
-};
-
 /// A bit for each axis.
 using AxisSet = unsigned char;
 

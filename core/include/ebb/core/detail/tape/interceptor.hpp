@@ -6,16 +6,11 @@
 
 namespace ebb::detail {
 
-class Interceptor;
-
-/// This thread's innermost one, if any.
-extern constinit thread_local Interceptor* interceptor;
-
 /// Stands between this thread and all cells while it lives, which must be inside a `Pause`.
 /// What it does not override goes to the one around it.
 class Interceptor {
 public:
-    Interceptor() : outer_(std::exchange(interceptor, this)) {}
+    Interceptor() = default;
     Interceptor(const Interceptor&) = delete;
     Interceptor& operator=(const Interceptor&) = delete;
 
@@ -24,16 +19,17 @@ public:
     /// Returns whether it took the write, which then leaves the cell alone.
     virtual bool write(Cell& cell, const Tensor& tensor) { return outer_ != nullptr && outer_->write(cell, tensor); }
 
-    /// Hears that a value with an id, perhaps that of a paused call, is being used as a constant.
+    /// Is told that a value with an id, perhaps that of a paused call, is being used as a constant.
     virtual void note_untracked(Id id) {
         if (outer_ != nullptr) outer_->note_untracked(id);
     }
 
 protected:
-    ~Interceptor() { interceptor = outer_; }
+    ~Interceptor() = default;
 
 private:
-    Interceptor* outer_;
+    Scoped<Interceptor*> scope_{thread_context.interceptor, this};
+    Interceptor* outer_ = scope_.outer();
 };
 
 /// A tensor for each of some cells, which it keeps alive.

@@ -31,16 +31,13 @@ struct Variable {
     Id elements = 0;       ///< The first of a block of scalar ids, one for each element, once one has been read.
     bool written = false;  ///< Changed in place, so a block would go stale: each read is recorded instead.
     DType dtype = f32;
-    std::uint32_t readers = 0;       ///< How often it has been the operand of a node.
     const Node* producer = nullptr;  ///< Null for an input of a gradient call.
     Index size = 0;
     Shape shape = {};
 };
 
-inline constexpr Index never_deferred = PTRDIFF_MAX;
-
 class Call;
-class Fuser;
+
 class Tape;
 
 /// This thread's write position on the tape of its outermost gradient call.
@@ -53,10 +50,8 @@ struct Recorder {
     Id nested = 0;  ///< `nested_bit` under a nested gradient.
     Tape* tape = nullptr;
     Call* call = nullptr;  ///< The innermost call.
-    Fuser* fuser = nullptr;
-    Index least_deferred = never_deferred;  ///< Elementwise ops on this many elements are left to it.
-    Id outermost = 0;                       ///< The base of the first of the running calls, even if it is paused.
-    Id ids_read = 0;  ///< The bitwise or of the ids whose raw numbers were read. A custom rule is checked by it.
+    Id outermost = 0;      ///< The base of the first of the running calls, even if it is paused.
+    Id ids_read = 0;       ///< The bitwise or of the ids whose raw numbers were read. A custom rule is checked by it.
     bool paused = false;
     bool second_order = false;  ///< Exactly two calls are running, so nobody can ask for a step's third derivative.
 };

@@ -38,13 +38,7 @@ protected:
     ~Tracer();
 
 private:
-    Tracer* outer_;
-};
-
-/// Takes this thread's tracer away while it lives.
-struct Untraced {
-    ~Untraced() { tracer = own; }
-    Tracer* own = std::exchange(tracer, nullptr);
+    Scoped<Tracer*> scope_{thread_context.tracer, this};
 };
 
 void show_to_tracer(const char* name, Value output, std::span<const Value> inputs,

@@ -96,7 +96,8 @@ public:
     /// Whether the rule itself is being differentiated.
     static bool recording() { return recorder.tape != nullptr; }
 
-    Sweep& sweep() const { return sweep_; }
+    /// Whether no sweep will follow this one, so that the rule may give away what it has saved.
+    bool is_last() const;
 
 private:
     Sweep& sweep_;
@@ -111,11 +112,9 @@ Node& open_node(const char* name, Real& output, std::size_t operand_count, std::
 /// This is inlined, since an op knows how many operands it has, and of which kinds.
 [[gnu::always_inline]] inline Node& with_operands(Node& node, std::span<const Operand> operands) {
     auto* copy = reinterpret_cast<Operand*>(&node + 1);
-    Variable* const variables = recorder.variables;
 #pragma GCC unroll 3
     for (std::size_t k = 0; k != operands.size(); ++k) {
         ::new (copy + k) Operand{operands[k].slot, operands[k].scalar, operands[k].scale};
-        if (!operands[k].scalar) ++variables[operands[k].slot].readers;
     }
     return node;
 }

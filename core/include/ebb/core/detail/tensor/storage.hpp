@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <memory>
 
 #include "ebb/core/detail/base/reference_count.hpp"
 #include "ebb/core/detail/tensor/pool.hpp"
@@ -21,16 +22,37 @@ public:
     virtual void compute(Storage& storage) = 0;
 };
 
+/// Whose memory holds the elements of a storage.
+enum class Owner : std::uint8_t {
+    header,   ///< They are few, and follow the storage in its own block.
+    pool,     ///< A block to themselves.
+    base,     ///< A range of another storage, which is never itself such a range.
+    outside,  ///< A mapped file, the caller's buffer or shared zeros. A write goes to a copy.
+};
+
+/// What a storage was made as. In any form but the first it has a `Pending`, and gets its elements when it is read.
+enum class Form : std::uint8_t {
+    dense,
+    fused,       ///< An elementwise op that waits to run together with the next ones.
+    transposed,  ///< Another tensor with its last two axes swapped, which a product reads as it lies.
+    rows,        ///< A table of zeros but for a few rows, which an optimiser reads as those.
+};
+
 /// The shared, reference-counted body of a tensor: always contiguous and row-major.
 struct Storage {
     std::atomic<int> references{1};
     DType dtype = f32;
-    bool read_only = false;         ///< The elements belong to nobody, and must be copied before a write.
-    std::uint16_t block_bytes = 0;  ///< Of the one block that holds this and the elements, if they are few.
+    Owner owner = Owner::pool;
+    Form form = Form::dense;
+    /// Code outside ebb has a pointer through which it may write the elements. So an op reads them at once, and its
+    /// result is neither pending nor a range of them.
+    bool exposed = false;
+    std::uint16_t block_bytes = 0;  ///< Of the one block, for `Owner::header`.
     Index size = 0;
     std::atomic<void*> data{nullptr};  ///< Null while the elements are pending. It is set once.
-    Storage* owner = nullptr;          ///< Whose elements these are, after a reshape.
-    Pending* pending = nullptr;        ///< Owned, and kept to the end, so that any thread may follow it.
+    Storage* base = nullptr;
+    Pending* pending = nullptr;                     ///< Owned, and kept to the end, so that any thread may follow it.
+    std::shared_ptr<const void>* keeper = nullptr;  ///< Owned. It keeps outside memory alive, if anything does.
     Shape shape;
 };
 
@@ -64,23 +86,31 @@ inline std::size_t byte_count(const Storage& storage) {
     return static_cast<std::size_t>(storage.size) * element_bytes(storage.dtype);
 }
 
+/// The storage whose memory `storage` uses: itself, unless it is a range.
+inline const Storage& base_of(const Storage& storage) { return storage.owner == Owner::base ? *storage.base : storage; }
+
 /// Whether nothing else sees the elements, so that they may be overwritten.
 inline bool is_unique(const Storage& storage) {
     const auto alone = [](const Storage& one) {
-        return one.references.load(std::memory_order_acquire) == 1 && !one.read_only;
+        return one.references.load(std::memory_order_acquire) == 1 && one.owner != Owner::outside;
     };
-    return alone(storage) && (storage.owner == nullptr || alone(*storage.owner));
+    return alone(storage) && (storage.owner != Owner::base || alone(*storage.base));
 }
 
 // Each of these has one reference, which is the caller's. `size` is that of `shape`.
 
 /// Elements for a kernel to fill.
 Storage* new_storage(const Shape& shape, Index size, DType dtype);
-/// No elements: the caller gives it a `Pending`.
-Storage* new_header(const Shape& shape, Index size, DType dtype);
+/// No elements yet. With `Owner::pool`, `pending` will give it a block from the pool.
+Storage* new_pending(const Shape& shape, DType dtype, Form form, Owner owner, std::unique_ptr<Pending> pending);
 /// Zeros that cost nothing until they are written to.
 Storage* new_zeros(const Shape& shape, Index size, DType dtype);
-/// The elements of `storage` in another shape.
-Storage* new_view(Storage& storage, const Shape& shape);
+/// The elements of `storage` from `offset` on.
+Storage* new_range(Storage& storage, Index offset, const Shape& shape, Index size);
+/// Elements that ebb does not own. Without a `keeper` they are `exposed`.
+Storage* new_outside(const void* elements, const Shape& shape, DType dtype, std::shared_ptr<const void> keeper);
+
+/// All the elements of `storage` in another shape.
+inline Storage* new_view(Storage& storage, const Shape& shape) { return new_range(storage, 0, shape, storage.size); }
 
 }  // namespace ebb::detail

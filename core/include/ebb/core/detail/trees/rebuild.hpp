@@ -16,23 +16,22 @@ std::optional<std::string> path_of(const void* cell, TreeRef tree);
 /// Throws, naming `op` and the path, unless both trees have the same places, shapes and dtypes.
 PoolVector<Cell*> matching_cells(const char* op, TreeRef tree, TreeRef other);
 
-/// Hears of the cells that are copied on this thread, from its start until `stop`.
+/// Finds all the cells that a tree holds, listed or not, by copying it.
 class CopyWatcher {
 public:
-    CopyWatcher() : outer_(std::exchange(copy_watcher, this)) {}
-    CopyWatcher(const CopyWatcher&) = delete;
-    CopyWatcher& operator=(const CopyWatcher&) = delete;
-    ~CopyWatcher() { stop(); }
-
-    void stop() { copy_watcher = outer_; }
-
     /// Each cell that was copied, with what stands for it in the copy once the walk has met it.
     CellMap<Cell*> cells;
 
-    /// Copies `tree`, if that can be done, to hear what it holds.
     template <class T>
-    static void note_cells_of([[maybe_unused]] const T& tree) {
-        if constexpr (Copyable<T>) static_cast<void>(copy_of(tree));
+    T copy(const T& tree) {
+        const Scoped watching(thread_context.copy_watcher, this);
+        return copy_of(tree);
+    }
+
+    /// The same for its effect alone, if `tree` can be copied.
+    template <class T>
+    void note_cells_of([[maybe_unused]] const T& tree) {
+        if constexpr (Copyable<T>) static_cast<void>(copy(tree));
     }
 
     /// Notes that the walk has met `cell`, and returns whether for the first time.
@@ -40,9 +39,6 @@ public:
 
     /// Throws for a cell that was copied and that the walk never met.
     void require_all_listed() const;
-
-private:
-    CopyWatcher* outer_;
 };
 
 void require_all_listed(TreeRef tree, CopyWatcher& watcher);
@@ -51,8 +47,7 @@ void require_all_listed(TreeRef tree, CopyWatcher& watcher);
 template <class T>
 void require_all_listed(const T& tree) {
     CopyWatcher watcher;
-    CopyWatcher::note_cells_of(tree);
-    watcher.stop();
+    watcher.note_cells_of(tree);
     require_all_listed(tree, watcher);
 }
 
@@ -72,8 +67,7 @@ void replace_cells(TreeRef copy, CopyWatcher& watcher, FillParam fill, Untrained
 template <class T>
 T rebuild(const T& tree, FillParam fill, Untrained untrained = {}) {
     CopyWatcher watcher;
-    T copy = copy_of(tree);
-    watcher.stop();
+    T copy = watcher.copy(tree);
     replace_cells(copy, watcher, fill, untrained);
     return copy;
 }

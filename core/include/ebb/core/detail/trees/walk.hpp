@@ -59,7 +59,7 @@ public:
     /// Where the walk is, as in "encoder.0.weight".
     std::string path() const;
 
-    /// Copying a tree stops at its `shared_ptr`s. If this is set, the walk copies their pointees for it to hear.
+    /// Copying a tree stops at its `shared_ptr`s. If this is set, the walk copies their pointees under this watcher.
     CopyWatcher* watcher = nullptr;
     /// The tree is a copy, whose `shared_ptr`s are to take those pointees in place of the original's.
     bool detaches = false;
@@ -146,7 +146,7 @@ concept HeldTree = IsTree<T>::value &&(!PointsToParams<T>::value || HasFields<T>
 void refuse_pointer(const char* fields);
 
 /// Throws if `T` has a pointer to cells that a walk over `Fields` does not follow. Copying a
-/// pointer copies no `Param`, so no `CopyWatcher` would hear of it.
+/// pointer copies no `Param`, so no `CopyWatcher` would see it.
 template <class T, class... Fields>
 void check_pointers([[maybe_unused]] const char* fields) {
     constexpr int followed = (0 + ... + (PointsToParams<Fields>::value && IsTree<std::remove_const_t<Fields>>::value));
@@ -195,25 +195,13 @@ void walk_fields(std::tuple<Fields&...> fields, Visitor& visitor) {
     std::apply([&](auto&... field) { (walk_child(names[i++], field, visitor), ...); }, fields);
 }
 
-/// Lets `watcher` hear of the copies that are made while it lives.
-class Hearing {
-public:
-    explicit Hearing(CopyWatcher* watcher) : outer_(std::exchange(copy_watcher, watcher)) {}
-    Hearing(const Hearing&) = delete;
-    Hearing& operator=(const Hearing&) = delete;
-    ~Hearing() { copy_watcher = outer_; }
-
-private:
-    CopyWatcher* outer_;
-};
-
 template <class T>
 void walk_pointee(T& pointer, Visitor& visitor) {
     using Held = typename Pointee<T>::type;
     require_own_class(*pointer);
     if constexpr (!IsUnique<T>::value && Copyable<Held>) {
         if (visitor.watcher != nullptr) {
-            const Hearing hearing(visitor.watcher);
+            const Scoped watching(thread_context.copy_watcher, visitor.watcher);
             T copy = std::make_shared<Held>(copy_of<Held>(*pointer));
             if (visitor.detaches) pointer = std::move(copy);
         }

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <type_traits>
+#include <utility>
+
+namespace ebb::detail {
+
+class Compilation;
+class CopyWatcher;
+class Interceptor;
+class SharedBatch;
+class Tracer;
+
+/// Everything but the tape that changes how ebb behaves on one thread. Each member is set for a scope.
+struct ThreadContext {
+    Tracer* tracer = nullptr;             ///< Is shown each op, during an export.
+    Interceptor* interceptor = nullptr;   ///< Stands between the thread and all cells, during a checkpoint.
+    CopyWatcher* copy_watcher = nullptr;  ///< Is told of each cell that is copied, while a tree is.
+    SharedBatch* shared_batch = nullptr;  ///< The whole batch, while a `World` computes one rank's part of a loss.
+    Compilation* compilation = nullptr;   ///< The running call of a compiled function.
+    bool serial = false;                  ///< Kernels start no threads, since this one already runs beside others.
+    bool predicting = false;              ///< Layers refuse train mode.
+};
+
+extern constinit thread_local ThreadContext thread_context;
+
+/// Gives `setting` a value for as long as it lives.
+template <class T>
+class Scoped {
+public:
+    Scoped(T& setting, std::type_identity_t<T> value) : setting_(setting), outer_(std::exchange(setting, value)) {}
+    Scoped(const Scoped&) = delete;
+    Scoped& operator=(const Scoped&) = delete;
+    ~Scoped() { setting_ = outer_; }
+
+    /// The value that it had before.
+    T outer() const { return outer_; }
+
+private:
+    T& setting_;
+    T outer_;
+};
+
+}  // namespace ebb::detail
