@@ -1,4 +1,4 @@
-# The library: a target for each module, and ebb::ebb for them all.
+# The library: a target for each module, and ebb::ebb for all but pretrained.
 
 # What the library's own sources of `module` are compiled with.
 function(ebb_compile_as_library target module)
@@ -60,6 +60,9 @@ ebb_add_module(prob USES core LEVEL 2 KERNEL_LEVEL 2 HEADERS ebb_boost)
 if(EBB_IO)
   ebb_add_module(io USES core LEVEL 2
     LINKS ZLIB::ZLIB PNG::PNG JPEG::JPEG ebb_zip ICU::uc
+    HEADERS nlohmann_json::nlohmann_json ebb_boost)
+  ebb_add_module(pretrained USES core nn io LEVEL 2
+    LINKS ICU::i18n ICU::uc
     HEADERS nlohmann_json::nlohmann_json ebb_boost)
 
   add_library(ebb INTERFACE)

@@ -31,6 +31,12 @@ for module in "${modules[@]}"; do
     forbid "the bridge to Eigen is opt-in" 'ebb/(core/)?eigen\.hpp' "$module"
 done
 
+forbid "pretrained may use only core, nn and io" 'ebb/(ebb|optim|prob|train|onnx)[/.]|\.\./' pretrained
+forbid "public headers must not include a private dependency" 'nlohmann/|boost/|unicode/' pretrained/include
+for module in "${modules[@]}" include; do
+    forbid "pretrained stands above the other modules" 'ebb/pretrained[/.]' "$module"
+done
+
 forbid "a module's sources are its own" '\.\./' onnx
 forbid "only onnx/src/files may see ONNX's library or protobuf" 'onnx/[a-z_]+\.h>|google/' onnx --exclude-dir=files
 

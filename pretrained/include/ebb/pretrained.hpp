@@ -1,0 +1,7 @@
+#pragma once
+
+// Models and tokenizers from a Hugging Face folder. Link ebb::pretrained, which ebb::ebb does not include.
+
+#include "ebb/io.hpp"
+#include "ebb/nn.hpp"
+#include "ebb/pretrained/tokenizer.hpp"
