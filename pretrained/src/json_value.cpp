@@ -41,7 +41,7 @@ JsonValue JsonValue::read_if_present(const char* op, const std::filesystem::path
 }
 
 JsonValue JsonValue::field(std::string_view key, const nlohmann::json& value) const {
-    return {file_, value, (place_.empty() ? place_ : place_ + '.').append(key)};
+    return {file_, value, place_ + (place_.empty() ? "" : ".") + std::string(key)};
 }
 
 JsonValue JsonValue::operator[](std::string_view key) const {
