@@ -44,13 +44,13 @@ forbid "only onnx/src/files may see ONNX's library or protobuf" 'onnx/[a-z_]+\.h
 floors=(base tensor kernels tape fusion ops trees transforms solvers)
 declare -A public=(
     [base]='error|log|threads'
-    [tensor]='dtype|memory|shape'
+    [tensor]='bfloat16|dtype|memory|shape'
     [kernels]='instruction_set'
     [tape]='debug|dual|param|real|tensor'
     [ops]='activation|create|einsum|indexing|layout|linalg|log_space|math|matmul|random|rearrange|reduce|sorting'
     [fusion]='none'
     [trees]='params|tree'
-    [transforms]='check_gradient|checkpoint|compile|custom_rule|elementwise|gradient|jacobian'
+    [transforms]='check_gradient|checkpoint|compile|custom_rule|elementwise|gradient|jacobian|mixed_precision'
     [solvers]='solvers'
 )
 headers=core/include/ebb/core

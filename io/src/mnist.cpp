@@ -57,7 +57,7 @@ Tensor read_images(const FileName& file) {
 
 Tensor read_labels(const FileName& file) {
     const Tensor stored = detail::read_idx_as(loader, file.path);
-    if (detail::is_floating(stored.dtype()) || stored.rank() != 1) {
+    if (!detail::is_integral(stored.dtype()) || stored.rank() != 1) {
         file.fail("expected labels, a vector of integers, got {} {}", stored.dtype(), stored.shape());
     }
     Tensor labels = cast(stored, i64);

@@ -216,6 +216,7 @@ Tensor detail::decode_npy(const FileName& name, std::uint64_t size, ByteSupply s
 }
 
 std::string detail::npy_preamble(const Tensor& x) {
+    if (x.dtype() == bf16) fail("npy: the format has no bf16; cast the tensor to f32, or use safetensors");
     const std::size_t width = element_bytes(x.dtype());
     const char kind = is_floating(x.dtype()) ? 'f' : x.dtype() == i64 ? 'i' : x.dtype() == u8 ? 'u' : 'b';
     std::string lengths;

@@ -210,6 +210,12 @@ void Optimiser::step_cells(TreeRef parameters, std::span<Cell* const> cells, std
     for (std::size_t i = 0; i < cells.size(); ++i) {
         if (!is_stepped(op, parameters, *cells[i], *gradients[i])) continue;
         Tensor& weights = cells[i]->tensor;
+        if (weights.dtype() == bf16) {
+            fail(
+                "{}: cannot step the bf16 parameter '{}', which would round most updates away; freeze it, or cast it "
+                "to f32",
+                op, path_of(cells[i], parameters).value_or(""));
+        }
         Slot* const known = slots_.find(cells[i]);
         if (known == nullptr && !groups_.empty()) {
             require_no_lost_group(parameters, cells, *cells[i]);

@@ -72,7 +72,7 @@ TEST_CASE("compiled equals plain wherever a group begins and ends") {
     }
 }
 
-TEST_CASE("a value that is read again after a sum is kept from the second call on") {
+TEST_CASE("a value that is read again after a sum is computed again, by the same plans in each call") {
     const Tensor a = randn({rows, columns}, f64), b = randn({columns}, f64), c = randn({rows, 1}, f64);
     const auto loss = [](T x, T u, T v) {
         const Tensor p = sigmoid(x * u);
@@ -83,9 +83,7 @@ TEST_CASE("a value that is read again after a sum is kept from the second call o
     };
     const auto fast = compile(loss);
     for (int call = 0; call < 5; ++call) CHECK(disagreement(fast, loss, a, b, c) < 1e-11);
-    // Keeping `p` changes the groups that read it, so the second call plans too.
-    CHECK(fast.plan().rebuilds == 2);
-    CHECK(fast.plan().hits == 3);
+    CHECK((fast.plan().rebuilds == 1 && fast.plan().hits == 4));
 }
 
 TEST_CASE("a compiled function is never stale") {

@@ -4,9 +4,19 @@
 #include <pthread.h>
 
 #include "ebb/core/detail/base/headroom.hpp"
+#include "ebb/core/detail/kernels/dispatch.hpp"
 #include "ebb/core/detail/tensor/pool.hpp"
 #include "ebb/core/error.hpp"
+#include "ebb/core/instruction_set.hpp"
 #include "ebb/core/threads.hpp"
+
+bool ebb::has_fast_bf16() {
+    // Each of oneDNN's sets has the bits of those that it extends. With less than this one it emulates bf16, slowly.
+    constexpr auto needed = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+    static const bool fast = detail::chosen_set() == detail::InstructionSet::avx512 &&
+                             (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
+    return fast;
+}
 
 namespace ebb::detail::onednn {
 namespace {

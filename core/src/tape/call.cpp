@@ -88,6 +88,9 @@ Tensor Call::finish(const Tensor& output) {
 template <class Value>
 Adjoints Call::sweep(const Value& seed, bool last) const {
     detail::note_untracked(tape_->base());
+    // Each rule has the precision of its op. Any other product in it is exact.
+    const Scoped exact(thread_context.mixed_precision, nullptr);
+
     // The sweep is recorded only where a running call can see its result change.
     std::optional<Pause> pause;
     if (!is_tracked(seed) && !(entangled_ && recorder.tape == tape_.get())) pause.emplace();

@@ -12,6 +12,12 @@ void Call::watch(Cell& cell) {
     if (cells_.find(&cell) != nullptr) return;
     Slot slot = 0;
     if (!cell.frozen) {
+        if (cell.tensor.dtype() == bf16) {
+            fail(
+                "{}: a bf16 parameter, of shape {}, cannot be trained; freeze it, or cast it to f32 and use "
+                "mixed_precision",
+                name_, cell.tensor.shape());
+        }
         const bool constant = outer_ == nullptr && detail::id_of(cell.tensor) < first_tape_id;
         slot = constant ? tape_->add_variable(cell.tensor) : operand(watch(read_cell(cell))).slot;
     }

@@ -9,10 +9,10 @@ namespace {
 constexpr Index most_shown = 1000, shown_at_each_end = 3;
 
 std::string element_text(const Tensor& x, Index offset) {
-    return detail::with_type(x.dtype(), [&]<class T>(T) {
+    return detail::with_stored_type(x.dtype(), [&]<class T>(T) {
         const T element = detail::in<T>(x)[offset];
-        if constexpr (std::is_floating_point_v<T>) {
-            return fmt::format("{:.6g}", element);
+        if constexpr (!std::is_integral_v<T>) {
+            return fmt::format("{:.6g}", +element);
         } else {
             return fmt::format("{}", element);
         }

@@ -174,6 +174,7 @@ Adjoints Sweep::run(bool last) && {
 
 PoolVector<Adjoints> Sweep::run_together(const Call& call, std::span<const Tensor> seeds, double* scalars) {
     const Pause pause;
+    const Scoped exact(thread_context.mixed_precision, nullptr);
     fill(scalars, Index{call.end_.scalar} * sweep_directions, unreached);
     PoolVector<Sweep> sweeps;
     sweeps.reserve(seeds.size());

@@ -33,7 +33,7 @@ Attempt<double> read_value_slowly(Storage& storage, Index offset) noexcept {
         }
         return number;
     };
-    return attempt([&] { return with_type(storage.dtype, read); });
+    return attempt([&] { return with_stored_type(storage.dtype, read); });
 }
 
 void* writable_data(Tensor& x) {

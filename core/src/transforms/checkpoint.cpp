@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "ebb/core/detail/ops/apply.hpp"
+#include "ebb/core/detail/ops/rounding.hpp"
 #include "tape/tape.hpp"
 #include "transforms/sandbox.hpp"
 
@@ -77,7 +78,7 @@ public:
     explicit Fingerprint(const Real& y) { add(value(y), 0); }
     explicit Fingerprint(const Tensor& y) : shape_(y.shape()) {
         const Index step = 1 + y.size() / most_samples;
-        with_type(y.dtype(), [&]<class T>(T) {
+        with_stored_type(y.dtype(), [&]<class T>(T) {
             for (Index i = 0; i < y.size(); i += step | 1) add(static_cast<double>(in<T>(y)[i]), i);
         });
     }
@@ -126,6 +127,7 @@ struct Recomputation {
             };
             try {
                 Sandbox sandbox(rng);
+                const MixedPrecision precision(mixed);
                 for (const auto& [cell, tensor] : cells) sandbox.set(*cell, input(tensor));
                 const Y y = std::get<Y>(work->run([&](const TensorOrReal& argument) {
                     return std::visit([&](const auto& x) { return TensorOrReal(input(x)); }, argument);
@@ -154,6 +156,7 @@ struct Recomputation {
     CellValues cells;
     Y first_result;
     Fingerprint fingerprint = {};
+    bool mixed = thread_context.mixed_precision != nullptr;
 };
 
 }  // namespace

@@ -28,12 +28,12 @@ void require_flat_vector(TreeRef tree, const Tensor& flat) {
     if (flat.shape() != expected) fail("unflatten: expected shape {}, got {}", expected, flat.shape());
 }
 
-Tensor cast_if_floating(const Tensor& x, DType dtype) { return is_floating(x.dtype()) ? cast(x, dtype) : x; }
+Tensor cast_if_floating(const Tensor& x, DType dtype) { return is_integral(x.dtype()) ? x : cast(x, dtype); }
 
 Tensor constant_copy(const Tensor& x, DType) { return stop_gradient(x); }
 
 void fill_mapped(Cell& fresh, Tensor mapped) {
-    require_floating("map_params", mapped);
+    if (mapped.dtype() != bf16) require_floating("map_params", mapped);
     fresh.tensor = std::move(mapped);
 }
 
@@ -55,7 +55,9 @@ void blend_trees(const char* op, TreeRef to, TreeRef from, double tau) {
     for (const auto& [ours, theirs] : pairs) {
         ours->require_writable(op);
         const Tensor old = read_cell(*ours), target = read_cell(*theirs);
-        results.push_back(tau == 0 ? old : tau == 1 || !is_floating(old.dtype()) ? target : old + tau * (target - old));
+        results.push_back(tau == 0                               ? old
+                          : tau == 1 || is_integral(old.dtype()) ? target
+                                                                 : cast(old + tau * (target - old), old.dtype()));
     }
     for (std::size_t i = 0; i < pairs.size(); ++i) {
         const auto [ours, theirs] = pairs[i];

@@ -155,7 +155,7 @@ Tensor Categories::encode(const Table& table, std::string_view column, std::opti
 }
 
 std::vector<std::string> Categories::decode(const Tensor& labels) const {
-    if (detail::is_floating(labels.dtype())) fail("Categories::decode: expected integers, got {}", labels.dtype());
+    if (!detail::is_integral(labels.dtype())) fail("Categories::decode: expected integers, got {}", labels.dtype());
     std::vector<std::string> decoded;
     for (const Index label : labels.to_vector<Index>()) {
         if (label < 0 || label >= size()) fail("Categories::decode: expected 0..{}, got {}", size() - 1, label);

@@ -3,6 +3,7 @@
 // The products of a recurrent layer, which meet the same weights at every step.
 
 #include <algorithm>
+#include <optional>
 
 #include "ebb/core/detail/base/flush_subnormals.hpp"
 #include "ebb/core/detail/base/parallel.hpp"
@@ -45,13 +46,16 @@ template <class T>
 class Factor {
 public:
     /// `rows` bounds the products' height. A single row fills no tile, and is quicker along wide panels.
-    Factor(Matrix<T> b, Index depth, Index columns, Index steps, Index rows)
+    Factor(Matrix<T> b, Index depth, Index columns, Index steps, Index rows, bool rounds)
         : b_(b),
           depth_(depth),
           columns_(columns),
           width_(std::min(columns, tuned<GateKernels<T>>().panel_width * (rows == 1 ? 8 : 1))),
-          packs_(steps > 1),
+          packs_(steps > 1 && !rounds),
           packed_(packs_ ? panels() * depth * width_ : 0) {
+        if constexpr (std::is_same_v<T, float>) {
+            if (rounds && steps > 0) rounded_.emplace(b, depth, columns);
+        }
         parallel_for(packs_ ? panels() : 0, static_cast<double>(depth * width_), [&](Index begin, Index end) {
             for (Index i = begin; i < end; ++i) pack(b.from(0, i * width_), width_of(i), panel(i));
         });
@@ -59,6 +63,12 @@ public:
 
     /// The first `rows` rows of c = a b + addend, with the addend as in a `Product`.
     void multiply(Index rows, Matrix<T> a, const Sheet<T>& c, const T* addend, Index addend_stride) const {
+        if constexpr (std::is_same_v<T, float>) {
+            if (rounded_) {
+                return gemm(Product<T, BFloat16>{rows, columns_, depth_, ConvertedMatrix<BFloat16>(a, rows, depth_),
+                                                 *rounded_, c[0], c.stride, addend, addend_stride});
+            }
+        }
         parallel_flushed(panels(), multiply_add_ns * static_cast<double>(rows * depth_ * width_),
                          [&](Index begin, Index end) {
                              for (Index i = begin, column = begin * width_; i < end; ++i, column += width_) {
@@ -92,14 +102,21 @@ private:
     Index depth_, columns_, width_;
     bool packs_;
     Scratch<T> packed_;
+    std::optional<ConvertedMatrix<BFloat16>> rounded_;
 };
 
 /// The adjoints of a weight and its bias. Each team but the first sums into copies of its own.
 template <class T>
 class Tally {
 public:
-    Tally(T* weight, T* bias, Index gates, Index depth, Index teams)
-        : gates_(gates), depth_(depth), teams_(teams), weight_(weight), bias_(bias), copies_((teams - 1) * size()) {}
+    Tally(T* weight, T* bias, Index gates, Index depth, Index teams, bool rounds)
+        : rounds_(rounds),
+          gates_(gates),
+          depth_(depth),
+          teams_(teams),
+          weight_(weight),
+          bias_(bias),
+          copies_((teams - 1) * size()) {}
 
     void clear(Index team) const {
         if (weight_ != nullptr) std::fill_n(weight_of(team), gates_ * depth_, 0);
@@ -110,11 +127,18 @@ public:
     void add(Index team, Index rows, const Sheet<T>& d, const Sheet<T>& inputs) const {
         parallel_flushed(gates_, multiply_add_ns * static_cast<double>(rows * depth_), [&](Index begin, Index end) {
             if (bias_ != nullptr) add_rows_(d[0] + begin, d.stride, rows, end - begin, bias_of(team) + begin);
-            if (weight_ == nullptr) return;
+            if (weight_ == nullptr || rounds_) return;
             T* sums = weight_of(team) + begin * depth_;
             const Matrix<T> columns = d.from(0).transposed().from(begin, 0);
             gemm_tile(Product<T>{end - begin, depth_, rows, columns, inputs.from(0), sums, depth_, sums, depth_});
         });
+        if constexpr (std::is_same_v<T, float>) {
+            if (weight_ == nullptr || !rounds_) return;
+            gemm(Product<T, BFloat16>{gates_, depth_, rows,
+                                      ConvertedMatrix<BFloat16>(d.from(0).transposed(), gates_, rows),
+                                      ConvertedMatrix<BFloat16>(inputs.from(0), rows, depth_), weight_of(team), depth_,
+                                      weight_of(team), depth_});
+        }
     }
 
     void add_up_teams() const {
@@ -129,6 +153,7 @@ private:
     T* bias_of(Index team) const { return team == 0 ? bias_ : weight_of(team) + gates_ * depth_; }
 
     decltype(GateKernels<T>::add_rows) add_rows_ = tuned<GateKernels<T>>().add_rows;
+    bool rounds_;
     Index gates_, depth_, teams_;
     T *weight_, *bias_;
     Scratch<T> copies_;

@@ -197,11 +197,12 @@ template <class T>
 void unroll(const Unrolling& plan, const std::int64_t* lengths, const RecurrentArrays<const T>& inputs, T* y,
             T* records) {
     const Index in = plan.in, hidden = plan.hidden, gates = traits_of(plan.cell).gates * hidden;
-    const ForwardPass<T> pass{.inputs = inputs,
-                              .y = y,
-                              .records = records,
-                              .from_x{{inputs.weight_ih, 1, in}, in, gates, plan.time, plan.batch * plan.time},
-                              .from_h{{inputs.weight_hh, 1, hidden}, hidden, gates, plan.time, plan.batch}};
+    const ForwardPass<T> pass{
+        .inputs = inputs,
+        .y = y,
+        .records = records,
+        .from_x{{inputs.weight_ih, 1, in}, in, gates, plan.time, plan.batch * plan.time, plan.rounds},
+        .from_h{{inputs.weight_hh, 1, hidden}, hidden, gates, plan.time, plan.batch, plan.rounds}};
     for_each_team<T>(plan, lengths, pass);
 }
 
@@ -209,16 +210,20 @@ template <class T>
 void unroll_back(const Unrolling& plan, const std::int64_t* lengths, const RecurrentArrays<const T>& inputs, const T* y,
                  const T* records, const T* dy, const RecurrentArrays<T>& adjoints) {
     const Index in = plan.in, hidden = plan.hidden, gates = traits_of(plan.cell).gates * hidden;
-    const BackwardPass<T> pass{
-        .inputs = inputs,
-        .y = y,
-        .records = records,
-        .dy = dy,
-        .adjoints = adjoints,
-        .to_x{{inputs.weight_ih, in, 1}, gates, in, adjoints.x != nullptr ? plan.time : 0, plan.batch * plan.time},
-        .to_h{{inputs.weight_hh, hidden, 1}, gates, hidden, plan.time, plan.batch},
-        .ih{adjoints.weight_ih, adjoints.bias_ih, gates, in, plan.teams},
-        .hh{adjoints.weight_hh, adjoints.bias_hh, gates, hidden, plan.teams}};
+    const BackwardPass<T> pass{.inputs = inputs,
+                               .y = y,
+                               .records = records,
+                               .dy = dy,
+                               .adjoints = adjoints,
+                               .to_x{{inputs.weight_ih, in, 1},
+                                     gates,
+                                     in,
+                                     adjoints.x != nullptr ? plan.time : 0,
+                                     plan.batch * plan.time,
+                                     plan.rounds},
+                               .to_h{{inputs.weight_hh, hidden, 1}, gates, hidden, plan.time, plan.batch, plan.rounds},
+                               .ih{adjoints.weight_ih, adjoints.bias_ih, gates, in, plan.teams, plan.rounds},
+                               .hh{adjoints.weight_hh, adjoints.bias_hh, gates, hidden, plan.teams, plan.rounds}};
     for_each_team<T>(plan, lengths, pass);
     pass.ih.add_up_teams();
     pass.hh.add_up_teams();

@@ -13,7 +13,8 @@ struct Unrolling {
     bool reverse;
     Index last_states;  ///< How many parts of the last state follow each sequence's outputs: none, or all.
     Index batch, time, in, hidden;
-    Index teams = 1;  ///< The sequences are dealt out to this many threads, which never wait for one another.
+    bool rounds = false;  ///< Its products take their operands in bf16.
+    Index teams = 1;      ///< The sequences are dealt out to this many threads, which never wait for one another.
 };
 
 /// The inputs, or their adjoints. One that is absent, or not wanted, is null.

@@ -34,7 +34,8 @@ inline void Dense::require_weights() const {
                      fmt::format("expected a weight of shape [out, in] with elements, got {}", weight.shape()));
     }
     if (!bias.has_value()) return;
-    if (bias.rank() != 1 || bias.size() != weight.shape(0) || bias.dtype() != weight.dtype()) [[unlikely]] {
+    if (bias.rank() != 1 || bias.size() != weight.shape(0) || computed_as(bias.dtype()) != computed_as(weight.dtype()))
+        [[unlikely]] {
         layer_failed("Dense", identity(weight),
                      fmt::format("expected a bias of {0} [{1}] for a weight of {0} {2}, got {3} {4}", weight.dtype(),
                                  weight.shape(0), weight.shape(), bias.dtype(), bias.shape()));
@@ -47,7 +48,8 @@ Tensor Dense::apply(const Tensor& x, Activation function) const {
         wrong_input_shape(label(), identity(weight),
                           fmt::format("[..., {}] for its weight {}", weight.shape(1), weight.shape()), x);
     }
-    if (x.dtype() != weight.dtype()) [[unlikely]] {
+    if (x.dtype() != computed_as(weight.dtype())) [[unlikely]] {
+        if (x.dtype() == bf16) return apply(cast(x, f32), function);
         wrong_input_dtype(label(), weight, x);
     }
     return affine(x, *Reading(weight), Reading(bias).get(), function);

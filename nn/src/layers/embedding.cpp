@@ -38,7 +38,7 @@ void Embedding::prepare() const {
 Tensor Embedding::operator()(const Tensor& indices) const {
     prepare();  // The weight may have been replaced.
     try {
-        return look_up(*Reading(weight), indices, padding_index_.value_or(-1), cell_of(weight).sparse);
+        return computable(look_up(*Reading(weight), indices, padding_index_.value_or(-1), cell_of(weight).sparse));
     } catch (const OutOfMemory&) {
         throw;
     } catch (const Error& error) {

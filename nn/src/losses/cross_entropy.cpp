@@ -157,7 +157,7 @@ template <class R>
 auto cross_entropy_of(const Tensor& logits, const Tensor& target, const CrossEntropyOptions<R>& options) {
     require_logits("cross_entropy", logits);
     if (options.ignore_label) return ignoring_rows(logits, target, options);
-    const bool soft = is_floating(target.dtype()) && target.rank() == logits.rank();
+    const bool soft = !is_integral(target.dtype()) && target.rank() == logits.rank();
     const bool weighted = options.class_weights.size() != 0;
     if (!soft && !weighted && options.label_smoothing == 0) {
         return against_labels("cross_entropy", logits, target, options.reduction);

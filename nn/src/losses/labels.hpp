@@ -32,7 +32,7 @@ inline void require_scores(const char* op, const Tensor& scores) {
 inline Tensor labels_for(const char* op, const Tensor& scores, const Tensor& labels) {
     require_scores(op, scores);
     const Shape rows = sub_shape(scores.shape(), 0, scores.rank() - 1);
-    if (labels.shape() != rows || is_floating(labels.dtype())) {
+    if (labels.shape() != rows || !is_integral(labels.dtype())) {
         fail("{}: expected integer labels of shape {} for scores of shape {}, got {} {}", op, rows, scores.shape(),
              labels.dtype(), labels.shape());
     }

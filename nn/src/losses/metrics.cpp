@@ -17,11 +17,11 @@ struct Classes {
 };
 
 Classes classes_of(const char* op, const Tensor& predictions, const Tensor& labels) {
-    if (is_floating(predictions.dtype())) {
+    if (!is_integral(predictions.dtype())) {
         Tensor actual = checked_labels(op, predictions, labels);
         return {argmax(predictions, -1), std::move(actual)};
     }
-    if (predictions.shape() != labels.shape() || is_floating(labels.dtype())) {
+    if (predictions.shape() != labels.shape() || !is_integral(labels.dtype())) {
         fail("{}: expected integer labels of the predictions' shape {}, got {} {}", op, predictions.shape(),
              labels.dtype(), labels.shape());
     }
@@ -37,7 +37,7 @@ Classes classes_of(const char* op, const Tensor& predictions, const Tensor& labe
 
 /// `argmax` takes a NaN for the highest score, so a model that has diverged would still get some labels right.
 bool has_nan_scores(const Tensor& predictions) {
-    return is_floating(predictions.dtype()) && any_true(isnan(predictions));
+    return !is_integral(predictions.dtype()) && any_true(isnan(predictions));
 }
 
 }  // namespace

@@ -1,7 +1,9 @@
 #include "ebb/nn/detail/recurrence.hpp"
 
 #include "ebb/core/create.hpp"
+#include "ebb/core/detail/kernels/gemm.hpp"
 #include "ebb/core/detail/ops/apply.hpp"
+#include "ebb/core/detail/ops/rounding.hpp"
 #include "ebb/core/detail/transforms/formula.hpp"
 #include "ebb/core/indexing.hpp"
 #include "ebb/core/math.hpp"
@@ -48,6 +50,7 @@ struct Recurrence {
         const Index batch = all[x].shape(0), time = all[x].shape(1), hidden = all[weight_hh].shape(1);
         plan = {kind.cell, kind.reverse, kind.gives_state ? cell.states : 0, batch, time, all[x].shape(2), hidden};
         plan.teams = teams_for(plan);
+        plan.rounds = is_mixed(all[x].dtype()) && gains_from_bf16(batch / plan.teams, cell.gates * hidden, hidden);
         Tensor outputs = uninitialised({batch, time + plan.last_states, hidden}, all[x].dtype());
         if (std::any_of(all.begin(), all.end(), [](const Tensor& input) { return is_tracked(input); })) {
             records = uninitialised({step_count(plan, array<std::int64_t>(all[lengths])), cell.recorded, hidden},

@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
-#include "operators/operators.hpp"
 #include "ebb/core/detail/tape/interceptor.hpp"
+#include "operators/operators.hpp"
 
 namespace ebb::detail::onnx {
 namespace {
@@ -31,6 +31,9 @@ public:
         if (name == std::string_view(length_read)) {
             return add_length_use(length_read, *output.tensor,
                                   output.tensor->shape(std::get<Index>(attributes.listed[0].second)));
+        }
+        if (std::any_of(inputs.begin(), inputs.end(), [](Value x) { return x.tensor && x.tensor->dtype() == bf16; })) {
+            fail("save_onnx: {} reads a bf16 tensor, which is not exported; cast the model to f32 first", name);
         }
         // Such as a custom rule: the ops inside it have been seen already.
         if (output.tensor != nullptr && known_.contains(&storage_of(*output.tensor))) return;

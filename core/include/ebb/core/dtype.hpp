@@ -5,6 +5,7 @@
 #include <string>
 #include <type_traits>
 
+#include "ebb/core/bfloat16.hpp"
 #include "ebb/core/error.hpp"
 
 /// ENTRY(name, element type) for each dtype. Their positions are saved in checkpoints, so a new one goes last.
@@ -13,11 +14,13 @@
     ENTRY(f64, double)       \
     ENTRY(i64, std::int64_t) \
     ENTRY(u8, std::uint8_t)  \
-    ENTRY(boolean, bool)
+    ENTRY(boolean, bool)     \
+    ENTRY(bf16, BFloat16)
 
 namespace ebb {
 
-/// The type of a tensor's elements. `f32` and `f64` are differentiated; the others hold labels, pixels and masks.
+/// The type of a tensor's elements. `f32` and `f64` are differentiated. `bf16` stores numbers in half the room, and
+/// arithmetic on it is done in f32. The others hold labels, pixels and masks.
 #define EBB_ENUMERATOR(name, Element) name,
 enum class DType : std::uint8_t { EBB_DTYPES(EBB_ENUMERATOR) };
 #undef EBB_ENUMERATOR
@@ -57,6 +60,9 @@ constexpr std::size_t element_bytes(DType dtype) { return dtype_widths[static_ca
 constexpr bool is_floating(DType dtype) { return dtype == f32 || dtype == f64; }
 constexpr bool is_integral(DType dtype) { return dtype == i64 || dtype == u8 || dtype == boolean; }
 
+/// The dtype that arithmetic on `dtype` is done in.
+constexpr DType computed_as(DType dtype) { return dtype == bf16 ? f32 : dtype; }
+
 /// The address of element `offset` of an array.
 inline const void* advanced(const void* array, DType dtype, std::ptrdiff_t offset) {
     return static_cast<const std::byte*>(array) + offset * static_cast<std::ptrdiff_t>(element_bytes(dtype));
@@ -83,10 +89,16 @@ decltype(auto) with_float_type(DType dtype, Body&& body) {
     return with_type_among<float, double>(dtype, body);
 }
 
-/// The same for every dtype.
+/// The same for every dtype that C++ can compute in.
 template <class Body>
 decltype(auto) with_type(DType dtype, Body&& body) {
     return with_type_among<float, double, std::int64_t, std::uint8_t, bool>(dtype, body);
+}
+
+/// The same for every dtype, for code that only moves or converts elements.
+template <class Body>
+decltype(auto) with_stored_type(DType dtype, Body&& body) {
+    return with_type_among<float, double, std::int64_t, std::uint8_t, bool, BFloat16>(dtype, body);
 }
 
 }  // namespace detail

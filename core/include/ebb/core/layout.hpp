@@ -53,10 +53,14 @@ namespace ebb {
 }
 
 /// `x` in another dtype; differentiable between f32 and f64. To an integer it rounds towards zero, and throws for a
-/// NaN or a value that does not fit. To `boolean`, whatever is not zero is true.
+/// NaN or a value that does not fit. To `boolean`, whatever is not zero is true. To `bf16` it rounds to the nearest,
+/// and throws for a tensor that is being differentiated, whose gradient would be lost.
 [[nodiscard]] Tensor cast(const Tensor& x, DType dtype);
 
 namespace detail {
+
+/// `x` in the dtype that arithmetic on it is done in.
+inline Tensor computable(const Tensor& x) { return cast(x, computed_as(x.dtype())); }
 
 /// The adjoint of broadcasting: sums `x` down to `shape`.
 Tensor sum_to(Tensor x, const Shape& shape);

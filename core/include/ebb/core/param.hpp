@@ -134,7 +134,7 @@ class Param : public detail::CellHandle {
 public:
     /// A cell with no elements, to be assigned another `Param`.
     Param() : CellHandle(Tensor{}) {}
-    /// Throws unless `initial` is f32 or f64.
+    /// Throws unless `initial` is f32, f64 or bf16. In bf16 it cannot be trained, and so must be frozen.
     explicit Param(Tensor initial);
 
     Param(const Param& other) : CellHandle(other) {

@@ -121,14 +121,14 @@ public:
     /// A copy of the elements, converted to `T`.
     template <class T = double>
     std::vector<T> to_vector() const {
-        return detail::with_type(dtype(), [&]<class Stored>(Stored) {
+        return detail::with_stored_type(dtype(), [&]<class Stored>(Stored) {
             const std::span<const Stored> elements = data<Stored>();
             return std::vector<T>(elements.begin(), elements.end());
         });
     }
 
     /// The elements in place, valid until the tensor changes or ends. Throws unless `T` is the dtype's own type:
-    /// `float`, `double`, `std::int64_t`, `std::uint8_t` or `bool`.
+    /// `float`, `double`, `std::int64_t`, `std::uint8_t`, `bool` or `BFloat16`.
     template <detail::Stored T>
     std::span<const T> data() const {
         if (dtype() != detail::dtype_of<T>) detail::require_element_type(*storage_, detail::dtype_of<T>);

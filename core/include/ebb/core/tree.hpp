@@ -44,10 +44,10 @@ template <detail::Tree T>
     return detail::rebuild(tree, fill, {detail::constant_copy});
 }
 
-/// A deep copy with its parameters, and its floating-point state and constants, in `dtype`: f32 or f64.
+/// A deep copy with its parameters, and its floating-point state and constants, in `dtype`: f32, f64 or bf16.
 template <detail::Tree T>
 [[nodiscard]] T cast(const T& tree, DType dtype) requires(!std::is_base_of_v<detail::CellHandle, T>) {
-    if (!detail::is_floating(dtype)) detail::fail("cast: a tree is cast to f32 or f64, got {}", dtype);
+    if (detail::is_integral(dtype)) detail::fail("cast: a tree is cast to f32, f64 or bf16, got {}", dtype);
     const auto fill = [&](const detail::Cell& old, detail::Cell& fresh) {
         fresh.tensor = detail::cast_if_floating(read_cell(old), dtype);
     };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include "ebb/core/detail/kernels/window.hpp"
 
 namespace ebb::detail {
@@ -24,5 +25,11 @@ void convolve_directly(const ConvolutionTask<T>& task);
 template <class T>
 bool convolve_as_products(const ConvolutionTask<T>& task);
 bool convolve_with_onednn(const ConvolutionTask<float>& task);
+
+/// Whether a convolution is large and wide enough to gain from operands in bf16.
+bool gains_from_bf16(const Convolution& sizes);
+
+/// The same with the two operands among `arrays` in bf16, and the result in f32. They are in the order of `Role`.
+bool convolve_bf16_with_onednn(const Convolution& sizes, Role role, const std::array<void*, 3>& arrays);
 
 }  // namespace ebb::detail

@@ -3,6 +3,7 @@
 
 #include "ebb/core/detail/base/thresholds.hpp"
 #include "ebb/core/detail/tensor/pool.hpp"
+#include "ebb/core/instruction_set.hpp"
 #include "ebb/core/threads.hpp"
 #include "kernels/images/convolution.hpp"
 #include "kernels/onednn.hpp"
@@ -19,31 +20,35 @@ using Layouts = std::array<Layout, 3>;
 
 Dims dims_of(const Shape& shape) { return {shape.begin(), shape.end()}; }
 
-/// Row-major, or left for oneDNN to choose.
-Layouts layouts_of(const Convolution& sizes, bool row_major) {
-    const auto layout = [&](const Dims& dims) {
+/// Row-major, or left for oneDNN to choose. With `rounded`, all but the array of `result` are bf16.
+Layouts layouts_of(const Convolution& sizes, Role result, bool rounded, bool row_major) {
+    const auto layout = [&](Role role, const Dims& dims) {
+        const auto type = rounded && role != result ? dnnl::memory::data_type::bf16 : dnnl::memory::data_type::f32;
         constexpr std::array by_rank{Tag::abc, Tag::abcd, Tag::abcde, Tag::abcdef};
-        return Layout(dims, dnnl::memory::data_type::f32, row_major ? by_rank.at(dims.size() - 3) : Tag::any);
+        return Layout(dims, type, row_major ? by_rank.at(dims.size() - 3) : Tag::any);
     };
     Dims weight = dims_of(sizes.weight_shape());
     weight[0] /= sizes.groups;
     if (sizes.groups > 1) weight.insert(weight.begin(), sizes.groups);
-    return {layout(dims_of(sizes.input_shape())), layout(weight), layout(dims_of(sizes.output_shape()))};
+    return {layout(Role::input, dims_of(sizes.input_shape())), layout(Role::weight, weight),
+            layout(Role::output, dims_of(sizes.output_shape()))};
 }
 
 /// A primitive in the layouts that it likes best, between the reorders from and to ours.
 class Plan {
 public:
-    Plan(const Convolution& sizes, Role role) : result_(static_cast<std::size_t>(role)) {
-        const auto [x, w, y] = layouts_of(sizes, false);
+    Plan(const Convolution& sizes, Role role, bool rounded)
+        : result_(static_cast<std::size_t>(role)), rounded_(rounded) {
+        const auto [x, w, y] = layouts_of(sizes, role, rounded, false);
+        const Layouts hint = layouts_of(sizes, Role::output, rounded, false);
         const Window& window = sizes.window;
         const auto dims = [&](Size3d lengths) { return dims_of(lengths.after({}, window.axes)); };
         const Dims stride = dims(window.stride), before = dims(window.before), after = dims(window.after);
         const Dims gaps = dims(for_each_axis([&](int axis) { return window.dilation[axis] - 1; }));
         const auto direct = dnnl::algorithm::convolution_direct;
         const dnnl::primitive_attr attr = onednn::attributes();
-        const auto forward = onednn::describe<dnnl::convolution_forward>(attr, dnnl::prop_kind::forward_training,
-                                                                         direct, x, w, y, stride, gaps, before, after);
+        const auto forward = onednn::describe<dnnl::convolution_forward>(
+            attr, dnnl::prop_kind::forward_training, direct, hint[0], hint[1], hint[2], stride, gaps, before, after);
         if (role == Role::output) {
             bind(sizes, forward, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST});
         } else if (role == Role::input) {
@@ -59,7 +64,7 @@ public:
         }
     }
 
-    void run(const std::array<float*, 3>& arrays) {
+    void run(const std::array<void*, 3>& arrays) {
         std::array<std::optional<Scratch<std::byte>>, 3> copies;
         std::array<const void*, 3> buffers{};
         for (std::size_t i = 0; i < 3; ++i) {
@@ -72,7 +77,7 @@ public:
 
 private:
     void bind(const Convolution& sizes, const dnnl::primitive_desc_base& description, const std::array<int, 3>& names) {
-        const Layouts ours = layouts_of(sizes, true);
+        const Layouts ours = layouts_of(sizes, static_cast<Role>(result_), rounded_, true);
         Layouts chosen;
         for (std::size_t i = 0; i < 3; ++i) {
             chosen[i] = description.query_md(dnnl::query::exec_arg_md, names[i]);
@@ -88,6 +93,7 @@ private:
     }
 
     std::size_t result_;
+    bool rounded_;
     std::optional<onednn::Kernel> kernel_;
     std::array<std::optional<onednn::Kernel>, 3> reorders_;
     std::array<Index, 3> bytes_{};
@@ -96,18 +102,19 @@ private:
 struct Key {
     Convolution sizes;
     Role role;
+    bool rounded;
     int threads;
     friend bool operator==(const Key&, const Key&) = default;
 };
 
 /// oneDNN's call costs microseconds and reaches for the heap. Its kernels fill their vectors with channels, so the
 /// images are reordered on the way in and out: only many channels give that enough arithmetic to hide behind.
-bool pays(const Convolution& sizes) {
+bool pays(const Convolution& sizes, Index channels) {
     const double work = static_cast<double>(element_count(sizes.weight_shape())) *
                         static_cast<double>(sizes.batch * sizes.output.volume());
     const bool depthwise = sizes.groups == sizes.in_channels && sizes.groups == sizes.out_channels;
     // Our own vectors run along the pixels, and an image with few of them leaves lanes empty.
-    const Index enough = std::min(thresholds.onednn_channels, 2 * sizes.output.volume());
+    const Index enough = std::min(channels, 2 * sizes.output.volume());
     const bool wide = std::min(sizes.in_channels, sizes.out_channels) / sizes.groups >= enough;
     return work >= thresholds.onednn_work && (depthwise ? sizes.groups >= thresholds.onednn_depthwise_channels : wide);
 }
@@ -123,16 +130,12 @@ bool is_ordinary(const Convolution& sizes) {
     return window.places(sizes.input) == sizes.output;
 }
 
-}  // namespace
-
-bool convolve_with_onednn(const ConvolutionTask<float>& task) {
-    if (!pays(task.sizes) || !is_ordinary(task.sizes)) return false;
+bool run_plan(const Convolution& sizes, Role role, bool rounded, const std::array<void*, 3>& arrays) {
     // Three plans for each layer of a deep network, and as many again for a short last batch.
     thread_local RecentlyUsed<Key, Plan, 256> plans;
     const onednn::Threads threads;
     try {
-        plans.get({task.sizes, task.role, thread_count()}, [&] { return Plan(task.sizes, task.role); })
-            .run({task.input, task.weight, task.output});
+        plans.get({sizes, role, rounded, thread_count()}, [&] { return Plan(sizes, role, rounded); }).run(arrays);
     } catch (const dnnl::error& error) {
         if (error.status == dnnl_unimplemented) return false;
         onednn::rethrow("convolution");
@@ -140,6 +143,22 @@ bool convolve_with_onednn(const ConvolutionTask<float>& task) {
         onednn::rethrow("convolution");
     }
     return true;
+}
+
+}  // namespace
+
+bool convolve_with_onednn(const ConvolutionTask<float>& task) {
+    return pays(task.sizes, thresholds.onednn_channels) && is_ordinary(task.sizes) &&
+           run_plan(task.sizes, task.role, false, {task.input, task.weight, task.output});
+}
+
+bool gains_from_bf16(const Convolution& sizes) {
+    // The arithmetic takes half the time, and the changes of layout move half the bytes.
+    return sizes.groups != sizes.in_channels && pays(sizes, thresholds.onednn_channels / 2) && is_ordinary(sizes);
+}
+
+bool convolve_bf16_with_onednn(const Convolution& sizes, Role role, const std::array<void*, 3>& arrays) {
+    return has_fast_bf16() && gains_from_bf16(sizes) && run_plan(sizes, role, true, arrays);
 }
 
 }  // namespace ebb::detail

@@ -5,10 +5,10 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "ebb/core/threads.hpp"
 #include "ebb/core/detail/kernels/elementwise.hpp"
-#include "kernels/products/gemm_backends.hpp"
+#include "ebb/core/threads.hpp"
 #include "kernels/onednn.hpp"
+#include "kernels/products/gemm_backends.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -22,6 +22,7 @@ struct Form {
     Index c_stride;
     bool accumulates;
     int threads;
+    dnnl::memory::data_type operands;
 
     bool operator==(const Form&) const = default;
 
@@ -30,15 +31,15 @@ struct Form {
         const auto open = [](std::array<Index, 2> strides) {
             return strides[1] == 1 ? std::array<Index, 2>{any_length, 1} : std::array<Index, 2>{1, any_length};
         };
-        return {any_length, n, any_length, open(a_strides), open(b_strides), c_stride, accumulates, threads};
+        return {any_length, n, any_length, open(a_strides), open(b_strides), c_stride, accumulates, threads, operands};
     }
 
     std::array<dnnl::memory::desc, 3> layouts() const {
-        const auto layout = [](Index rows, Index columns, std::array<Index, 2> strides) {
-            return dnnl::memory::desc({rows, columns}, dnnl::memory::data_type::f32,
-                                      dnnl::memory::dims{strides[0], strides[1]});
+        const auto layout = [](Index rows, Index columns, dnnl::memory::data_type type, std::array<Index, 2> strides) {
+            return dnnl::memory::desc({rows, columns}, type, dnnl::memory::dims{strides[0], strides[1]});
         };
-        return {layout(m, k, a_strides), layout(k, n, b_strides), layout(m, n, {c_stride, 1})};
+        return {layout(m, k, operands, a_strides), layout(k, n, operands, b_strides),
+                layout(m, n, dnnl::memory::data_type::f32, {c_stride, 1})};
     }
 };
 
@@ -75,10 +76,15 @@ onednn::Kernel make_kernel(const Form& form) {
             {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, c}}};
 }
 
+onednn::Kernel& kernel_for(const Form& form) {
+    thread_local RecentlyUsed<Form, onednn::Kernel> kernels;
+    return kernels.get(form, [&] { return make_kernel(form); });
+}
+
 }  // namespace
 
-void gemm_onednn(const Product<float>& p) {
-    thread_local RecentlyUsed<Form, onednn::Kernel> kernels;
+template <class Operand>
+void gemm_onednn(const Product<float, Operand>& p) {
     const Form form{p.m,
                     p.n,
                     p.k,
@@ -86,10 +92,11 @@ void gemm_onednn(const Product<float>& p) {
                     {p.b.row_stride, p.b.column_stride},
                     p.c_stride,
                     p.addend == p.c,
-                    thread_count()};
+                    thread_count(),
+                    std::is_same_v<Operand, float> ? dnnl::memory::data_type::f32 : dnnl::memory::data_type::bf16};
     try {
         const onednn::Threads threads;
-        kernels.get(form, [&] { return make_kernel(form); }).run({p.a.data, p.b.data, p.c});
+        kernel_for(form).run({p.a.data, p.b.data, p.c});
     } catch (...) {
         onednn::rethrow("matmul");
     }
@@ -100,5 +107,8 @@ void gemm_onednn(const Product<float>& p) {
         add(p.n, p.c + row * p.c_stride, p.c + row * p.c_stride, p.addend + row * p.addend_stride);
     }
 }
+
+template void gemm_onednn(const Product<float>&);
+template void gemm_onednn(const Product<float, BFloat16>&);
 
 }  // namespace ebb::detail

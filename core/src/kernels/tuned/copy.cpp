@@ -10,7 +10,13 @@ constexpr double copy_ns = 0.05;
 
 /// Calls `body(T{})` with a type as wide as an element, which is all that moving one needs.
 EBB_INLINE void with_width(DType dtype, auto body) {
-    element_bytes(dtype) == 1 ? body(std::uint8_t{}) : dtype == f32 ? body(float{}) : body(double{});
+    switch (element_bytes(dtype)) {
+        case 1: return body(std::uint8_t{});
+        case 2: return body(std::uint16_t{});
+        case 4: return body(float{});
+        case 8: return body(double{});
+        default: no_kernel_for(dtype);
+    }
 }
 
 template <class T>
@@ -65,13 +71,23 @@ void copy_view(DType dtype, const Strided& view, const void* from, Index count, 
     });
 }
 
+template <class From, class To>
+void convert_run(const From* __restrict from, Index count, To* __restrict to) {
+#pragma omp simd
+    for (Index i = 0; i < count; ++i) {
+        if constexpr (std::is_same_v<To, BFloat16>) {
+            to[i].bits = BFloat16(+from[i]).bits;  // compilers vectorise the store of a number, and not of a struct
+        } else {
+            to[i] = static_cast<To>(from[i]);
+        }
+    }
+}
+
 void convert_elements(DType from_dtype, const void* from, Index count, DType to_dtype, void* to) {
     parallel_for(count, 2 * copy_ns, [=](Index begin, Index end) {
-        with_type(from_dtype == boolean ? u8 : from_dtype, [=]<class From>(From) {
-            with_type(to_dtype, [=]<class To>(To) {
-                const auto* __restrict source = static_cast<const From*>(from);
-                auto* __restrict target = static_cast<To*>(to);
-                for (Index i = begin, last = end; i < last; ++i) target[i] = static_cast<To>(source[i]);
+        with_stored_type(from_dtype == boolean ? u8 : from_dtype, [=]<class From>(From) {
+            with_stored_type(to_dtype, [=]<class To>(To) {
+                convert_run(static_cast<const From*>(from) + begin, end - begin, static_cast<To*>(to) + begin);
             });
         });
     });

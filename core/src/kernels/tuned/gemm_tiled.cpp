@@ -31,8 +31,8 @@ struct Upcoming {
 };
 
 /// Scales a vector of sums for the given place in c, and adds its addend.
-template <class T, class Part>
-EBB_INLINE Vec<T> finished(const Product<T>& p, Index row, Part part, Vec<T> sum) {
+template <class T, class B, class Part>
+EBB_INLINE Vec<T> finished(const Product<T, T, B>& p, Index row, Part part, Vec<T> sum) {
     if (p.scale != 1) sum *= p.scale;
     return p.addend != nullptr ? sum + part.load(p.addend + row * p.addend_stride) : sum;
 }
@@ -118,10 +118,26 @@ template <Index terms = 4, class T>
     }
 }
 
+template <class T, bool whole>
+EBB_INLINE Vec<T> load_as_sums(simd::Part<T, whole> part, const T* array) {
+    return part.load(array);
+}
+template <bool whole>
+EBB_INLINE Vec<float> load_as_sums(simd::Part<float, whole> part, const BFloat16* array) {
+    simd::Narrow<std::uint16_t, Vec<float>::lanes>::Floats halves{};
+    std::memcpy(&halves, array + part.offset, whole ? sizeof halves : part.count * sizeof(BFloat16));
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    const auto words = Vec<float>::Ints(_mm256_cvtepu16_epi32(__m128i(halves)));  // GCC would convert it in two parts
+#else
+    const auto words = __builtin_convertvector(halves, Vec<float>::Ints);
+#endif
+    return Vec<float>::from_bits(words << 16);
+}
+
 /// Each element as a dot product of contiguous runs, a vector of them at a time. With few rows in `a`, this beats
 /// repacking a transposed `b`.
-template <class T>
-[[gnu::noinline]] void dot_products(const Product<T>& p) {
+template <class T, class B>
+[[gnu::noinline]] void dot_products(const Product<T, T, B>& p) {
     constexpr Index lanes = Vec<T>::lanes;
     simd::for_each_part<T>(0, p.n, [&](auto columns) {
         for (Index row = 0; row < p.m; ++row) {
@@ -130,10 +146,10 @@ template <class T>
             simd::for_each_part<T>(
                 0, p.k, [&](auto part) __attribute__((always_inline)) {
                     const Vec<T> a_part = part.load(a);
-                    const T* b = p.b.from(0, columns.offset).data;
+                    const B* b = p.b.from(0, columns.offset).data;
                     EBB_UNROLL for (Index i = 0; i < lanes; ++i, b += p.b.column_stride) {
                         if (i >= columns.count) break;
-                        sums[i] += a_part * part.load(b);
+                        sums[i] += a_part * load_as_sums(part, b);
                     }
                 });
             columns.store(p.c + row * p.c_stride, finished(p, row, columns, sum_each(sums)));
@@ -239,9 +255,11 @@ void gemm_tiled(const Product<T>& p) {
 
 template <class T>
 constexpr ProductKernels<T> product_kernels{gemm_tiled};
+constexpr WideningKernels widening_kernels{dot_products};
 
 }  // namespace
 }  // namespace ebb::detail::EBB_SET
 
 EBB_PROVIDE(product_kernels<float>)
 EBB_PROVIDE(product_kernels<double>)
+EBB_PROVIDE(widening_kernels)

@@ -85,7 +85,7 @@ void move_blocks(const Mover& mover, const Remapping& map) {
 }
 
 void copy_remapped(DType dtype, const Remapping& map, const void* source, const void* filler, void* result) {
-    with_type(dtype == boolean ? u8 : dtype, [&]<class T>(T) {
+    with_stored_type(dtype == boolean ? u8 : dtype, [&]<class T>(T) {
         move_blocks(Copier<T>{static_cast<const T*>(source), static_cast<T*>(result), *static_cast<const T*>(filler)},
                     map);
     });

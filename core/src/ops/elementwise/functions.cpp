@@ -107,8 +107,9 @@ constexpr bool keeps_whole(Function f) {
     return f == add_2 || f == subtract_2 || f == multiply_2 || f == maximum_2 || f == minimum_2;
 }
 
-/// What is whole for whole numbers is computed in i64, also for masks and bytes.
-[[gnu::cold, gnu::noinline]] Tensor map_integers(Function f, const Tensor& x) {
+/// What is whole for whole numbers is computed in i64, also for masks and bytes, and bf16 in f32.
+[[gnu::cold, gnu::noinline]] Tensor map_other_dtypes(Function f, const Tensor& x) {
+    if (x.dtype() == bf16) return map(f, cast(x, f32));
     if (f == Function::negative) return 0 - x;
     if (f == Function::abs) return maximum(x, 0 - x);
     if (f == Function::square) return x * x;
@@ -130,8 +131,8 @@ constexpr bool keeps_whole(Function f) {
 
 /// A number as an operand of arithmetic with `x`.
 Tensor operand_beside(Function f, const Real& number, const Tensor& x) {
-    if (!is_floating(x.dtype()) && !keeps_whole(f)) not_floating(describe(f).name, x.dtype());
-    return number_beside(describe(f).name, number, is_floating(x.dtype()) ? x.dtype() : i64);
+    if (is_integral(x.dtype()) && !keeps_whole(f)) not_floating(describe(f).name, x.dtype());
+    return number_beside(describe(f).name, number, is_integral(x.dtype()) ? i64 : computed_as(x.dtype()));
 }
 
 [[gnu::noinline]] Tensor adjoints_by_tiles(Function f, int k, const Tensor& dy, const TileOperands& operands) {
@@ -161,7 +162,7 @@ Tensor operand_beside(Function f, const Real& number, const Tensor& x) {
 }  // namespace
 
 [[gnu::flatten, gnu::noinline]] Tensor map(Function f, const Tensor& x) {
-    if (!is_floating(x.dtype())) return map_integers(f, x);
+    if (!is_floating(x.dtype())) return map_other_dtypes(f, x);
     return may_fuse(x.size()) ? map_large(f, x) : apply(Map{describe(f).name, f}, x);
 }
 
@@ -205,15 +206,16 @@ Tensor chain_through(Function f, int k, Tensor dy, const Tensor& a, const Tensor
 }
 
 Tensor number_beside(const char* op, const Real& x, DType dtype) {
-    if (!is_floating(dtype) && x != trunc(x)) {
+    if (is_integral(dtype) && x != trunc(x)) {
         fail("{}: expected a whole number beside a tensor of {}, got {}; cast the tensor", op, dtype, value(x));
     }
     return full({}, x, dtype);
 }
 
 DType common_dtype(const char* op, const Tensor& a, const Tensor& b) {
-    if (is_floating(a.dtype()) && is_floating(b.dtype())) require_same_dtype(op, a, b);
-    return std::min(a.dtype(), b.dtype());  // DType lists them from the widest kind to the narrowest
+    const DType left = computed_as(a.dtype()), right = computed_as(b.dtype());
+    if (is_floating(left) && is_floating(right) && left != right) mixed_dtypes(op, a.dtype(), b.dtype());
+    return std::min(left, right);  // DType lists them from the widest kind to the narrowest
 }
 
 }  // namespace detail

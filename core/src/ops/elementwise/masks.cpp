@@ -60,7 +60,7 @@ Tensor compared(const char* op, Comparison comparison, const Tensor& a, const Te
 /// round its neighbours onto it.
 Tensor threshold_for(const Tensor& x, const Real& number) {
     const double given = primal(number);
-    if (is_floating(x.dtype())) return full({}, given, x.dtype());
+    if (!is_integral(x.dtype())) return full({}, given, computed_as(x.dtype()));
     return full({}, given, std::abs(given) >= 0x1p53 && given >= -0x1p63 && given < 0x1p63 ? i64 : f64);
 }
 
@@ -100,15 +100,15 @@ Tensor isfinite(const Tensor& x) { return (x < infinity) & (x > -infinity); }
 
 Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
     const DType dtype = common_dtype("where", a, b);
-    if (a.dtype() != b.dtype()) return where(condition, cast(a, dtype), cast(b, dtype));
+    if (a.dtype() != dtype || b.dtype() != dtype) return where(condition, cast(a, dtype), cast(b, dtype));
     return apply(Where{}, a, b, as_mask("where", condition));
 }
 
 Tensor where(const Tensor& condition, const Tensor& a, const Real& b) {
-    return where(condition, a, number_beside("where", b, a.dtype()));
+    return where(condition, a, number_beside("where", b, computed_as(a.dtype())));
 }
 Tensor where(const Tensor& condition, const Real& a, const Tensor& b) {
-    return where(condition, number_beside("where", a, b.dtype()), b);
+    return where(condition, number_beside("where", a, computed_as(b.dtype())), b);
 }
 Tensor where(const Tensor& condition, const Real& a, const Real& b) { return where(condition, full({}, a), b); }
 

@@ -3,6 +3,8 @@
 #include <cstring>
 
 #include "ebb/core/detail/ops/axes.hpp"
+#include "ebb/core/detail/ops/rounding.hpp"
+#include "ebb/core/layout.hpp"
 #include "ebb/core/reduce.hpp"
 #include "kernels/images/direct_tiles.hpp"
 #include "ops/images/windows.hpp"
@@ -16,6 +18,8 @@ struct Convolve {
     const char* name;
     Convolution sizes;
     Role role;
+    DType dtype;
+    bool rounds;  ///< Its operands, to bf16.
     Tensor a = {}, b = {};
 
     void list(Attributes& attributes) const { list_window(sizes.window, attributes.add("groups", sizes.groups)); }
@@ -25,58 +29,84 @@ struct Convolve {
                                       : sizes.output_shape();
     }
 
-    void compute(Tensor& result, const Tensor& left, const Tensor& right, const Tensor& bias) const {
-        if (sizes.batch == 0) {
-            std::memset(out<void>(result), 0, byte_count(storage_of(result)));
-            return;
-        }
-        with_float_type(result.dtype(), [&]<class T>(T) {
-            T *first = const_cast<T*>(in<T>(left)), *second = const_cast<T*>(in<T>(right)), *to = out<T>(result);
-            ConvolutionTask<T> task = role == Role::input    ? ConvolutionTask<T>{sizes, role, to, second, first}
-                                      : role == Role::weight ? ConvolutionTask<T>{sizes, role, first, to, second}
-                                                             : ConvolutionTask<T>{sizes, role, first, second, to};
-            if (bias.size() != 0) task.bias = in<T>(bias);
+    /// The arrays in the order of `Role`.
+    template <class T>
+    std::array<T*, 3> arrays(Tensor& result, const Tensor& left, const Tensor& right) const {
+        T *first = const_cast<T*>(in<T>(left)), *second = const_cast<T*>(in<T>(right)), *to = out<T>(result);
+        return role == Role::input    ? std::array{to, second, first}
+               : role == Role::weight ? std::array{first, to, second}
+                                      : std::array{first, second, to};
+    }
+
+    template <class T>
+    void add_bias(Tensor& result, const Tensor& bias) const {
+        if (bias.size() == 0) return;
+        tuned<DirectKernels<T>>().add_to_channels(in<T>(bias), split_at(result.shape(), 1, 2), out<T>(result));
+    }
+
+    void compute_exactly(Tensor& result, const Tensor& left, const Tensor& right, const Tensor& bias) const {
+        with_float_type(dtype, [&]<class T>(T) {
+            const auto [input, weight, output] = arrays<T>(result, left, right);
+            const ConvolutionTask<T> task{sizes, role, input, weight, output, bias.size() != 0 ? in<T>(bias) : nullptr};
             bool done = convolve_as_products(task);
             if constexpr (std::is_same_v<T, float>) done = done || convolve_with_onednn(task);
-            if (!done) return convolve_directly(task);
-            if (task.bias != nullptr)
-                tuned<DirectKernels<T>>().add_to_channels(task.bias, split_at(result.shape(), 1, 2), to);
+            done ? add_bias<T>(result, bias) : convolve_directly(task);
         });
     }
 
+    void compute(Tensor& result, const Tensor& left, const Tensor& right, const Tensor& bias) {
+        if (sizes.batch == 0) {
+            std::memset(out<void>(result), 0, byte_count(storage_of(result)));
+        } else if (!rounds) {
+            compute_exactly(result, left, right, bias);
+        } else {
+            a = rounded_operand(left);
+            b = rounded_operand(right);
+            if (convolve_bf16_with_onednn(sizes, role, arrays<void>(result, a, b)))
+                return add_bias<float>(result, bias);
+            compute_exactly(result, cast(a, f32), cast(b, f32), bias);
+        }
+    }
     void save(Needs needs, const Tensor&, const Tensor& left, const Tensor& right, const Tensor&) {
-        if (needs(1)) a = left;
-        if (needs(0)) b = right;
+        a = kept_operand(needs(1), rounds ? a : left, left);
+        b = kept_operand(needs(0), rounds ? b : right, right);
     }
     void backward(Backward& back, const Tensor& adjoint) const {
+        const Tensor dy = rounds && !Backward::recording() ? rounded_operand(adjoint) : adjoint;
+        const auto other = [&](Role wanted, const Tensor& left, const Tensor& right) {
+            return apply(Convolve{name_for(wanted), sizes, wanted, dtype, rounds}, left, right, Tensor{});
+        };
         if (role == Role::weight) {
-            if (back.needs(0)) back.add(0, convolve_transposed(sizes, b, adjoint));
-            if (back.needs(1)) back.add(1, convolve(sizes, a, adjoint));
+            if (back.needs(0)) back.add(0, other(Role::input, b, dy));
+            if (back.needs(1)) back.add(1, other(Role::output, a, dy));
             return;
         }
         const bool transposed = role == Role::input;
         if (back.needs(2)) back.add(2, sum(sum(as_lines(adjoint, split_at(adjoint.shape(), 1, 2)), 2), 0));
-        if (back.needs(1)) back.add(1, transposed ? correlate(sizes, adjoint, a) : correlate(sizes, a, adjoint));
-        if (back.needs(0)) back.add(0, (transposed ? convolve : convolve_transposed)(sizes, adjoint, b, nullptr));
+        if (back.needs(1)) back.add(1, transposed ? other(Role::weight, dy, a) : other(Role::weight, a, dy));
+        if (back.needs(0)) back.add(0, other(transposed ? Role::output : Role::input, dy, b));
+    }
+
+    static const char* name_for(Role made) {
+        return std::array{"convolve_transposed", "correlate", "convolve"}[static_cast<std::size_t>(made)];
     }
 };
 
-Tensor convolved(Convolve op, const Tensor& a, const Tensor& b, const Tensor* bias) {
-    return apply(std::move(op), a, b, bias != nullptr ? *bias : Tensor{});
+Tensor convolved(const Convolution& sizes, Role role, const Tensor& a, const Tensor& b, const Tensor* bias) {
+    require_floating("convolution", a);
+    const bool rounds = is_mixed(a.dtype()) && gains_from_bf16(sizes);
+    return apply(Convolve{Convolve::name_for(role), sizes, role, a.dtype(), rounds}, a, b,
+                 bias != nullptr ? *bias : Tensor{});
 }
 
 }  // namespace
 
 Tensor convolve(const Convolution& sizes, const Tensor& x, const Tensor& w, const Tensor* bias) {
-    return convolved({"convolve", sizes, Role::output}, x, w, bias);
+    return convolved(sizes, Role::output, x, w, bias);
 }
 
 Tensor convolve_transposed(const Convolution& sizes, const Tensor& y, const Tensor& w, const Tensor* bias) {
-    return convolved({"convolve_transposed", sizes, Role::input}, y, w, bias);
-}
-
-Tensor correlate(const Convolution& sizes, const Tensor& x, const Tensor& y) {
-    return convolved({"correlate", sizes, Role::weight}, x, y, nullptr);
+    return convolved(sizes, Role::input, y, w, bias);
 }
 
 }  // namespace ebb::detail

@@ -48,7 +48,7 @@ struct Rearrange : Rearrangement {
 
     const Shape& shape(const Tensor&) const { return to; }
     void compute(Tensor& y, const Tensor& x) {
-        with_type(x.dtype(), [&]<class T>(T element) {
+        with_stored_type(x.dtype(), [&]<class T>(T element) {
             convert(f64, &filler, 1, x.dtype(), &element);
             if (y.size() != 0) tuned<RemapKernels>().copy(x.dtype(), for_kernel(), in<T>(x), &element, out<T>(y));
         });

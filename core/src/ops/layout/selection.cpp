@@ -76,7 +76,7 @@ Selection last_writes(Selection selection) {
 /// Likewise. Of two writes to one position the last wins.
 struct Put : Selection {
     void compute(Tensor& x, const Tensor& values) const {
-        with_type(x.dtype(), [&]<class T>(T) {
+        with_stored_type(x.dtype(), [&]<class T>(T) {
             const T* from = in<T>(values);
             T* to = out<T>(x);
             for_each_run([=](Index whole, Index part, Index length) { copy_run(from + part, length, to + whole); });
@@ -107,7 +107,7 @@ struct Take : Selection {
     const Shape& shape(const Tensor&) const { return *lengths; }
     void compute(Tensor& y, const Tensor& x) const {
         if (skips) std::memset(out<void>(y), 0, byte_count(storage_of(y)));
-        with_type(x.dtype(), [&]<class T>(T) {
+        with_stored_type(x.dtype(), [&]<class T>(T) {
             const T* from = in<T>(x);
             T* to = out<T>(y);
             if (positions.dtype() == i64 && split.outer == 1 && !skips) {

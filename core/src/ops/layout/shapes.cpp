@@ -98,8 +98,8 @@ struct Cast {
     DType from, dtype;
 
     Tensor result(const Tensor& x) const {
-        // A cast to an integer may throw, and errors are never put off.
-        if (may_fuse(x.size()) && dtype != i64 && dtype != u8) {
+        // A cast to an integer may throw, and errors are never put off. One to bf16 is meant to free its source.
+        if (may_fuse(x.size()) && (is_floating(dtype) || dtype == boolean)) {
             if (std::optional<Tensor> pending = defer({ElementOp::Kind::cast, from, dtype}, x.shape(), {&x})) {
                 return std::move(*pending);
             }
@@ -234,6 +234,14 @@ std::vector<Tensor> split(const Tensor& x, std::span<const Index> lengths, Index
     return parts;
 }
 
-Tensor cast(const Tensor& x, DType dtype) { return x.dtype() == dtype ? x : apply(Cast{x.dtype(), dtype}, x); }
+Tensor cast(const Tensor& x, DType dtype) {
+    if (x.dtype() == dtype) return x;
+    if (dtype == bf16 && is_tracked(x)) {
+        fail(
+            "cast: bf16 carries no gradient, and this tensor is being differentiated; use mixed_precision, or cast "
+            "stop_gradient of it");
+    }
+    return apply(Cast{x.dtype(), dtype}, x);
+}
 
 }  // namespace ebb

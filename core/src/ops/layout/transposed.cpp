@@ -62,7 +62,7 @@ struct SwapLastAxes {
 }  // namespace
 
 Tensor reorder_lazily(const Tensor& x, const Shape& order) {
-    if (x.size() < thresholds.deferred_transpose_elements || x.rank() < 2 || !is_floating(x.dtype()) || is_tracing() ||
+    if (x.size() < thresholds.deferred_transpose_elements || x.rank() < 2 || is_integral(x.dtype()) || is_tracing() ||
         order != swapping_order(x.rank()) || base_of(storage_of(x)).exposed) {
         return reorder(x, order);
     }

@@ -45,7 +45,7 @@ void require_vectors(const char* op, const Tensor& a, const Tensor& b) {
 
 /// Copies `count` elements, `from_step` apart in `from`, to places `to_step` apart in `to`.
 void copy_spaced(const Tensor& from, Index from_step, Tensor& to, Index to_step, Index count) {
-    detail::with_type(from.dtype(), [&]<class T>(T) {
+    detail::with_stored_type(from.dtype(), [&]<class T>(T) {
         const T* source = detail::in<T>(from);
         T* target = detail::out<T>(to);
         for (Index i = 0; i < count; ++i) target[i * to_step] = source[i * from_step];

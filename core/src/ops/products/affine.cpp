@@ -35,17 +35,26 @@ struct Affine {
         result[-1] = product.n;
         return result;
     }
-    void compute(Tensor& result, const Tensor& x, const Tensor& weight, const Tensor& bias) const {
+    void compute(Tensor& result, const Tensor& x, const Tensor& weight, const Tensor& bias) {
         product.compute(result, x, weight, bias.size() != 0 ? &bias : nullptr);
         void* elements = out<void>(result);
         if (activation) map_arrays(*activation, result.dtype(), result.size(), elements, elements, elements);
     }
     void save(Needs needs, const Tensor& result, const Tensor& x, const Tensor& weight, const Tensor&) {
         product.save(needs, result, x, weight);
-        if (activation) y = result;
+        if (!activation) return;
+        // The derivative of relu reads only the sign, and the next product will want this copy too.
+        y = product.rounds && activation == Function::relu && !is_nested() ? rounded_operand(result) : result;
+    }
+    void undo_activation(Tensor& dy) const {
+        if (!activation) return;
+        const auto through = [&](const Tensor& value) {
+            dy = chain_through(*activation, 0, std::move(dy), value, value, value);
+        };
+        y.dtype() == bf16 ? through(cast(y, f32)) : through(y);
     }
     void backward(Backward& back, Tensor& dy) const {
-        if (activation) dy = chain_through(*activation, 0, std::move(dy), y, y, y);
+        undo_activation(dy);
         product.backward(back, dy);
         if (!back.needs(2)) return;
         if (product.m == 1) return back.add(2, std::move(dy));
@@ -56,7 +65,7 @@ struct Affine {
         back.add(2, std::move(db));
     }
     void backward_in_ops(Backward& back, Tensor& dy) const {
-        if (activation) dy = chain_through(*activation, 0, std::move(dy), y, y, y);
+        undo_activation(dy);
         product.backward_in_ops(back, dy);
         if (back.needs(2)) back.add(2, sum_to(dy, {product.n}));
     }
@@ -65,6 +74,10 @@ struct Affine {
 }  // namespace
 
 Tensor affine(const Tensor& x, const Tensor& weight, const Tensor* bias, Activation activation, bool by_inputs) {
+    if (bias != nullptr && bias->dtype() == bf16) [[unlikely]] {
+        const Tensor widened = cast(*bias, f32);
+        return affine(x, weight, &widened, activation, by_inputs);
+    }
     std::optional<Function> fused = activation.elementwise();
     // The NaN check wants to tell the product's faults from the activation's, and a tracer to see both.
     if (fused && (describe(*fused).reads[0].a || is_observed())) fused.reset();

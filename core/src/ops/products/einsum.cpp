@@ -179,13 +179,15 @@ private:
 };
 
 DType dtype_of_sum(std::span<const Tensor> operands) {
-    const auto floating = [](const Tensor& x) { return is_floating(x.dtype()); };
+    const auto floating = [](const Tensor& x) { return !is_integral(x.dtype()); };
     const auto first = std::find_if(operands.begin(), operands.end(), floating);
     if (first == operands.end()) return i64;
     for (const Tensor& x : operands) {
-        if (floating(x)) require_same_dtype("einsum", *first, x);
+        if (floating(x) && computed_as(x.dtype()) != computed_as(first->dtype())) {
+            mixed_dtypes("einsum", first->dtype(), x.dtype());
+        }
     }
-    return first->dtype();
+    return computed_as(first->dtype());
 }
 
 Tensor summed(std::string_view equation, std::span<const Tensor> operands, DType dtype) {

@@ -1,6 +1,7 @@
 #include "ebb/core/detail/kernels/gemm.hpp"
 #include "ebb/core/detail/ops/transposed.hpp"
 #include "ebb/core/layout.hpp"
+#include "kernels/products/gemm_backends.hpp"
 #include "ops/products/product.hpp"
 
 namespace ebb {
@@ -35,6 +36,11 @@ Tensor repeated_over(Shape leading, const Tensor& x) {
     return apply(MatMul{{1, swaps ? 1 : rows, swaps ? rows : n, k, {.b = swaps}}}, swaps ? b : a, swaps ? a : b);
 }
 
+/// Only a matrix on the right is read as bf16.
+[[gnu::cold, gnu::noinline]] Tensor matmul_widened(const Tensor& a, const Tensor& b) {
+    return matmul(computable(a), b.rank() == 1 ? computable(b) : b);
+}
+
 /// For a batch on the right, or operands that may be transposes.
 [[gnu::noinline]] Tensor general_product(const Tensor& a, const Tensor& b) {
     // A batch of transposes does not fold into rows. So either it is copied, or `b` is repeated: whichever is smaller.
@@ -57,22 +63,44 @@ void FlatProduct::list(Attributes& attributes) const {
     attributes.add("sizes", Shape{batch, m, n, k}).add("transposed_a", transposed.a).add("transposed_b", transposed.b);
 }
 
-[[gnu::flatten]] void FlatProduct::compute(Tensor& y, const Tensor& left, const Tensor& right,
-                                           const Tensor* bias) const {
-    with_float_type(y.dtype(), [&]<class T>(T) {
-        const auto matrix = [](const Tensor& x, Index rows, Index columns, bool by_columns) {
-            return by_columns ? Matrix<T>{in<T>(x), 1, rows} : Matrix<T>{in<T>(x), columns, 1};
-        };
-        const Product<T> first{m,
-                               n,
-                               k,
-                               matrix(left, m, k, transposed.a),
-                               matrix(right, k, n, transposed.b),
-                               out<T>(y),
-                               n,
-                               bias != nullptr ? in<T>(*bias) : nullptr};
-        batch == 1 ? gemm(first) : gemm_batch(first, batch);
-    });
+namespace {
+
+template <class T, class A, class B>
+void multiply_as(const FlatProduct& sizes, Tensor& y, const Tensor& left, const Tensor& right, const Tensor* bias) {
+    const Index m = sizes.m, n = sizes.n, k = sizes.k;
+    const Product<T, A, B> first{m,
+                                 n,
+                                 k,
+                                 sizes.transposed.a ? Matrix<A>{in<A>(left), 1, m} : Matrix<A>{in<A>(left), k, 1},
+                                 sizes.transposed.b ? Matrix<B>{in<B>(right), 1, k} : Matrix<B>{in<B>(right), n, 1},
+                                 out<T>(y),
+                                 n,
+                                 bias != nullptr ? in<T>(*bias) : nullptr};
+    if (sizes.batch == 1) return gemm(first);
+    [&]() __attribute__((noinline)) { gemm_batch(first, sizes.batch); }
+    ();
+}
+
+[[gnu::noinline]] void multiply_by_bf16(const FlatProduct& sizes, Tensor& y, const Tensor& left, const Tensor& right,
+                                        const Tensor* bias) {
+    with_type_among<float, BFloat16>(left.dtype(),
+                                     [&]<class A>(A) { multiply_as<float, A, BFloat16>(sizes, y, left, right, bias); });
+}
+
+}  // namespace
+
+[[gnu::flatten]] void FlatProduct::multiply(Tensor& y, const Tensor& left, const Tensor& right,
+                                            const Tensor* bias) const {
+    if (right.dtype() == bf16) return multiply_by_bf16(*this, y, left, right, bias);
+    with_float_type(y.dtype(), [&]<class T>(T) { multiply_as<T, T, T>(*this, y, left, right, bias); });
+}
+
+void FlatProduct::compute(Tensor& y, const Tensor& left, const Tensor& right, const Tensor* bias) {
+    if (rounds || (is_mixed(y.dtype()) && gains_from_bf16(m, n, k))) [[unlikely]] {
+        rounds = true;
+        return multiply(y, a = rounded_operand(left), b = rounded_operand(right), bias);
+    }
+    multiply(y, left, right, bias);
 }
 
 template <class Send>
@@ -88,17 +116,28 @@ inline void FlatProduct::for_each_adjoint(Backward& back, const Tensor& dy, Send
     }
 }
 
+[[gnu::noinline]] void FlatProduct::backward_rounded(Backward& back, const Tensor& dy) const {
+    for_each_adjoint(back, rounded_operand(dy),
+                     [&](int input, const FlatProduct& product, const Tensor& left, const Tensor& right) {
+                         Tensor dx = back.blank(input);
+                         product.multiply(dx, rounded_operand(left), rounded_operand(right));
+                         back.add(input, std::move(dx));
+                     });
+}
+
 [[gnu::flatten]] void FlatProduct::backward(Backward& back, const Tensor& dy) const {
+    if (rounds) return backward_rounded(back, dy);
     for_each_adjoint(back, dy, [&](int input, const FlatProduct& product, const Tensor& left, const Tensor& right) {
         Tensor dx = back.blank(input);
-        product.compute(dx, left, right);
+        left.dtype() == bf16 ? product.multiply(dx, computable(left), right) : product.multiply(dx, left, right);
         back.add(input, std::move(dx));
     });
 }
 
 void FlatProduct::backward_in_ops(Backward& back, const Tensor& dy) const {
-    for_each_adjoint(back, dy, [&](int input, const FlatProduct& product, const Tensor& left, const Tensor& right) {
-        back.add(input, apply(product, left, right));
+    for_each_adjoint(back, dy, [&](int input, FlatProduct product, const Tensor& left, const Tensor& right) {
+        product.rounds = rounds;
+        back.add(input, apply(std::move(product), computable(left), right));
     });
 }
 
@@ -109,8 +148,11 @@ Tensor detail::product(const Tensor& a, const Tensor& b, Transposed transposed) 
 }
 
 [[gnu::flatten, gnu::noinline]] Tensor matmul(const Tensor& a, const Tensor& b) {
-    require_floating("matmul", a);
-    require_same_dtype("matmul", a, b);
+    if (a.dtype() != b.dtype() || !is_floating(a.dtype())) [[unlikely]] {
+        if (a.dtype() == bf16 || (b.dtype() == bf16 && b.rank() == 1)) return matmul_widened(a, b);
+        require_floating("matmul", a);
+        if (computed_as(b.dtype()) != a.dtype()) mixed_dtypes("matmul", a.dtype(), b.dtype());
+    }
     if (a.rank() == 0 || b.rank() == 0 || a.shape().end()[-1] != b.shape().end()[b.rank() == 1 ? -1 : -2]) {
         fail("matmul: expected shapes [..., m, k] and [..., k, n], got {} and {}", a.shape(), b.shape());
     }

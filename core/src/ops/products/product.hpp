@@ -1,6 +1,8 @@
 #pragma once
 
+#include "ebb/core/detail/kernels/gemm.hpp"
 #include "ebb/core/detail/ops/apply.hpp"
+#include "ebb/core/detail/ops/rounding.hpp"
 #include "ebb/core/matmul.hpp"
 
 namespace ebb::detail {
@@ -13,24 +15,34 @@ inline Index row_count(const Tensor& x) {
 }
 
 /// `batch` products of [m, k] by [k, n], either of which may be stored transposed. It reads its inputs as flat arrays,
-/// so their shapes do not matter, and gives [batch, m, n].
+/// so their shapes do not matter, and gives [batch, m, n]. Beside an f32 input, the second may be bf16.
 struct FlatProduct {
     static constexpr const char* name = "matmul";
     Index batch, m, n, k;
     Transposed transposed = {};
+    bool rounds = false;  ///< Its operands, to bf16. `compute` sets it under mixed precision.
     Tensor a = {}, b = {};
 
     void list(Attributes& attributes) const;
     Shape shape(const Tensor&, const Tensor&) const { return {batch, m, n}; }
     /// `bias`, [n], may be null.
-    void compute(Tensor& y, const Tensor& left, const Tensor& right, const Tensor* bias = nullptr) const;
+    void compute(Tensor& y, const Tensor& left, const Tensor& right, const Tensor* bias = nullptr);
 
     void save(Needs needs, const Tensor&, const Tensor& left, const Tensor& right) {
+        if (rounds) [[unlikely]] {
+            a = kept_operand(needs(1), a, left);
+            b = kept_operand(needs(0), b, right);
+            return;
+        }
         if (needs(1)) a = left;
         if (needs(0)) b = right;
     }
     void backward(Backward& back, const Tensor& dy) const;
     void backward_in_ops(Backward& back, const Tensor& dy) const;
+
+    /// The kernel alone, on operands of any dtypes that go together.
+    void multiply(Tensor& y, const Tensor& left, const Tensor& right, const Tensor* bias = nullptr) const;
+    void backward_rounded(Backward& back, const Tensor& dy) const;
 
     /// Calls `send(k, product, left, right)` for the product that is the adjoint of each needed input k.
     template <class Send>

@@ -1,4 +1,5 @@
 #include "ebb/core/detail/ops/axes.hpp"
+#include "ebb/core/layout.hpp"
 
 #include <algorithm>
 
@@ -15,6 +16,7 @@ Shape AxisRange::reduced(const Tensor& x) const {
 
 Tensor reduce_over(const char* op, const Tensor& x, const Axes& axes, bool keep_dims,
                    FunctionRef<Tensor(const Tensor&, AxisRange)> reduce) {
+    if (x.dtype() == bf16) return reduce_over(op, cast(x, f32), axes, keep_dims, reduce);
     const Shape& shape = x.shape();
     std::array<bool, Shape::max_rank> reduced{};
     int first = shape.rank(), last = 0, count = 0;

@@ -1,5 +1,6 @@
 // The adjoint of a running product is a linear recurrence. Nothing is divided, so zeros need no special case.
 
+#include "ebb/core/detail/ops/axes.hpp"
 #include "ebb/core/indexing.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/math.hpp"
@@ -7,7 +8,6 @@
 #include "ebb/core/reduce.hpp"
 #include "kernels/reductions/integers.hpp"
 #include "kernels/reductions/scan.hpp"
-#include "ebb/core/detail/ops/axes.hpp"
 
 namespace ebb {
 
@@ -72,7 +72,7 @@ struct RunningProduct {
 
 Tensor cumprod(const Tensor& x, Index axis) {
     const RunningProduct op{resolve_axis("cumprod", axis, x.shape())};
-    return apply(op, is_floating(x.dtype()) ? x : cast(x, i64));
+    return apply(op, is_integral(x.dtype()) ? cast(x, i64) : computable(x));
 }
 
 }  // namespace ebb

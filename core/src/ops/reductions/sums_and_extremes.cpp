@@ -100,7 +100,7 @@ struct RunningSum {
 };
 
 /// Masks and bytes are reduced as doubles, which hold their sums exactly.
-Tensor reducible(const Tensor& x) { return x.dtype() == u8 || x.dtype() == boolean ? cast(x, f64) : x; }
+Tensor reducible(const Tensor& x) { return x.dtype() == u8 || x.dtype() == boolean ? cast(x, f64) : computable(x); }
 
 Tensor sum_along(const char* op, const Tensor& x, AxisRange axes, double divisor) {
     return is_floating(x.dtype()) ? apply(SumAlong{axes, op, divisor}, x) : sum_along(op, cast(x, f64), axes, divisor);
@@ -130,7 +130,7 @@ Tensor sum(const Tensor& x, const Axes& axes, ReduceOptions options) {
     Tensor total = reduce_over("sum", x, axes, options.keep_dims, [](const Tensor& input, AxisRange range) {
         return input.dtype() == i64 ? apply(SumAlong{range, "sum", 1}, input) : sum_along("sum", input, range, 1);
     });
-    return is_floating(x.dtype()) ? total : cast(total, i64);
+    return is_integral(x.dtype()) ? cast(total, i64) : total;
 }
 
 Tensor mean(const Tensor& x, const Axes& axes, ReduceOptions options) {
@@ -157,7 +157,7 @@ Tensor argmin(const Tensor& x, Index axis) { return position_along(Extreme::smal
 
 Tensor cumsum(const Tensor& x, Index axis) {
     Tensor y = apply(RunningSum{resolve_axis("cumsum", axis, x.shape()), false}, reducible(x));
-    return is_floating(x.dtype()) ? y : cast(y, i64);
+    return is_integral(x.dtype()) ? cast(y, i64) : y;
 }
 
 bool any_true(const Tensor& x) {

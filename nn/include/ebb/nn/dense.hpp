@@ -28,6 +28,7 @@ public:
     explicit Dense(const detail::GivenParam& weights, Activation function = nullptr);
 
     /// Throws, naming the layer and both shapes, unless `x` is [..., in] in the weight's dtype.
+    /// A frozen weight or bias may be bf16, which counts as f32.
     Tensor operator()(const Tensor& x) const { return apply(x, activation); }
 
     std::string label() const;

@@ -8,6 +8,7 @@ namespace ebb::detail {
 class Compilation;
 class CopyWatcher;
 class Interceptor;
+class MixedPrecision;
 class SharedBatch;
 class Tracer;
 
@@ -18,8 +19,9 @@ struct ThreadContext {
     CopyWatcher* copy_watcher = nullptr;  ///< Is told of each cell that is copied, while a tree is.
     SharedBatch* shared_batch = nullptr;  ///< The whole batch, while a `World` computes one rank's part of a loss.
     Compilation* compilation = nullptr;   ///< The running call of a compiled function.
-    bool serial = false;                  ///< Kernels start no threads, since this one already runs beside others.
-    bool predicting = false;              ///< Layers refuse train mode.
+    MixedPrecision* mixed_precision = nullptr;  ///< Large products round their operands to bf16.
+    bool serial = false;      ///< Kernels start no threads, since this one already runs beside others.
+    bool predicting = false;  ///< Layers refuse train mode.
 };
 
 extern constinit thread_local ThreadContext thread_context;

@@ -20,6 +20,8 @@ struct Thresholds {
     Index panel_depth = 1024;
     /// ...and on blocks of an operand that has this many elements, which is well past the second-level cache.
     Index vast_elements = 1 << 19;
+    /// A product widens this many elements of a bf16 operand at a time, where it cannot multiply them as they are.
+    Index widened_elements = 1 << 18;
     /// With this many channels on both sides, a convolution is worth a change to oneDNN's layouts and back.
     Index onednn_channels = 128;
     /// A depthwise convolution goes to oneDNN from this many channels on, which fill one of its vectors.
@@ -58,6 +60,9 @@ struct Thresholds {
     Index states_swept_singly = 3;
     /// Ranks pack tensors into messages of up to this size, which keeps latency small and the message in the cache.
     Index message_bytes = 256 << 10;
+
+    /// `mixed_precision` rounds even where that is slower, as it does under `EBB_FORCE_BF16=1`.
+    bool forces_bf16 = false;
 };
 
 extern constinit Thresholds thresholds;

@@ -8,10 +8,9 @@
 
 namespace ebb::detail {
 
-/// The first two add `bias`, one element for each channel of their result, unless it is null.
+/// These add `bias`, one element for each channel of their result, unless it is null.
 Tensor convolve(const Convolution& sizes, const Tensor& x, const Tensor& w, const Tensor* bias = nullptr);
 Tensor convolve_transposed(const Convolution& sizes, const Tensor& y, const Tensor& w, const Tensor* bias = nullptr);
-Tensor correlate(const Convolution& sizes, const Tensor& x, const Tensor& y);
 
 /// The window is not dilated, and is padded by at most half its size.
 Tensor max_pool(const Tensor& x, const Window& window);
