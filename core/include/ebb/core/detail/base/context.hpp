@@ -20,8 +20,9 @@ struct ThreadContext {
     SharedBatch* shared_batch = nullptr;  ///< The whole batch, while a `World` computes one rank's part of a loss.
     Compilation* compilation = nullptr;   ///< The running call of a compiled function.
     MixedPrecision* mixed_precision = nullptr;  ///< Large products round their operands to bf16.
-    bool serial = false;      ///< Kernels start no threads, since this one already runs beside others.
-    bool predicting = false;  ///< Layers refuse train mode.
+    bool serial = false;        ///< Kernels start no threads, since this one already runs beside others.
+    bool predicting = false;    ///< Layers refuse train mode.
+    bool lazy_weights = false;  ///< New layers draw their weights only if those are read.
 };
 
 extern constinit thread_local ThreadContext thread_context;

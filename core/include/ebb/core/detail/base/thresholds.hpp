@@ -33,6 +33,8 @@ struct Thresholds {
 
     /// Attention works on this many queries by this many keys at a time.
     Index attention_queries = 64, attention_keys = 192;
+    /// `linear_cross_entropy` holds the logits of this many classes at a time.
+    Index block_classes = 1024;
 
     /// From here on a few temporaries outgrow the second-level cache, so elementwise ops are fused...
     Index fused_elements = 1 << 16;

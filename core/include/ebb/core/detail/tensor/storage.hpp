@@ -36,6 +36,7 @@ enum class Form : std::uint8_t {
     fused,       ///< An elementwise op that waits to run together with the next ones.
     transposed,  ///< Another tensor with its last two axes swapped, which a product reads as it lies.
     rows,        ///< A table of zeros but for a few rows, which an optimiser reads as those.
+    postponed,   ///< A constant that may never be read, such as a weight that a load will replace.
 };
 
 /// The shared, reference-counted body of a tensor: always contiguous and row-major.

@@ -21,6 +21,8 @@ class Rng;
 
 namespace ebb::detail {
 
+class DenseFinder;
+
 /// Meets each leaf of a tree in order; a tied cell once for each place that it has.
 class Visitor {
 public:
@@ -63,6 +65,8 @@ public:
     CopyWatcher* watcher = nullptr;
     /// The tree is a copy, whose `shared_ptr`s are to take those pointees in place of the original's.
     bool detaches = false;
+    /// If this is set, it is shown each place for an adapter, filled or not.
+    DenseFinder* dense_finder = nullptr;
 
 protected:
     ~Visitor() = default;
@@ -173,6 +177,10 @@ void walk(T& tree, Visitor& visitor);
 
 template <class Key, class T>
 void walk_child(Key key, T& child, Visitor& visitor) {
+    // A part that is seldom there, such as an adapter, then costs no step.
+    if constexpr (requires { child.ebb_is_skipped_by(visitor); }) {
+        if (child.ebb_is_skipped_by(visitor)) return;
+    }
     if constexpr (IsTree<std::remove_const_t<T>>::value) {
         const Visitor::Step step(visitor, key);
         walk(const_cast<std::remove_const_t<T>&>(child), visitor);
