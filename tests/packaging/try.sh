@@ -4,7 +4,7 @@ set -euo pipefail
 # shellcheck source=scripts/build.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../../scripts/build.sh"
 
-all_ways=(find_package modules pkg-config mpi onnx shared fetch archive deb)
+all_ways=(find_package modules pkg-config pretrained mpi onnx shared fetch archive deb)
 
 usage() {
     cat <<END
@@ -13,12 +13,12 @@ Usage: tests/packaging/try.sh [WAY...]      all of them, unless some are named
   find_package  ./run install, then a CMake project with the system's compiler
   modules       the same with core, nn and optim alone, and io's libraries hidden
   pkg-config    ./run install, then one compiler command
-  mpi, onnx     find_package(ebb COMPONENTS mpi), and likewise
+  pretrained    find_package(ebb COMPONENTS pretrained); likewise mpi and onnx
   shared        find_package and pkg-config, from a shared library
   fetch         FetchContent of the last commit by its git URL, with Clang and ONNX, as a shared library
   archive, deb  ./run package, unpacked; nothing is installed in the system
 
-The first six follow EBB_DEPS. The others always use the system's libraries.
+The first seven follow EBB_DEPS. The others always use the system's libraries.
 END
 }
 
@@ -43,7 +43,7 @@ use_by_pkg_config() {
     local folder flags
     folder=$(dirname "$(find "$1" -name ebb.pc)")
     read -ra flags < <(PKG_CONFIG_PATH=$folder pkg-config --cflags --libs ebb)
-    c++ -std=c++20 outside/train_mlp.cpp "${flags[@]}" "-Wl,-rpath,$folder/.." -o train_mlp
+    c++ -std=c++20 -DWITH_pretrained outside/train_mlp.cpp "${flags[@]}" "-Wl,-rpath,$folder/.." -o train_mlp
     ./train_mlp "$root/data/mnist-sample"
 }
 
@@ -78,6 +78,11 @@ try_modules() {
 try_pkg-config() {
     install_copy
     use_by_pkg_config "$PWD/prefix"
+}
+
+try_pretrained() {
+    install_copy
+    use_by_cmake "$PWD/prefix" -DCOMPONENT=pretrained
 }
 
 try_mpi() {

@@ -8,6 +8,10 @@
 #ifdef WITH_onnx
 #include <ebb/onnx.hpp>
 #endif
+#ifdef WITH_pretrained
+#include <ebb/pretrained.hpp>
+#include <fstream>
+#endif
 
 using namespace ebb;
 
@@ -39,6 +43,10 @@ int main(int argc, char** argv) {
 #ifdef WITH_onnx
     save_onnx("model.onnx", model, zeros({1, 784}));
     model = Chain{load_onnx("model.onnx")};
+#endif
+#ifdef WITH_pretrained
+    std::ofstream("tokenizer.json") << R"({"model": {"vocab": {"a": 0, "aa": 1}, "merges": ["a a"]}})";
+    if (load_tokenizer(".").encode("aaa").size() != 2) return 1;
 #endif
     const Tensor is_right = argmax(model(pixels(mnist.test.images)), 1) == mnist.test.labels;
     const double accuracy = value(mean(cast(is_right, f64)));

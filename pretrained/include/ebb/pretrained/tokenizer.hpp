@@ -19,7 +19,8 @@ struct TokenizerParts;
 
 struct EncodeOptions {
     bool special_tokens = true;  ///< Add those that the folder asks for, such as [CLS] and [SEP].
-    /// Drop tokens from the end of the text until this many are left. The special tokens count, and stay.
+    /// Drop tokens from the end of the text, or its start if the folder says so, until this many are left.
+    /// The special tokens count, and stay.
     std::optional<Index> max_length{};
     /// Read "<|endoftext|>" and the like in the text as ordinary characters, not as the special token.
     bool plain_text = false;
