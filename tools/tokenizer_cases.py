@@ -91,19 +91,20 @@ def train(spec: Json, text: str, size: int, special: list[str], **options: Any) 
 def styles(text: str, merges: int) -> dict[str, Json]:
     """A tokenizer.json for each family, trained on `text`."""
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    gpt2: Json = {"model": bpe(), "pre_tokenizer": byte_level(), "decoder": byte_level()}
-    gpt2 = train(gpt2, text, 258 + merges, ["<|endoftext|>", "<|im_end|>"], initial_alphabet=alphabet)
+    untrained = {"model": bpe(), "pre_tokenizer": byte_level(), "decoder": byte_level()}
+    gpt2 = train(untrained, text, 258 + merges, ["<|endoftext|>", "<|im_end|>"], initial_alphabet=alphabet)
 
     def splitting(*steps: Json) -> Json:
         return {"pre_tokenizer": part("Sequence", pretokenizers=list(steps))}
 
     llama3 = gpt2 | splitting(split(LLAMA3_WORDS), byte_level(use_regex=False))
     # With half of the merges gone, ignore_merges alone reaches many tokens.
-    llama3["model"] = gpt2["model"] | {"ignore_merges": True, "merges": gpt2["model"]["merges"][: merges // 2]}
+    first_half = gpt2["model"]["merges"][: merges // 2]
+    llama3["model"] = gpt2["model"] | {"ignore_merges": True, "merges": first_half}
     llama3["post_processor"] = part("Sequence", processors=[byte_level(), begin_with("<|endoftext|>", 0)])
     qwen2 = gpt2 | splitting(split(LLAMA3_WORDS.replace("{1,3}", "")), byte_level(use_regex=False))
 
-    llama2 = {"model": bpe(unk_token="<unk>", fuse_unk=True, byte_fallback=True)}
+    llama2: Json = {"model": bpe(unk_token="<unk>", fuse_unk=True, byte_fallback=True)}
     llama2["pre_tokenizer"] = metaspace("always", True)
     llama2 = train(llama2, text, 319 + merges, ["<unk>", "<s>", "</s>", *BYTE_TOKENS], limit_alphabet=60)
     strip = part("Strip", content=" ", start=1, stop=0)
