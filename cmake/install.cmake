@@ -105,7 +105,7 @@ foreach(module IN LISTS EBB_MODULES) # A library must come before those that it 
   string(PREPEND pc_modules " -lebb_${module}")
 endforeach()
 if(library_type STREQUAL "STATIC_LIBRARY")
-  string(APPEND pc_libs " ${openmp_link} -ldnnl -lspdlog -lpng -ljpeg -lzip -licui18n -licuuc -lz")
+  string(APPEND pc_libs " ${openmp_link} -ldnnl -lspdlog -ldl -lpng -ljpeg -lzip -licui18n -licuuc -lz")
 endif()
 configure_file(cmake/ebb.pc.in ebb.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/ebb.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -51,7 +51,7 @@ endfunction()
 # Eigen gets a namespace of its own here. A user's Eigen may be another version, or be compiled for
 # another instruction set, and the linker would otherwise keep one copy of each template for both.
 ebb_add_module(core LEVEL 2 KERNEL_LEVEL 2
-  LINKS DNNL::dnnl OpenMP::OpenMP_CXX spdlog::spdlog
+  LINKS DNNL::dnnl OpenMP::OpenMP_CXX spdlog::spdlog ${CMAKE_DL_LIBS}
   HEADERS Eigen3::Eigen ebb_boost
   DEFINES Eigen=ebb_eigen EIGEN_DONT_PARALLELIZE)
 ebb_add_module(nn USES core LEVEL 2 KERNEL_LEVEL 2)
@@ -87,6 +87,10 @@ ebb_join_sources(linalg ${ops}/linalg/*.cpp)
 ebb_join_sources(transforms core/src/fusion/*.cpp core/src/transforms/*.cpp core/src/trees/*.cpp)
 ebb_join_sources(solvers core/src/solvers/*.cpp)
 ebb_join_sources(kernels core/src/base/*.cpp core/src/kernels/*.cpp)
+
+# Core loads OpenBLAS when it first needs it, from where the build found it.
+set_source_files_properties(core/src/kernels/linalg/lapack.cpp PROPERTIES
+  COMPILE_DEFINITIONS EBB_OPENBLAS="${EBB_OPENBLAS}")
 
 # In a build for this processor, GCC takes the deliberately undefined lanes of its own intrinsics for
 # mistakes, once Eigen inlines them; and Eigen's hand-unrolled AVX-512 kernels take minutes to compile.

@@ -22,6 +22,6 @@ set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
 # What the programs load is worked out; what a user's program links is listed.
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS
-  "libfmt-dev, libdnnl-dev, ocl-icd-opencl-dev, libspdlog-dev, libpng-dev, libjpeg-dev, libzip-dev, libicu-dev, zlib1g-dev")
+  "libfmt-dev, libdnnl-dev, ocl-icd-opencl-dev, libspdlog-dev, libpng-dev, libjpeg-dev, libzip-dev, libicu-dev, zlib1g-dev, libopenblas0-openmp")
 
 include(CPack)

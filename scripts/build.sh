@@ -29,6 +29,7 @@ configure() {
     [[ $preset == release ]] || build_dir+=-$preset
 
     if [[ $route == conda ]]; then
+        require openblas
         flags+=("-DCMAKE_PREFIX_PATH=$environments/base" "-DCMAKE_CXX_COMPILER=$environments/base/bin/g++")
     fi
     if have ccache; then flags+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache); fi

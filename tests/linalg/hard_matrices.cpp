@@ -130,3 +130,77 @@ TEST_CASE("a second derivative that depends on tied values throws, and one that 
     CHECK(check_gradient([&](const Tensor& a) { return gradient(largest, a); }, diag(tensor({1, 1, 3}, f64)))
               .fault.empty());
 }
+
+TEST_CASE("matrices that are large enough for LAPACK's blocked code are factorised to working precision") {
+    Rng rng(4);
+    const auto is_orthonormal = [](const Tensor& q) {
+        return relative_error(matmul(transpose(q), q), eye(q.shape(-1), f64)) < 1e-13;
+    };
+    // Square, tall, tall enough for a QR first, and wide.
+    for (const Shape& shape : {Shape{140, 140}, Shape{90, 60}, Shape{150, 40}, Shape{40, 150}}) {
+        const Index k = std::min(shape[0], shape[1]);
+        const Tensor left = qr(randn({shape[0], k}, f64, rng)).q, right = qr(randn({shape[1], k}, f64, rng)).q;
+        // Ties, a spread of twelve digits, and zeros.
+        const Tensor values = concat({ones({5}, f64), exp(linspace(-1, -28, k - 8, f64)), zeros({3}, f64)}, 0);
+        const Tensor a = matmul(left * values, transpose(right));
+        for (const double unit : {1.0, 1e-290, 1e290}) {
+            INFO(shape[0] << " by " << shape[1] << " times " << unit);
+            const auto [u, s, vh] = svd(a * unit);
+            CHECK(relative_error(s / unit, values) < 1e-14);
+            CHECK(relative_error(matmul(u * (s / unit), vh), a) < 1e-13);
+            CHECK((is_orthonormal(u) && is_orthonormal(transpose(vh))));
+
+            const auto [q, r] = qr(a * unit);
+            CHECK(relative_error(matmul(q, r / unit), a) < 1e-13);
+            CHECK((is_orthonormal(q) && all_true(r == triu(r)) && all_true(diag(r) >= 0)));
+            if (shape[0] != shape[1]) continue;
+
+            const Tensor symmetric = matmul(left * -values, transpose(left));
+            const Eigensystem system = eigh(symmetric * unit);
+            CHECK(relative_error(system.values / unit, -values) < 1e-14);
+            CHECK(relative_error(matmul(system.vectors * -values, transpose(system.vectors)), symmetric) < 1e-13);
+            CHECK(is_orthonormal(system.vectors));
+        }
+    }
+}
+
+TEST_CASE("determinants and solves agree on both sides of the size at which LAPACK takes over") {
+    Rng rng(5);
+    for (const Index n : {31, 32, 70}) {
+        INFO(n);
+        // The determinant of q d q^T is that of d.
+        const Tensor q = qr(randn({n, n}, f64, rng)).q, x = randn({n}, f64, rng);
+        const Tensor d = concat({full({1}, -3, f64), linspace(0.5, 2, n - 1, f64)}, 0);
+        const Tensor a = matmul(q * d, transpose(q));
+        const double expected = -std::exp(value(sum(log(abs(d)))));
+        CHECK_THAT(value(det(a)), WithinRel(expected, 1e-12));
+        CHECK(relative_error(solve(a, matmul(a, x)), x) < 1e-12);
+        const auto determinant = [](const Tensor& m) { return det(m); };
+        CHECK(relative_error(gradient(determinant, a), expected * matmul(q / d, transpose(q))) < 1e-12);
+
+        // Near a singular matrix the gradient cannot come from the inverse. It tends to one of rank 1.
+        const Tensor first = slice(q, 1, 0, 1), along = matmul(first, transpose(first));
+        CHECK(relative_error(gradient(determinant, a + (3 + 1e-12) * along), expected / -3 * along) < 1e-10);
+
+        const Tensor is_first = arange(n) == 0;
+        CHECK_THAT(value(slogdet(where(is_first, 1e-310 * a, a)).log_abs),
+                   WithinAbs(std::log(-expected) + std::log(1e-310), 1e-9));
+        CHECK(value(det(where(is_first, 0, a))) == 0);
+        CHECK(any_true(isnan(solve(where(is_first, std::nan(""), a), x))));
+    }
+}
+
+TEST_CASE("singular vectors that are read late are those that a gradient call finds at once") {
+    Rng rng(6);
+    Tensor a = randn({2, 4, 6}, f32, rng);
+    const Tensor original = a + 0;
+    const SvdFactors late = svd(a);
+    a *= 0;
+    gradient(
+        [&](const Tensor& m) {
+            const auto [u, s, vh] = svd(m);
+            CHECK((all_true(u == late.u) && all_true(s == late.s) && all_true(vh == late.vh)));
+            return sum(s);
+        },
+        original);
+}

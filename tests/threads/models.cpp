@@ -100,3 +100,13 @@ TEST_CASE("threads share a sequence model in train mode, and a transpose that is
     for (std::thread& thread : threads) thread.join();
     for (const Tensor& own : found) CHECK(same(own, slopes()));
 }
+
+TEST_CASE("threads factorise at once, and share singular vectors that none has read yet") {
+    const Tensor a = randn({40, 40}, f64), symmetric = a + transpose(a);
+    const Tensor u = svd(a).u * 1, q = qr(a).q, vectors = eigh(symmetric).vectors;
+    const SvdFactors unread = svd(a);
+    CHECK(failures_on_four_threads(5, [&] {
+              return same(unread.u, u) && same(svd(a).vh, unread.vh) && same(qr(a).q, q) &&
+                     same(eigh(symmetric).vectors, vectors);
+          }) == 0);
+}

@@ -1,14 +1,14 @@
 #include "kernels/linalg/factorise.hpp"
 
-#include <Eigen/Eigenvalues>
 #include <Eigen/LU>
-#include <Eigen/QR>
-#include <Eigen/SVD>
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
+#include "ebb/core/detail/tensor/pool.hpp"
 #include "kernels/linalg/graded.hpp"
+#include "kernels/linalg/lapack.hpp"
 #include "kernels/linalg/triangular.hpp"
 
 namespace ebb::detail {
@@ -31,10 +31,10 @@ bool has_vanishing_pivot(const double* lu, Index n) {
 
 /// The sign of the largest entry, by which a vector is turned so that it does not flip from one matrix to its
 /// neighbour. The margin keeps entries that tie, as those of structured matrices do, from being ranked by rounding.
-double leading_sign(const double* vector, Index n) {
+double leading_sign(const double* vector, Index n, Index stride = 1) {
     constexpr double margin = 1 + 1e-9;
     double largest = 0;
-    for (Index i = 0; i < n; ++i) {
+    for (Index i = 0; i < n * stride; i += stride) {
         if (std::abs(vector[i]) > margin * std::abs(largest)) largest = vector[i];
     }
     return largest < 0 ? -1 : 1;
@@ -47,20 +47,56 @@ bool has_graded_sizes(const Eigen::VectorXd& sizes, Index needed) {
     return is_graded({sizes.data(), static_cast<std::size_t>(sizes.size())}, needed);
 }
 
-Eigen::VectorXd row_sizes(const Eigen::MatrixXd& a) { return a.cwiseAbs().rowwise().maxCoeff(); }
-Eigen::VectorXd column_sizes(const Eigen::MatrixXd& a) { return a.cwiseAbs().colwise().maxCoeff().transpose(); }
+using Columns = Eigen::Map<Eigen::MatrixXd>;
 
-/// Overwrites a symmetric matrix with its eigenvectors.
-bool eigensystem_by_reflections(Eigen::MatrixXd& symmetric, double* values) {
-    const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(symmetric);
-    if (solver.info() != Eigen::Success) return false;
-    std::copy_n(solver.eigenvalues().data(), symmetric.rows(), values);
-    symmetric = solver.eigenvectors();
-    return true;
+Eigen::VectorXd row_sizes(const Columns& a) {
+    Eigen::VectorXd sizes = Eigen::VectorXd::Zero(a.rows());
+    for (Index j = 0; j < a.cols(); ++j) sizes = sizes.cwiseMax(a.col(j).cwiseAbs());
+    return sizes;
+}
+Eigen::VectorXd column_sizes(const Columns& a) { return a.cwiseAbs().colwise().maxCoeff().transpose(); }
+
+/// From row-major [m, n] to column-major, or from column-major [n, m] to row-major.
+void switch_order(const double* from, double* to, Index m, Index n) {
+    constexpr Index band = 8;  // The doubles of a cache line.
+    for (Index top = 0; top < m; top += band) {
+        for (Index j = 0; j < n; ++j) {
+            for (Index i = top; i < std::min(m, top + band); ++i) to[j * m + i] = from[i * n + j];
+        }
+    }
+}
+
+void scale_columns(double* a, const double* factors, Index m, Index n) {
+    Columns(a, n, m).array().colwise() *= Eigen::Map<const Eigen::ArrayXd>(factors, n);
+}
+
+/// As `lu_in_place`, but it leaves `a` alone and returns 0 unless every pivot is a normal number: OpenBLAS skips the
+/// step of a subnormal one.
+int lu_by_lapack(double* a, std::int64_t* order, Index n) {
+    const Scratch<double> factors(n * n);
+    const Scratch<int> swaps(n);
+    switch_order(a, factors.data(), n, n);
+    lapack::getrf(factors.data(), swaps.data(), n);
+    int sign = 1;
+    std::iota(order, order + n, 0);
+    for (Index i = 0; i < n; ++i) {
+        if (!std::isnormal(factors[i * n + i])) return 0;
+        if (swaps[i] - 1 != i) sign = -sign;
+    }
+    for (Index i = n; i-- > 0;) std::swap(order[i], order[swaps[i] - 1]);
+    switch_order(factors.data(), a, n, n);
+    return sign;
+}
+
+int lu_by_eigen(double* a, std::int64_t* order, Index n) {
+    Eigen::Map<RowMajor> matrix(a, n, n);
+    const Eigen::PartialPivLU<Eigen::Ref<RowMajor>> lu(matrix);
+    std::copy_n(lu.permutationP().indices().data(), n, order);
+    return static_cast<int>(lu.permutationP().determinant());
 }
 
 /// The square of the scale of each row and column of a symmetric matrix.
-Eigen::VectorXd symmetric_sizes(const Eigen::MatrixXd& a) {
+Eigen::VectorXd symmetric_sizes(const Columns& a) {
     Eigen::VectorXd sizes = column_sizes(a);
     const double largest = std::max(sizes.maxCoeff(), std::numeric_limits<double>::min());
     for (Index i = 0; i < a.rows(); ++i) {
@@ -70,31 +106,14 @@ Eigen::VectorXd symmetric_sizes(const Eigen::MatrixXd& a) {
     return sizes;
 }
 
-/// Overwrites `a` with R, and returns Q.
-Eigen::MatrixXd orthogonalise(Eigen::MatrixXd& a) {
-    const Index k = std::min(a.rows(), a.cols());
-    const Eigen::HouseholderQR<Eigen::MatrixXd> factors(a);
-    Eigen::MatrixXd q = Eigen::MatrixXd::Identity(a.rows(), k);
-    factors.householderQ().applyThisOnTheLeft(q);
-    a = factors.matrixQR().topRows(k).triangularView<Eigen::Upper>();
-    return q;
-}
-
-auto jacobi_svd(const Eigen::MatrixXd& square) {
-    constexpr int vectors = Eigen::ComputeFullU | Eigen::ComputeFullV;
-#if EIGEN_VERSION_AT_LEAST(3, 4, 90)
-    return Eigen::JacobiSVD<Eigen::MatrixXd, vectors | Eigen::NoQRPreconditioner>(square);
-#else
-    return Eigen::JacobiSVD<Eigen::MatrixXd, Eigen::NoQRPreconditioner>(square, vectors);
-#endif
-}
-
 /// Fills `q` and `r`, unless the rows of `a` are graded. Scaling a column changes nothing but that column of r.
 bool qr_by_reflections(const double* a, double* q, double* r, Index m, Index n) {
     const Index k = std::min(m, n);
-    Eigen::MatrixXd triangle = Eigen::Map<const RowMajor>(a, m, n);
+    const Scratch<double> room(m * n), tau(k);
+    switch_order(a, room.data(), m, n);
+    Columns triangle(room.data(), m, n);
     Eigen::VectorXd units = column_sizes(triangle), sizes = Eigen::VectorXd::Zero(m);
-    // A reflection takes for zeros the entries whose squares underflow, and then leaves the diagonal tiny too.
+    // Scaling or a reflection may flush an entry that is tiny beside its column, and then leaves the diagonal tiny too.
     constexpr double tiny = 1e-140;
     bool has_tiny_entry = false;
     for (Index j = 0; j < n; ++j) {
@@ -108,33 +127,14 @@ bool qr_by_reflections(const double* a, double* q, double* r, Index m, Index n) 
         }
     }
     if (has_graded_sizes(sizes, k)) return false;
-    Eigen::Map<RowMajor>(q, m, k) = orthogonalise(triangle);
+    lapack::geqrf(room.data(), tau.data(), m, n);
     if (has_tiny_entry && triangle.diagonal().cwiseAbs().minCoeff() < tiny) return false;
-    for (Index j = 0; j < k; ++j) {
-        for (Index i = 0; i < n; ++i) r[j * n + i] = units[i] * triangle(j, i);
+    for (Index i = 0; i < k; ++i) {
+        std::fill_n(r + i * n, i, 0);
+        for (Index j = i; j < n; ++j) r[i * n + j] = units[j] * triangle(i, j);
     }
-    return true;
-}
-
-// Jacobi's method is accurate and quick to compile, but slow from a cold start. In the basis of the eigenvectors of
-// a^T a, the triangle of `a` is nearly diagonal already. That basis need only be orthogonal: its errors are rotated
-// out.
-bool svd_from_gram(Eigen::MatrixXd matrix, double* u, double* s, double* vh) {
-    const Index m = matrix.rows(), n = matrix.cols();
-    const double unit = unit_of(matrix.cwiseAbs().maxCoeff());
-    matrix /= unit;
-    const Eigen::MatrixXd transposed = matrix.transpose();
-    Eigen::MatrixXd gram = transposed * matrix;
-    if (!eigensystem_by_reflections(gram, s)) return false;
-    const Eigen::MatrixXd basis = gram.rowwise().reverse();
-    Eigen::MatrixXd triangle = matrix * basis;
-    const Eigen::MatrixXd q = orthogonalise(triangle);
-
-    const auto rotations = jacobi_svd(triangle);
-    const Eigen::MatrixXd left = q * rotations.matrixU(), right = basis * rotations.matrixV();
-    Eigen::Map<RowMajor>(u, m, n) = left;
-    std::copy_n(right.data(), n * n, vh);
-    for (Index j = 0; j < n; ++j) s[j] = unit * rotations.singularValues()[j];
+    lapack::orgqr(room.data(), tau.data(), m, k);
+    switch_order(room.data(), q, k, m);
     return true;
 }
 
@@ -142,28 +142,23 @@ bool svd_from_gram(Eigen::MatrixXd matrix, double* u, double* s, double* vh) {
 
 int lu_in_place(double* a, std::int64_t* order, Index n) {
     if (n == 0) return 1;
-    Eigen::Map<RowMajor> matrix(a, n, n);
-    const Eigen::PartialPivLU<Eigen::Ref<RowMajor>> lu(matrix);
-    if (has_vanishing_pivot(a, n)) return 0;
-    std::copy_n(lu.permutationP().indices().data(), n, order);
-    return static_cast<int>(lu.permutationP().determinant());
+    int sign = n >= least_lapack_lu ? lu_by_lapack(a, order, n) : 0;
+    if (sign == 0) sign = lu_by_eigen(a, order, n);
+    return has_vanishing_pivot(a, n) ? 0 : sign;
 }
 
 bool symmetric_eigensystem(const double* a, double* values, double* vectors, Index n) {
     if (n == 0) return true;
-    Eigen::MatrixXd symmetric(n, n);
-    for (Index j = 0; j < n; ++j) {
-        for (Index i = 0; i < n; ++i) symmetric(i, j) = 0.5 * a[i * n + j] + 0.5 * a[j * n + i];
-    }
+    const Scratch<double> room(n * n);
+    switch_order(a, room.data(), n, n);
+    for (Index i = 0; i < n * n; ++i) room[i] = 0.5 * room[i] + 0.5 * a[i];
+    Columns symmetric(room.data(), n, n);
     const bool converged = has_graded_sizes(symmetric_sizes(symmetric), n)
-                               ? eigensystem_by_rotations(symmetric.data(), values, n)
-                               : eigensystem_by_reflections(symmetric, values);
+                               ? eigensystem_by_rotations(room.data(), values, n)
+                               : lapack::syevd(room.data(), values, n);
     if (!converged) return false;
-    for (Index j = 0; j < n; ++j) {
-        const double* column = symmetric.data() + j * n;
-        const double sign = leading_sign(column, n);
-        for (Index i = 0; i < n; ++i) vectors[i * n + j] = sign * column[i];
-    }
+    for (Index j = 0; j < n; ++j) symmetric.col(j) *= leading_sign(&room[j * n], n);
+    switch_order(room.data(), vectors, n, n);
     return true;
 }
 
@@ -191,28 +186,65 @@ int diagonalise(const double* a, double* left, double* pivots, double* right, In
 
 void thin_qr(const double* a, double* q, double* r, Index m, Index n) {
     if (!qr_by_reflections(a, q, r, m, n)) qr_by_rotations(a, q, r, m, n);
-    for (Index j = 0, k = std::min(m, n); j < k; ++j) {
-        if (r[j * n + j] >= 0) continue;
-        for (Index i = 0; i < m; ++i) q[i * k + j] = -q[i * k + j];
-        for (Index i = j; i < n; ++i) r[j * n + i] = -r[j * n + i];
+    const Index k = std::min(m, n);
+    const Scratch<double> signs(k);
+    for (Index j = 0; j < k; ++j) {
+        signs[j] = r[j * n + j] < 0 ? -1 : 1;
+        for (Index i = j; i < n; ++i) r[j * n + i] *= signs[j];
     }
+    scale_columns(q, signs.data(), m, k);
 }
 
-bool thin_svd(const double* a, double* u, double* s, double* v, Index m, Index n) {
-    Eigen::MatrixXd matrix = Eigen::Map<const RowMajor>(a, m, n);
-    RowMajor vh(n, n);
-    if (has_graded_sizes(row_sizes(matrix), n) || has_graded_sizes(column_sizes(matrix), n)) {
-        RowMajor left(m, n);
-        if (!svd_by_rotations(a, left.data(), s, vh.data(), m, n)) return false;
-        thin_qr(left.data(), u, v, m, n);  // to fill in the columns whose values are zero
-    } else if (!svd_from_gram(std::move(matrix), u, s, vh.data())) {
-        return false;
+ThinSvd::ThinSvd(Index m, Index n) : m_(m), n_(n), matrix_(m * n), numbers_(5 * n) {}
+
+bool ThinSvd::find_values(const double* a, double* s) {
+    const Index m = m_, n = n_;
+    switch_order(a, matrix_.data(), m, n);
+    Columns matrix(matrix_.data(), m, n);
+    const Eigen::VectorXd sizes = column_sizes(matrix);
+    is_graded_ = has_graded_sizes(sizes, n) || has_graded_sizes(row_sizes(matrix), n);
+    if (is_graded_) {
+        square_.resize(n * n);
+        return svd_by_rotations(a, matrix_.data(), s, square_.data(), m, n);
     }
-    for (Index j = 0; j < n; ++j) {
-        const double sign = leading_sign(vh.data() + j * n, n);
-        for (Index i = 0; i < m; ++i) u[i * n + j] *= sign;
-        for (Index i = 0; i < n; ++i) v[i * n + j] = sign * vh(j, i);
+
+    const double unit = unit_of(sizes.maxCoeff());
+    matrix *= 1 / unit;
+    if (is_tall()) {
+        lapack::geqrf(matrix_.data(), numbers(tau), m, n);
+        square_.resize(n * n);
+        for (Index j = 0; j < n; ++j) std::copy_n(&matrix_[j * m], j + 1, &square_[j * n]);
     }
+    lapack::gebrd((is_tall() ? square_ : matrix_).data(), numbers(diagonal), numbers(upper), numbers(tau_q),
+                  numbers(tau_p), is_tall() ? n : m, n);
+    const Scratch<double> spent(n);
+    std::copy_n(numbers(diagonal), n, s);
+    std::copy_n(numbers(upper), n, spent.data());
+    if (!lapack::bdsqr(s, spent.data(), n)) return false;
+    for (Index j = 0; j < n; ++j) s[j] *= unit;
+    return true;
+}
+
+bool ThinSvd::find_vectors(double* u, double* v) {
+    const Index m = m_, n = n_;
+    if (is_graded_) {
+        thin_qr(matrix_.data(), u, v, m, n);  // to fill in the columns whose values are zero
+        switch_order(square_.data(), v, n, n);
+    } else {
+        // LAPACK's column-major v^T is the row-major v.
+        const Scratch<double> left(m * n), spent(2 * n);
+        std::fill_n(left.data(), m * n, 0);
+        std::copy_n(numbers(diagonal), 2 * n, spent.data());
+        if (!lapack::bdsdc(spent.data(), &spent[n], left.data(), m, v, n)) return false;
+        lapack::ormbr((is_tall() ? square_ : matrix_).data(), numbers(tau_q), numbers(tau_p), left.data(), m, v,
+                      is_tall() ? n : m, n);
+        if (is_tall()) lapack::ormqr(matrix_.data(), numbers(tau), left.data(), m, n);
+        switch_order(left.data(), u, n, m);
+    }
+    const Scratch<double> signs(n);
+    for (Index j = 0; j < n; ++j) signs[j] = leading_sign(v + j, n, n);
+    scale_columns(u, signs.data(), m, n);
+    scale_columns(v, signs.data(), n, n);
     return true;
 }
 

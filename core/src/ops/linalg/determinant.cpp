@@ -168,9 +168,20 @@ Tensor cofactors_of(const Tensor& a) {
     return strong_product(apply(Cofactors{diagonal_form(scaled)}, scaled), outwards);
 }
 
+/// The same, in a third of the time, from the inverse: where that is accurate and will not be differentiated.
+std::optional<Tensor> cofactors_from_inverse(const Tensor& a, const Tensor& determinants) {
+    const double* first = in<double>(determinants);
+    const bool are_normal = std::all_of(first, first + determinants.size(), [](double x) { return std::isnormal(x); });
+    if (is_tracked(a) || a.size() == 0 || !are_normal) return std::nullopt;
+    const Tensor inverted = inverse(a);
+    const Tensor condition = max(abs(a), {-2, -1}) * max(abs(inverted), {-2, -1});
+    if (!all_true(condition < 1e6)) return std::nullopt;
+    return transpose(as_matrices(determinants) * inverted);
+}
+
 struct Determinant {
     static constexpr const char* name = "det";
-    Tensor a = {};
+    Tensor a = {}, determinants = {};
 
     Shape shape(const Tensor& matrix) const { return batch_shape(matrix); }
     void compute(Tensor& y, const Tensor& matrix) const {
@@ -187,9 +198,13 @@ struct Determinant {
                                                   : PivotProduct(parity, lu.data(), n, n + 1).value(shift);
         }
     }
-    void save(Needs, const Tensor&, const Tensor& matrix) { a = matrix; }
+    void save(Needs, const Tensor& y, const Tensor& matrix) {
+        a = matrix;
+        determinants = y;
+    }
     void backward(Backward& back, const Tensor& dy) const {
-        back.add(0, strong_product(as_matrices(dy), cofactors_of(a)));
+        const std::optional<Tensor> quick = cofactors_from_inverse(a, determinants);
+        back.add(0, strong_product(as_matrices(dy), quick ? *quick : cofactors_of(a)));
     }
 };
 

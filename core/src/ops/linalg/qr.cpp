@@ -31,30 +31,40 @@ void require_independent_columns(const Tensor& a, const Tensor& r, double resolu
     for (Index which = 0; which * k * n < r.size(); ++which) {
         const double* triangle = in<double>(r) + which * k * n;
         for (Index j = 0; j < k; ++j) {
-            double length = 0;
-            for (Index i = 0; i <= j; ++i) length = std::hypot(length, triangle[i * n + j]);
-            if (triangle[j * n + j] > resolution * length) continue;
+            // Against the diagonal, a square that overflows or underflows still gives the right answer.
+            const double diagonal = triangle[j * n + j];
+            double squares = 0;
+            for (Index i = 0; i <= j; ++i) {
+                const double ratio = triangle[i * n + j] / diagonal;
+                squares += ratio * ratio;
+            }
+            if (resolution * std::sqrt(squares) < 1) continue;
             bad_matrix("qr", a, which,
                        fmt::format("has factors with no derivative: column {} is zero or depends on earlier ones", j));
         }
     }
 }
 
-/// The adjoint of q r, for a square `r`.
-Tensor tall_adjoint(const Tensor& q, const Tensor& r, const Tensor& dq, const Tensor& dr) {
-    const Tensor mixed = product(r, triu(dr), {.b = true}) - product(dq, q, {.a = true});
-    const Tensor times_r = dq + product(q, tril(mixed) + transpose(tril(mixed, -1)));
-    return transpose(solve_triangular(r, transpose(times_r), {.upper = true}));
+/// The adjoint of q r, for a square `r`. `mixed` is r dr^T - dq^T q, and `dq` is null where it would be zeros.
+Tensor tall_adjoint(const Tensor& q, const Tensor& r, const Tensor& mixed, const Tensor* dq) {
+    const Tensor within = product(q, tril(mixed) + transpose(tril(mixed, -1)));
+    return transpose(solve_triangular(r, transpose(dq ? *dq + within : within), {.upper = true}));
 }
 
-Tensor qr_adjoint(const Tensor& a, const QrFactors& factors, const Tensor& dq, const Tensor& dr) {
-    const auto& [q, r] = factors;
-    const Index k = r.shape(-2), n = r.shape(-1);
-    if (n == k) return tall_adjoint(q, r, dq, dr);
+/// From `dy`, the adjoint of r if `triangle`, or else that of q.
+Tensor qr_adjoint(const Tensor& a, const QrFactors& factors, const Tensor& dy, bool triangle) {
+    const Tensor& q = factors.q;
+    const Index k = factors.r.shape(-2), n = factors.r.shape(-1);
+    const Tensor r = slice(factors.r, -1, 0, k);
+    if (!triangle) {
+        const Tensor first = tall_adjoint(q, r, -product(dy, q, {.a = true}), &dy);
+        return n == k ? first : concat({first, zeros(batch_of(a, {k, n - k}), f64)}, -1);
+    }
+    const Tensor mixed = product(r, triu(slice(dy, -1, 0, k)), {.b = true});
+    if (n == k) return tall_adjoint(q, r, mixed, nullptr);
     // In a wide matrix the first k columns settle q. The others are only multiplied by it, to give the rest of r.
-    const Tensor d_rest = slice(dr, -1, k, n), through_rest = product(slice(a, -1, k, n), d_rest, {.b = true});
-    return concat({tall_adjoint(q, slice(r, -1, 0, k), dq + through_rest, slice(dr, -1, 0, k)), product(q, d_rest)},
-                  -1);
+    const Tensor d_rest = slice(dy, -1, k, n), dq = product(slice(a, -1, k, n), d_rest, {.b = true});
+    return concat({tall_adjoint(q, r, mixed - product(dq, q, {.a = true}), &dq), product(q, d_rest)}, -1);
 }
 
 /// One factor of a matrix whose factors are known.
@@ -71,8 +81,7 @@ struct QrPart {
     void backward(Backward& back, const Tensor& dy) const {
         if (dy.size() == 0) return;
         require_independent_columns(a, known.r, resolution);
-        const Tensor dq = triangle ? zeros_like(known.q) : dy, dr = triangle ? dy : zeros_like(known.r);
-        back.add(0, qr_adjoint(a, both(known, resolution, a), dq, dr));
+        back.add(0, qr_adjoint(a, both(known, resolution, a), dy, triangle));
     }
 
     static QrFactors both(const QrFactors& factors, double doubt, const Tensor& matrix) {

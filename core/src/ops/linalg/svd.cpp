@@ -1,6 +1,10 @@
 // The thin singular value decomposition. A wide matrix is handled as its transpose.
 
+#include <memory>
+#include <mutex>
+
 #include "ebb/core/detail/ops/apply.hpp"
+#include "ebb/core/detail/ops/postponed.hpp"
 #include "ebb/core/matmul.hpp"
 #include "kernels/linalg/factorise.hpp"
 #include "ops/linalg/decomposition.hpp"
@@ -16,20 +20,46 @@ struct TallSvd {
     Tensor u, s, v;
 };
 
-/// Of an f64 matrix, or a batch, as constants. Errors name the matrix as it was `given`.
-TallSvd constant_svd(const Tensor& a, const Tensor& given) {
-    const Index m = a.shape(-2), n = a.shape(-1);
-    TallSvd parts{uninitialised(a.shape(), f64), uninitialised(batch_of(a, {n}), f64),
-                  uninitialised(batch_of(a, {n, n}), f64)};
-    for (Index which = 0; which * m * n < a.size(); ++which) {
-        require_finite_matrix("svd", given, which);
-        if (!thin_svd(in<double>(a) + which * m * n, out<double>(parts.u) + which * m * n,
-                      out<double>(parts.s) + which * n, out<double>(parts.v) + which * n * n, m, n)) {
-            bad_matrix("svd", given, which, "has singular values that did not converge");
+/// The parts of an f64 matrix, or of a batch, as constants. The vectors are found when they are first asked for.
+class SvdOnDemand {
+public:
+    /// Errors name the matrix as it was `given`.
+    SvdOnDemand(const Tensor& a, const Tensor& given) : shape_(a.shape()) {
+        const Index m = a.shape(-2), n = a.shape(-1);
+        parts_.s = uninitialised(batch_of(a, {n}), f64);
+        for (Index which = 0; which * m * n < a.size(); ++which) {
+            require_finite_matrix("svd", given, which);
+            ThinSvd& matrix = unfinished_.emplace_back(m, n);
+            if (!matrix.find_values(in<double>(a) + which * m * n, out<double>(parts_.s) + which * n)) {
+                bad_matrix("svd", given, which, "has singular values that did not converge");
+            }
         }
     }
-    return parts;
-}
+
+    const Tensor& values() const { return parts_.s; }
+
+    const TallSvd& parts() {
+        const std::lock_guard lock(mutex_);
+        if (has_vectors_) return parts_;
+        parts_.u = uninitialised(shape_, f64);
+        const Index m = parts_.u.shape(-2), n = parts_.u.shape(-1);
+        parts_.v = uninitialised(batch_of(parts_.u, {n, n}), f64);
+        for (Index which = 0; which < std::ssize(unfinished_); ++which) {
+            double *u = out<double>(parts_.u) + which * m * n, *v = out<double>(parts_.v) + which * n * n;
+            if (!unfinished_[which].find_vectors(u, v)) throw MatrixError("svd: the singular vectors did not converge");
+        }
+        unfinished_.clear();
+        has_vectors_ = true;
+        return parts_;
+    }
+
+private:
+    Shape shape_;
+    std::mutex mutex_;
+    std::vector<ThinSvd> unfinished_;
+    TallSvd parts_;
+    bool has_vectors_ = false;
+};
 
 /// The adjoint of the matrix, from that of u if `left`, or else that of v. Values count as equal, or as zero, within
 /// `resolution` times the largest.
@@ -89,8 +119,25 @@ SvdFactors svd(const Tensor& a) {
     const bool is_wide = a.shape(-2) < a.shape(-1);
     const Tensor given = cast(a, f64), tall = is_wide ? transpose(given) : given;
     const double resolution = relative_resolution(a.dtype(), tall.shape(-2));
-    const auto [u, s, v] = SvdPart::all(constant_svd(tall, given), resolution, tall);
-    return {cast(is_wide ? v : u, a.dtype()), cast(s, a.dtype()), cast(transpose(is_wide ? u : v), a.dtype())};
+    const auto known = std::make_shared<SvdOnDemand>(tall, given);
+    const auto u_of = [is_wide, dtype = a.dtype()](const TallSvd& parts) {
+        return cast(is_wide ? parts.v : parts.u, dtype);
+    };
+    const auto vh_of = [is_wide, dtype = a.dtype()](const TallSvd& parts) {
+        return cast(transpose(is_wide ? parts.u : parts.v), dtype);
+    };
+    if (is_tracked(a)) {
+        const TallSvd parts = SvdPart::all(known->parts(), resolution, tall);
+        return {u_of(parts), cast(parts.s, a.dtype()), vh_of(parts)};
+    }
+    // No rule will need the vectors, and the caller may want only the values. They still pass through the op, for
+    // whatever observes ops.
+    const Index k = tall.shape(-1);
+    const TallSvd later{postponed(batch_of(a, {a.shape(-2), k}), a.dtype(), [=] { return u_of(known->parts()); }),
+                        cast(known->values(), a.dtype()),
+                        postponed(batch_of(a, {k, a.shape(-1)}), a.dtype(), [=] { return vh_of(known->parts()); })};
+    const auto [u, s, vh] = SvdPart::all(later, resolution, a);
+    return {u, s, vh};
 }
 
 }  // namespace ebb
