@@ -2,19 +2,21 @@
 
 #include <fmt/ranges.h>
 
+#include "name_pattern.hpp"
+
 namespace ebb::detail {
 
 namespace {
-
-/// Python's habit is to write a prefix as "module.".
-std::string_view without_dot(std::string_view name) {
-    return name.ends_with('.') ? name.substr(0, name.size() - 1) : name;
-}
 
 /// Whether `name` is `outer` or lies under it. The empty name is the model.
 bool covers(std::string_view outer, std::string_view name) {
     if (outer.empty()) return !in_a_part(name);
     return name.starts_with(outer) && (name.size() == outer.size() || name[outer.size()] == '.');
+}
+
+/// Only a pattern that spells out a part's name reaches into that part.
+std::optional<NameMatch> match_option(std::string_view pattern, std::string_view name) {
+    return in_a_part(pattern) == in_a_part(name) ? match_start(pattern, name) : std::nullopt;
 }
 
 /// Where the path of a parameter starts, in the name of something kept for it. 0 in any other name.
@@ -28,12 +30,16 @@ bool any_under(const Entries& entries, const std::string& name) {
 
 }  // namespace
 
-CheckpointIndex::CheckpointIndex(const SafetensorsReader& reader, const LoadOptions& options)
+CheckpointIndex::CheckpointIndex(const Shards& reader, const LoadOptions& options)
     : options_(options), foreign_(!reader.header().metadata.contains(version_key)) {
     const auto& [tensors, metadata] = reader.header();
     if (!foreign_ && metadata.at(version_key) != std::to_string(checkpoint_version)) {
         reader.file().fail("expected version {} of the checkpoint format, got {}; a newer ebb may read it",
                            checkpoint_version, in_quotes(metadata.at(version_key)));
+    }
+    for (const auto& [from, to] : options.rename) {
+        if (count_wildcards(to) <= count_wildcards(from)) continue;
+        reader.file().fail("rename: {} has more wildcards than {}", in_quotes(to), in_quotes(from));
     }
     for (const auto& [name, stored] : tensors) add(tensors_, name, stored);
     for (const auto& [key, text] : metadata) {
@@ -56,23 +62,34 @@ void CheckpointIndex::add(Entries<T>& entries, std::string_view name, const T& e
 }
 
 std::string CheckpointIndex::renamed(std::string_view path) {
-    // Of the prefixes of one name, the longest sorts last.
-    for (auto rule = options_.rename.rbegin(); rule != options_.rename.rend(); ++rule) {
-        const std::string_view from = without_dot(rule->first);
-        if (!covers(from, path)) continue;
-        options_used_.insert(&rule->first);
-        return join_names(without_dot(rule->second),
-                          path.substr(from.empty() ? 0 : std::min(from.size() + 1, path.size())));
+    // The rule that fits most of the name counts. Of several, it is the one that spells most of that out.
+    const std::string* best = nullptr;
+    std::pair<std::size_t, std::size_t> least_unspelled;
+    std::string name(path);
+    bool ambiguous = false;
+    for (const auto& [from, to] : options_.rename) {
+        const std::optional<NameMatch> match = match_option(from, path);
+        if (!match) continue;
+        std::pair unspelled{match->rest.size(), std::size_t{0}};
+        for (const std::string_view steps : match->wildcards) unspelled.second += steps.size();
+        if (best != nullptr && unspelled > least_unspelled) continue;
+        std::string filled = fill_pattern(to, *match);
+        ambiguous = best != nullptr && unspelled == least_unspelled && (ambiguous || filled != name);
+        best = &from;
+        least_unspelled = unspelled;
+        name = std::move(filled);
     }
-    return std::string(path);
+    if (best != nullptr) options_used_.insert(best);
+    if (ambiguous) clashes_.push_back(fmt::format("rename: two patterns fit {} equally well", in_quotes(path)));
+    return name;
 }
 
 bool CheckpointIndex::skipped(std::string_view name) {
     const std::size_t start = parameter_start(name);
     bool skip = false;
     for (const std::string& option : options_.skip) {
-        const std::string_view outer = without_dot(option);
-        if (covers(outer, name.substr(start)) || (start != 0 && covers(outer, name.substr(0, start - 1)))) {
+        if (match_option(option, name.substr(start)) ||
+            (start != 0 && match_option(option, name.substr(0, start - 1)))) {
             options_used_.insert(&option);
             skip = true;
         }

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "checkpoint_format.hpp"
-#include "safetensors.hpp"
+#include "shards.hpp"
 
 namespace ebb::detail {
 
@@ -11,7 +11,7 @@ namespace ebb::detail {
 class CheckpointIndex {
 public:
     /// Throws for a version of the format that is not known here.
-    CheckpointIndex(const SafetensorsReader& reader, const LoadOptions& options);
+    CheckpointIndex(const Shards& reader, const LoadOptions& options);
 
     /// Whether another program wrote the file, so that it has tensors only.
     bool foreign() const { return foreign_; }

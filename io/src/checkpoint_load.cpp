@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "checkpoint_index.hpp"
+#include "ebb/io/detail/weights.hpp"
 
 namespace ebb {
 
@@ -41,8 +42,13 @@ std::optional<Rng> parse_generator(std::string_view text) {
 }
 
 bool same_bits(const Tensor& a, const Tensor& b) {
+    if (a.dtype() != b.dtype()) return same_bits(computable(a), computable(b));
     const std::size_t bytes = static_cast<std::size_t>(a.size()) * element_bytes(a.dtype());
     return bytes == 0 || std::memcmp(in<char>(a), in<char>(b), bytes) == 0;
+}
+
+bool is_widening(DType from, DType to) {
+    return (from == bf16 && is_floating(to)) || (from == f32 && to == f64) || (from == u8 && to == i64);
 }
 
 /// Reads everything and notes every problem first. Only `commit` changes what the caller can see.
@@ -132,13 +138,16 @@ private:
     }
 
     /// Nothing, and a problem noted, unless the entry can stand for `like`.
-    std::optional<Tensor> read_like(const std::string& name, const StoredTensor& stored, const Tensor& like) {
+    std::optional<Tensor> read_like(const std::string& name, const StoredTensor& stored, const Tensor& like,
+                                    Residence residence) {
         const std::optional<DType> from = stored.dtype();
-        const DType to = like.dtype();
-        const bool rounds = from == f64 && to == f32, widens = (from == f32 && to == f64) || (from == u8 && to == i64);
+        // Products read a bf16 matrix as it is. Vectors are small, and their layers compute with them in f32.
+        const bool stays_bf16 = residence == Residence::file && from == bf16 && like.dtype() == f32 && like.rank() == 2;
+        const DType to = stays_bf16 ? bf16 : like.dtype();
+        const bool widens = from && is_widening(*from, to), rounds = from && !is_integral(to) && is_widening(to, *from);
         const bool shaped = stored.has_shape(like.shape());
         if (shaped && (from == to || widens || (rounds && options_.allow_rounding)))
-            return cast(reader_.read(name, stored), to);
+            return cast(reader_.read(name, stored, from == to ? residence : Residence::memory), to);
         report(name, fmt::format("should be {} {}, and is {}{}", to, like.shape(), stored.describe(),
                                  shaped && rounds ? " (.allow_rounding accepts that)" : ""));
         return std::nullopt;
@@ -147,7 +156,7 @@ private:
     std::optional<Tensor> read_tensor(const std::string& name, const Tensor* like) {
         if (index_.skipped(name)) return std::nullopt;
         if (const StoredTensor* stored = index_.take_tensor(name)) {
-            return like != nullptr ? read_like(name, *stored, *like) : reader_.read(name, *stored);
+            return like != nullptr ? read_like(name, *stored, *like, Residence::memory) : reader_.read(name, *stored);
         }
         report(name, "is missing");
         return std::nullopt;
@@ -214,7 +223,8 @@ private:
         update.found |= index_.foreign() && ('.' + name).ends_with(".num_batches_tracked");
         if (stored == nullptr || update.skipped) return;
         update.found = true;
-        std::optional<Tensor> found = read_like(name, *stored, cell.tensor);
+        const bool maps = options_.map && cell.frozen && !cell.is_state;
+        std::optional<Tensor> found = read_like(name, *stored, cell.tensor, maps ? Residence::file : Residence::memory);
         if (found && !update.tensor) {
             update.name = name;
             update.tensor = std::move(found);
@@ -251,7 +261,7 @@ private:
         staged_.push_back(std::move(staged));
     }
 
-    SafetensorsReader reader_;
+    Shards reader_;
     CheckpointIndex index_;
     const LoadOptions& options_;
     const CheckpointPart* part_ = nullptr;
@@ -269,11 +279,21 @@ void load(const std::filesystem::path& path, const Checkpoint& checkpoint, const
     detail::Loader(path, checkpoint.parts_, options).commit();
 }
 
-std::map<std::string, Tensor> load_tensors(const std::filesystem::path& path) {
-    detail::SafetensorsReader reader("load_tensors", path);
+std::map<std::string, Tensor> load_tensors(const std::filesystem::path& path, const LoadTensorsOptions& options) {
+    detail::Shards shards("load_tensors", path);
     std::map<std::string, Tensor> tensors;
-    for (const auto& [name, stored] : reader.header().tensors) tensors[name] = reader.read(name, stored);
+    for (const auto& [name, stored] : shards.header().tensors) {
+        tensors[name] = options.map ? shards.read(name, stored, detail::Residence::file)
+                                    : detail::computable(shards.read(name, stored));
+    }
     return tensors;
+}
+
+std::vector<std::string> detail::tensor_names(const char* op, const std::filesystem::path& path) {
+    const Shards shards(op, path);
+    std::vector<std::string> names;
+    for (const auto& entry : shards.header().tensors) names.push_back(entry.first);
+    return names;
 }
 
 }  // namespace ebb

@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include "checkpoint_format.hpp"
+#include "ebb/io/detail/weights.hpp"
 #include "safetensors.hpp"
 
 namespace ebb {
@@ -158,6 +159,11 @@ void save(const std::filesystem::path& path, const Checkpoint& checkpoint) {
     const detail::FileName file{"save", path};
     const detail::Saver entries = detail::gather_entries(file, checkpoint.parts_);
     write_safetensors(file, entries.tensors, entries.metadata);
+}
+
+void detail::save_tensors(const char* op, const std::filesystem::path& path,
+                          const std::map<std::string, Tensor>& tensors) {
+    write_safetensors({op, path}, tensors, {{"format", "pt"}});
 }
 
 }  // namespace ebb

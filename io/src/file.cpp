@@ -1,6 +1,7 @@
 #include "ebb/io/detail/file.hpp"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -59,6 +60,12 @@ std::string InputFile::read(std::uint64_t count) {
     std::string bytes(count, '\0');
     read(bytes.data(), bytes.size());
     return bytes;
+}
+
+std::shared_ptr<const std::byte> InputFile::map() const {
+    void* const start = ::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor_.get(), 0);
+    if (start == MAP_FAILED) return nullptr;
+    return {static_cast<const std::byte*>(start), [start, size = size_](const std::byte*) { ::munmap(start, size); }};
 }
 
 std::string read_file(const char* op, const fs::path& path, std::uint64_t max_bytes) {

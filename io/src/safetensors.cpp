@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstring>
 
+#include "ebb/core/create.hpp"
 #include "ebb/io/detail/half.hpp"
 
 namespace ebb::detail {
@@ -13,8 +14,6 @@ namespace ebb::detail {
 static_assert(std::endian::native == std::endian::little, "elements are read and written as they lie in memory");
 
 namespace {
-
-float from_brain_float(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
 
 bool from_flag(std::uint8_t byte) { return byte != 0; }
 
@@ -50,11 +49,11 @@ constexpr StoredType narrow_integer(std::string_view name) {
 constexpr std::array stored_types{
     StoredType{"F32", 4, f32},
     StoredType{"F64", 8, f64},
+    StoredType{"BF16", 2, bf16},
     StoredType{"I64", 8, i64},
     StoredType{"U8", 1, u8},
     StoredType{"BOOL", 1, boolean, widen<std::uint8_t, from_flag>},
     StoredType{"F16", 2, f32, widen<std::uint16_t, from_half>},
-    StoredType{"BF16", 2, f32, widen<std::uint16_t, from_brain_float>},
     narrow_integer<std::int8_t>("I8"),
     narrow_integer<std::int16_t>("I16"),
     narrow_integer<std::int32_t>("I32"),
@@ -167,16 +166,24 @@ void SafetensorsReader::check_layout() const {
     }
 }
 
-Tensor SafetensorsReader::read(const std::string& name, const StoredTensor& stored) {
+Tensor SafetensorsReader::read(const std::string& name, const StoredTensor& stored, Residence residence) {
     const StoredType* type = find_type(stored.type);
     if (type == nullptr) file_.fail("{} is {}, a type that ebb does not read", in_quotes(name), stored.describe());
     if (stored.shape.size() > Shape::max_rank) {
         file_.fail("{} has {} axes, past the limit of {}", in_quotes(name), stored.shape.size(), Shape::max_rank);
     }
+    const std::uint64_t start = data_start_ + stored.begin;
+    if (residence == Residence::file && type->decode == nullptr && start % type->bytes == 0) {
+        if (mapping_ == nullptr) mapping_ = file_.map();
+        if (mapping_ != nullptr) {
+            return over_memory(mapping_.get() + start, (stored.end - stored.begin) / type->bytes, stored.shape,
+                               type->dtype, mapping_);
+        }
+    }
     Tensor tensor = uninitialised(stored.shape, type->dtype);
     if (tensor.size() == 0) return tensor;
     void* const data = data_of(storage_of(tensor));
-    file_.seek(data_start_ + stored.begin);
+    file_.seek(start);
     file_.read(data, stored.end - stored.begin);
     if (type->decode != nullptr) type->decode(data, tensor.size());
     return tensor;

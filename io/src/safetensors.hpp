@@ -22,6 +22,7 @@ struct StoredTensor {
     std::string type;
     std::vector<std::uint64_t> shape;
     std::uint64_t begin = 0, end = 0;
+    std::size_t shard = 0;  ///< Which of several files has it.
 
     /// What it reads as, without loss.
     std::optional<DType> dtype() const;
@@ -41,16 +42,20 @@ SafetensorsHeader parse_safetensors_header(const FileName& file, std::string_vie
 std::string format_safetensors_header(const FileName& file, const SafetensorsHeader& header);
 bool is_utf8(const std::string& text);
 
+/// Where a tensor's elements are to be. Only those that are stored as ebb holds them, and aligned, can stay in the
+/// file.
+enum class Residence : bool { memory, file };
+
 /// Reads the header and checks it against the file. Tensors are read only on request.
 class SafetensorsReader {
 public:
     SafetensorsReader(const char* op, const std::filesystem::path& path);
 
-    const SafetensorsHeader& header() const { return header_; }
+    SafetensorsHeader take_header() { return std::move(header_); }
     const FileName& file() const { return file_; }
 
     /// Throws for a type or rank that ebb lacks.
-    Tensor read(const std::string& name, const StoredTensor& stored);
+    Tensor read(const std::string& name, const StoredTensor& stored, Residence residence);
 
 private:
     std::string read_header();
@@ -59,6 +64,7 @@ private:
     InputFile file_;
     SafetensorsHeader header_;
     std::uint64_t data_start_ = 0;
+    std::shared_ptr<const std::byte> mapping_;  ///< Made on first use.
 };
 
 void write_safetensors(const FileName& file, const std::map<std::string, Tensor>& tensors, Metadata metadata);

@@ -18,14 +18,23 @@
 namespace ebb {
 
 /// Loosens a load by name. A name covers all that is under it: "encoder" covers "encoder.0.weight", and what an
-/// optimiser keeps for it. One that covers nothing is an error.
+/// optimiser keeps for it. One that covers nothing is an error. Between dots, `*` stands for any one step of a name,
+/// and `**` for any number of them.
 struct LoadOptions {
     /// From a name in the file to the name here. The longest that fits counts, and "" fits every name.
+    /// Wildcards carry over in order: {"blocks.*.attn", "layers.*.self_attn"}.
     std::map<std::string, std::string> rename{};
     /// Names, after renaming, that may be missing, extra or misshapen. They keep their values.
     std::vector<std::string> skip{};
-    /// Allows f64 entries to be rounded to f32. A conversion that loses nothing needs no leave.
+    /// Allows entries to be rounded to f32 or bf16. A conversion that loses nothing needs no leave.
     bool allow_rounding = false;
+    /// Frozen parameters stay in the file, mapped into memory, and frozen matrices that it has in bf16 become bf16.
+    /// The file may then be deleted or replaced, as `save` does it, but not written into.
+    bool map = false;
+};
+
+struct LoadTensorsOptions {
+    bool map = false;  ///< The tensors stay in the file, as under `LoadOptions::map`, and BF16 comes as bf16.
 };
 
 namespace detail {
@@ -88,6 +97,8 @@ void save(const std::filesystem::path& path, const Checkpoint& checkpoint);
 /// Strict and all-or-nothing: throws, with nothing changed, listing each missing, extra or misshapen entry of the parts
 /// asked for. The file may have other parts. Its header may be up to 100 MB. Another program's file may
 /// lack `num_batches_tracked`, which then keeps its value. Layers keep their mode, unless an optimiser is loaded too.
+/// `path` may also be an index of shards, whose name ends in ".index.json", or a folder with a model.safetensors or a
+/// model.safetensors.index.json.
 void load(const std::filesystem::path& path, const Checkpoint& checkpoint, const LoadOptions& options = {});
 
 template <detail::Tree Model>
@@ -117,7 +128,7 @@ T load_value(const std::filesystem::path& path, std::string name) {
     return result;
 }
 
-/// Every tensor of any safetensors file. F16 and BF16 come as f32, and integers other than U8 as i64.
-std::map<std::string, Tensor> load_tensors(const std::filesystem::path& path);
+/// Every tensor of whatever `load` takes. F16 and BF16 come as f32, and integers other than U8 as i64.
+std::map<std::string, Tensor> load_tensors(const std::filesystem::path& path, const LoadTensorsOptions& options = {});
 
 }  // namespace ebb

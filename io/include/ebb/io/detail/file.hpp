@@ -3,6 +3,7 @@
 // Reading files, for all of io. Errors read "op: path: problem", where `op` is the public function that was called.
 
 #include <cstdint>
+#include <memory>
 
 #include "ebb/core/detail/base/atomic_file.hpp"
 
@@ -22,6 +23,9 @@ public:
     void read(void* into, std::size_t count);
     /// The same as a string. It checks `count` against the file before it allocates.
     std::string read(std::uint64_t count);
+
+    /// All of the file, read-only, for as long as the pointer lives. Null where the file system cannot map it.
+    std::shared_ptr<const std::byte> map() const;
 
 private:
     void require(std::uint64_t count) const;
