@@ -1,5 +1,6 @@
 #include "layer_support.hpp"
 
+#include "ebb/core/detail/ops/postponed.hpp"
 #include "ebb/nn/branches.hpp"
 
 namespace ebb::detail {
@@ -65,12 +66,18 @@ void require_groups(const char* layer, Index channels, Index groups) {
 Param initial_weight(const char* layer, const Shape& shape, DType dtype, Initialiser init, Rng* rng) {
     if (!is_floating(dtype)) fail("{}: expected the dtype f32 or f64, got {}", layer, dtype);
     if (init == nullptr) fail("{}: expected an initialiser, got a null pointer", layer);
-    Tensor weight = init(shape, dtype, rng != nullptr ? *rng : default_rng());
-    if (weight.shape() != shape || weight.dtype() != dtype) {
-        fail("{}: expected the initialiser to give {} {}, got {} {}", layer, dtype, shape, weight.dtype(),
-             weight.shape());
-    }
-    return Param(std::move(weight));
+    const auto draw = [=](Rng& from) {
+        Tensor weight = init(shape, dtype, from);
+        if (weight.shape() != shape || weight.dtype() != dtype) {
+            fail("{}: expected the initialiser to give {} {}, got {} {}", layer, dtype, shape, weight.dtype(),
+                 weight.shape());
+        }
+        return weight;
+    };
+    Rng& source = rng != nullptr ? *rng : default_rng();
+    if (!thread_context.lazy_weights) return Param(draw(source));
+    // Each weight has a generator of its own, so its numbers do not depend on which others are read, or when.
+    return Param(postponed(shape, dtype, [draw, own = Rng(source())]() mutable { return draw(own); }));
 }
 
 std::string label_options(Activation activation, bool bias, DType dtype) {

@@ -224,3 +224,106 @@ TEST_CASE("positions are angles") {
     CHECK_ERROR(rotary(zeros({2, 3})), "rotary", "even width", "[2, 3]");
     CHECK_ERROR(sinusoidal_positions(-1, 4), "sinusoidal_positions", "-1");
 }
+
+TEST_CASE("a single query gives what it gives beside another, with every option") {
+    const Index heads = GENERATE(2, 6, 10), keys = GENERATE(1, 5, 37);
+    const DType dtype = GENERATE(f32, f64);
+    const double size = GENERATE(1, 300);
+    const Tensor q = size * randn({2, heads, 1, 11}, dtype), k = randn({2, 2, keys, 11}, dtype);
+    const Tensor v = randn({2, 2, keys, 19}, dtype), real = arange(keys) < tensor({keys - 1, Index{0}}, {2, 1}, i64);
+    for (const AttentionOptions& options : std::vector<AttentionOptions>{{},
+                                                                         {.key_mask = real},
+                                                                         {.mask = randn({1, heads, 1, keys}, dtype)},
+                                                                         {.mask = randn({2, heads, 1, 1}) > 0}}) {
+        const auto alone = [&](const Tensor& a, const Tensor& b, const Tensor& c) {
+            return attention(a, b, c, options);
+        };
+        const auto doubled = [&](const Tensor& a, const Tensor& b, const Tensor& c) {
+            return slice(attention(concat({a, a}, 2), b, c, options), 2, 0, 1);
+        };
+        const Tensor expected = with_gradients(doubled, q, k, v);
+        const double tolerance = (dtype == f32 ? 2e-5 : 1e-13) * size;
+        CHECK(relative_error(with_gradients(alone, q, k, v), expected) <= tolerance);
+        CHECK(relative_error(under(as_if_large, [&] { return with_gradients(alone, q, k, v); }), expected) <=
+              tolerance);
+    }
+}
+
+TEST_CASE("a single query's derivatives match finite differences, with dropout and a learned mask") {
+    const auto f = [](const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& mask) {
+        Rng rng(5);
+        return attention(q, k, v, {.mask = mask, .causal = true, .dropout = 0.3, .rng = &rng});
+    };
+    check_op(f, {{2, 4, 1, 3}, {2, 2, 5, 3}, {2, 2, 5, 2}, {1, 4, 1, 5}});
+    Tensor k = ones({3, 2});
+    k(1, 0) = not_a_number;
+    CHECK(all_true(isnan(attention(ones({1, 2}), k, ones({3, 2})))));
+    CHECK(same(attention(ones({1, 2}), ones({0, 2}), ones({0, 3})), zeros({1, 3})));
+}
+
+TEST_CASE("attention takes its heads side by side, and a few tokens at a time through a cache") {
+    const Tensor q = randn({2, 4, 7, 3}, f64), k = randn({2, 2, 7, 3}, f64), v = randn({2, 2, 7, 5}, f64);
+    const Tensor real = arange(7) >= tensor({0, 2}, {2, 1}, i64);
+    const auto joined = [](const Tensor& x) { return reshape(transpose(x, 1, 2), {2, x.shape(2), -1}); };
+    const bool side_by_side = GENERATE(false, true);
+    const auto in_pieces = [&](const std::vector<Index>& ends, bool caches) {
+        return [=](const Tensor& a, const Tensor& b, const Tensor& c) {
+            KeyValueCache cache;
+            std::vector<Tensor> results;
+            for (const Index end : ends) {
+                const auto piece = [&, begin = cache.length()](const Tensor& x) {
+                    return side_by_side ? joined(slice(x, 2, begin, end)) : slice(x, 2, begin, end);
+                };
+                const Tensor y = attention(piece(a), piece(b), piece(c),
+                                           {.key_mask = slice(real, 1, 0, end),
+                                            .causal = true,
+                                            .heads = side_by_side ? std::optional<Index>(4) : std::nullopt,
+                                            .cache = caches ? &cache : nullptr});
+                results.push_back(side_by_side ? y : joined(y));
+            }
+            return concat(results, 1);
+        };
+    };
+    const auto whole = [&](const Tensor& a, const Tensor& b, const Tensor& c) {
+        return joined(attention(a, b, c, {.key_mask = real, .causal = true}));
+    };
+    const Tensor expected = with_gradients(whole, q, k, v);
+    CHECK(relative_error(with_gradients(in_pieces({7}, false), q, k, v), expected) < 1e-13);
+    CHECK(relative_error(with_gradients(in_pieces({2, 3, 4, 6, 7}, true), q, k, v), expected) < 1e-13);
+}
+
+TEST_CASE("attention refuses a cache that does not fit, and leaves it as it was") {
+    const Tensor x = randn({2, 3, 8});
+    KeyValueCache cache;
+    static_cast<void>(attention(x, x, x, {.heads = 2, .cache = &cache}));
+    CHECK_ERROR(attention(x, x, x, {.heads = 4, .cache = &cache}), "as in the cache", "[2, 2, 4, 4]", "[2, 4, 2, 2]");
+    CHECK_ERROR(attention(x, x, x, {.key_mask = ones({2, 3}, boolean), .heads = 2, .cache = &cache}), "[2, 6]");
+    CHECK_ERROR(attention(x, x, x, {.heads = 3, .cache = &cache}), ".heads that divide");
+    const auto tracked = [&](const Tensor& y) { return sum(attention(y, y, y, {.heads = 2, .cache = &cache})); };
+    CHECK_ERROR(gradient(tracked, x), "outside this gradient call");
+    const MultiHeadAttention layer{8, 2};
+    CHECK_ERROR(layer(x, {.cache = &cache}), "a cache of its own");
+    CHECK(cache.length() == 3);
+    cache.clear();
+    layer(x, {.cache = &cache});
+    CHECK_ERROR(attention(x, x, x, {.heads = 2, .cache = &cache}), "a layer has filled");
+}
+
+TEST_CASE("rotary turns each pair of each head by its position times its frequency") {
+    const Tensor x = randn({2, 3, 2, 8}, f64), frequencies = tensor({0.3, 2.0}, f64);
+    const Tensor positions = tensor({5, 0, 100'000, 7}, {2, 2}, i64);
+    const RotaryOptions options{.start = 1, .frequencies = frequencies, .positions = positions, .heads = 2};
+    const Tensor angles = reshape(cast(positions, f64) + 1, {2, 1, 2, 1, 1}) * frequencies;
+    const std::vector<Tensor> half = split(reshape(x, {2, 3, 2, 2, 4}), 2, -1);
+    const Tensor expected =
+        concat({half[0] * cos(angles) - half[1] * sin(angles), half[0] * sin(angles) + half[1] * cos(angles)}, -1);
+    CHECK(relative_error(rotary(x, options), reshape(expected, x.shape())) < 1e-14);
+    CHECK(same(rotary(x, {.positions = tensor({3, 4}, i64)}), rotary(x, {.start = 3})));
+    check_op([&](const Tensor& y) { return rotary(y, options); }, {{2, 2, 8}});
+
+    CHECK_ERROR(rotary(x, {.frequencies = frequencies}), ".frequencies of shape [4]");
+    CHECK_ERROR(rotary(x, {.positions = arange(3)}), ".positions", "[3]");
+    CHECK_ERROR(rotary(x, {.heads = 8}), "even widths");
+    const auto learned = [&](const Tensor& f) { return sum(rotary(x, {.frequencies = f, .heads = 2})); };
+    CHECK_ERROR(gradient(learned, frequencies), "no gradient");
+}

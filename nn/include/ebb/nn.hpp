@@ -9,6 +9,8 @@
 #include "ebb/nn/embedding.hpp"
 #include "ebb/nn/flatten.hpp"
 #include "ebb/nn/initialisers.hpp"
+#include "ebb/nn/linear_cross_entropy.hpp"
+#include "ebb/nn/lora.hpp"
 #include "ebb/nn/losses.hpp"
 #include "ebb/nn/metrics.hpp"
 #include "ebb/nn/normalisation.hpp"

@@ -2,6 +2,7 @@
 
 // What `attention` and the layers that are built on it share.
 
+#include "ebb/core/layout.hpp"
 #include "ebb/nn/attention.hpp"
 #include "ebb/nn/positions.hpp"
 #include "kernels/attention.hpp"
@@ -16,6 +17,12 @@ struct AttentionLayout {
     std::array<std::size_t, 3> tensor{0, 1, 2};  ///< Which of the given tensors holds each...
     std::array<Index, 3> column{};               ///< ...and from which column on.
 };
+
+/// `x` with axes of length 1 put in at `axis`, until it has four.
+inline Tensor with_four_axes(Tensor x, Index axis) {
+    while (x.rank() < 4) x = unsqueeze(std::move(x), axis);
+    return x;
+}
 
 /// What is wrong with the masks in `options` for `scores`, which is [batch, heads, queries, keys] less the axes that
 /// the inputs lack. Empty if nothing is.

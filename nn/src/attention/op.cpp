@@ -1,7 +1,6 @@
 #include "attention/attend.hpp"
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/base/parallel.hpp"
-#include "ebb/core/detail/base/require.hpp"
 #include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/detail/transforms/formula.hpp"
 #include "ebb/core/indexing.hpp"
@@ -47,7 +46,7 @@ struct Attend : AttentionSizes {
         with_float_type(dtype, [&]<class T>(T) {
             const AttentionProblem<T> p = problem<T>(inputs.all);
             const HeadMatrices<T> to = matrices(out<T>(made), made.shape(), value_width);
-            const Index tasks = batch * heads * p.query_tiles();
+            const Index tasks = p.forward_tasks();
             parallel_for(tasks, nanoseconds() / static_cast<double>(tasks), [&](Index begin, Index end) {
                 tuned<AttentionKernels<T>>().forward(p, to, out<T>(statistics), begin, end);
             });
@@ -170,12 +169,6 @@ struct Attend : AttentionSizes {
     }
 };
 
-/// `x` with axes of length 1 put in at `axis`, until it has four.
-Tensor with_four_axes(Tensor x, Index axis) {
-    while (x.rank() < 4) x = unsqueeze(std::move(x), axis);
-    return x;
-}
-
 /// Both masks as the one that `Attend` takes.
 Tensor joined_masks(const AttentionOptions& options) {
     if (!options.key_mask) return options.mask ? transpose(with_four_axes(*options.mask, 0)) : Tensor{};
@@ -221,40 +214,4 @@ Tensor attend(const AttentionSizes& sizes, const AttentionLayout& layout, const 
 }
 
 }  // namespace detail
-
-using namespace detail;
-
-Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options) {
-    const char* name = Attend::name;
-    require_floating(name, q);
-    require_same_dtype(name, q, k);
-    require_same_dtype(name, q, v);
-    const auto require = [&](bool holds, const char* expected) {
-        if (!holds) fail("{}: expected {}, got q {}, k {} and v {}", name, expected, q.shape(), k.shape(), v.shape());
-    };
-    require(q.rank() >= 2 && q.rank() <= 4 && k.rank() == q.rank() && v.rank() == q.rank(),
-            "three tensors of shape [batch, heads, length, width]");
-    const Index missing_axis = q.rank() == 3 ? 1 : 0;
-    const std::array tensors{with_four_axes(q, missing_axis), with_four_axes(k, missing_axis),
-                             with_four_axes(v, missing_axis)};
-    const Shape &of_q = tensors[0].shape(), &of_k = tensors[1].shape();
-    const AttentionSizes sizes{of_q[0], of_q[1], of_k[1], of_q[2], of_k[2], of_q[3], v.shape(-1)};
-    require(of_k[0] == sizes.batch, "one batch size");
-    require(of_k[3] == sizes.width && sizes.width > 0, "queries and keys of one width, above 0");
-    require(sub_shape(tensors[2].shape(), 0, 3) == sub_shape(of_k, 0, 3), "a value for each key");
-    require(sizes.key_heads > 0 && sizes.heads % sizes.key_heads == 0, "key heads that divide the query heads");
-    require_up_to_one(name, "dropout", options.dropout);
-    if (options.scale && !std::isfinite(*options.scale))
-        fail("{}: expected a finite scale, got {}", name, *options.scale);
-
-    Shape shape = q.shape();
-    shape[-1] = sizes.keys;
-    if (const std::string problem = mask_problem(options, shape, q.rank() > 2, q.dtype()); !problem.empty())
-        fail("{}: {}", name, problem);
-    AttentionOptions checked = options;
-    if (options.mask) checked.mask = with_four_axes(*options.mask, missing_axis);
-    shape[-1] = sizes.value_width;
-    return reshape(attend(sizes, {}, tensors, checked), shape);
-}
-
 }  // namespace ebb

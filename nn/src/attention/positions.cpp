@@ -10,12 +10,33 @@ namespace ebb {
 namespace detail {
 namespace {
 
-/// [length, pairs], in f64: in f32 the angles of late positions would lose their fractions.
-Tensor angles_of(const char* op, Index start, Index length, Index width, double base) {
+Tensor frequencies_of(const char* op, Index width, double base) {
     require_positive(op, "base", base);
-    const Tensor rates =
-        pow(base, arange((width + 1) / 2, f64) * (-2 / static_cast<double>(std::max<Index>(width, 1))));
-    return unsqueeze(arange(length, f64) + static_cast<double>(start), 1) * rates;
+    return pow(base, arange((width + 1) / 2, f64) * (-2 / static_cast<double>(std::max<Index>(width, 1))));
+}
+
+/// [..., pairs] for `positions` [...], in f64: in f32 the angles of late positions would lose their fractions.
+Tensor angles_at(const Tensor& positions, Index start, const Tensor& frequencies) {
+    return unsqueeze(cast(positions, f64) + static_cast<double>(start), positions.rank()) * cast(frequencies, f64);
+}
+
+void require_frequencies(const Tensor& frequencies, Index width) {
+    if (!is_floating(frequencies.dtype()) || frequencies.shape() != Shape{width / 2}) {
+        fail("rotary: expected f32 or f64 .frequencies of shape [{}] for the width {}, got {} {}", width / 2, width,
+             frequencies.dtype(), frequencies.shape());
+    }
+    if (is_tracked(frequencies)) fail("rotary: the .frequencies have no gradient; give stop_gradient of them");
+}
+
+/// `positions` with an axis for each of `x` but the last.
+Tensor checked_positions(Tensor positions, const Tensor& x) {
+    const bool each_sample = x.rank() > 2 && positions.shape() == Shape{x.shape(0), x.shape(-2)};
+    if (!is_integral(positions.dtype()) || (!each_sample && positions.shape() != Shape{x.shape(-2)})) {
+        fail("rotary: expected integer .positions of shape [length] or [batch, length] for the input {}, got {} {}",
+             x.shape(), positions.dtype(), positions.shape());
+    }
+    while (each_sample && positions.rank() < x.rank() - 1) positions = unsqueeze(std::move(positions), 1);
+    return positions;
 }
 
 /// Its adjoint is the opposite turn.
@@ -23,18 +44,21 @@ struct Rotate {
     static constexpr const char* name = "rotary";
     Index heads;
     bool interleaved;
-    Tensor cosines, sines;  ///< [length, pairs]
+    Tensor cosines, sines;  ///< [length, pairs], or [batch, 1..., length, pairs]
 
     void list(Attributes& attributes) const {
         attributes.add("heads", heads).add("interleaved", interleaved).add("cosines", cosines).add("sines", sines);
     }
 
     void compute(Tensor& y, const Tensor& x) const {
-        const Index length = sines.shape(0), pairs = sines.shape(1), columns = x.shape(-1), turned = 2 * heads * pairs;
+        if (x.size() == 0) return;
+        const Index length = x.shape(-2), pairs = sines.shape(-1), columns = x.shape(-1), turned = 2 * heads * pairs;
+        const Index rows = x.size() / columns, rows_a_table = sines.rank() == 2 ? rows : rows / x.shape(0);
         with_float_type(x.dtype(), [&]<class T>(T) {
             const auto turn_row = [&](Index row) {
-                const T *from = in<T>(x) + row * columns, *cosine = in<T>(cosines) + row % length * pairs,
-                        *sine = in<T>(sines) + row % length * pairs;
+                const Index angle = (row / rows_a_table * length + row % length) * pairs;
+                const T *from = in<T>(x) + row * columns, *cosine = in<T>(cosines) + angle,
+                        *sine = in<T>(sines) + angle;
                 T* to = out<T>(y) + row * columns;
                 const auto turn = [=](Index i, Index first, Index second) {
                     to[first] = from[first] * cosine[i] - from[second] * sine[i];
@@ -51,10 +75,9 @@ struct Rotate {
                 }
                 std::copy(from + turned, from + columns, to + turned);
             };
-            parallel_for(x.size() / std::max<Index>(columns, 1), 0.3 * static_cast<double>(columns),
-                         [&](Index begin, Index end) {
-                             for (Index row = begin; row < end; ++row) turn_row(row);
-                         });
+            parallel_for(rows, 0.3 * static_cast<double>(columns), [&](Index begin, Index end) {
+                for (Index row = begin; row < end; ++row) turn_row(row);
+            });
         });
     }
 
@@ -66,7 +89,10 @@ struct Rotate {
 }  // namespace
 
 Tensor rotate_heads(const Tensor& x, Index heads, Index width, const RotaryOptions& options) {
-    const Tensor angles = angles_of(Rotate::name, options.start, x.shape(-2), width, options.base);
+    if (options.frequencies) require_frequencies(*options.frequencies, width);
+    const Tensor angles = angles_at(
+        options.positions ? checked_positions(*options.positions, x) : arange(x.shape(-2), f64), options.start,
+        options.frequencies ? *options.frequencies : frequencies_of(Rotate::name, width, options.base));
     return apply(Rotate{heads, options.interleaved, cast(cos(angles), x.dtype()), cast(sin(angles), x.dtype())}, x);
 }
 
@@ -79,7 +105,11 @@ Tensor rotary(const Tensor& x, const RotaryOptions& options) {
     if (x.rank() < 2 || x.shape(-1) % 2 != 0) {
         fail("rotary: expected the shape [..., length, width] with an even width, got {}", x.shape());
     }
-    return rotate_heads(x, 1, x.shape(-1), options);
+    if (options.heads < 1 || x.shape(-1) / 2 % options.heads != 0) {
+        fail("rotary: expected .heads that divide the last axis of {} into even widths, got {}", x.shape(),
+             options.heads);
+    }
+    return rotate_heads(x, options.heads, x.shape(-1) / options.heads, options);
 }
 
 Tensor sinusoidal_positions(Index length, Index width, const SinusoidalOptions& options) {
@@ -87,7 +117,7 @@ Tensor sinusoidal_positions(Index length, Index width, const SinusoidalOptions& 
     require_at_least(op, "a length", length, 0);
     require_at_least(op, "a width", width, 0);
     if (!is_floating(options.dtype)) not_floating(op, options.dtype);
-    const Tensor angles = angles_of(op, options.start, length, width, options.base);
+    const Tensor angles = angles_at(arange(length, f64), options.start, frequencies_of(op, width, options.base));
     const Tensor pairs = reshape(stack({sin(angles), cos(angles)}, 2), {length, 2 * angles.shape(1)});
     return cast(slice(pairs, 1, 0, width), options.dtype);
 }

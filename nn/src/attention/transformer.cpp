@@ -5,6 +5,7 @@
 #include "attention/attend.hpp"
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/base/require.hpp"
+#include "ebb/core/detail/tape/snapshot.hpp"
 #include "ebb/core/indexing.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/matmul.hpp"
@@ -28,15 +29,10 @@ void require_sequence(const auto& layer, const MultiHeadAttention& attender, con
     if (x.rank() < 2 || x.rank() > 3 || x.shape(-1) != width_of(attender)) {
         wrong_input_shape(layer.label(), identity(own), fmt::format("[batch, length, {}]", width_of(attender)), x);
     }
-    if (x.dtype() != own.dtype()) wrong_input_dtype(layer.label(), own, x);
+    if (x.dtype() != computed_as(own.dtype())) wrong_input_dtype(layer.label(), own, x);
 }
 
 Tensor as_batch(const Tensor& sequence) { return sequence.rank() == 2 ? unsqueeze(sequence, 0) : sequence; }
-
-/// Whether what was computed from the snapshot `kept` has the values, and the derivatives, that `current` would give.
-bool stands_for(const Tensor& kept, const Tensor& current) {
-    return &storage_of(kept) == &storage_of(current) && slot_of(id_of(kept)) == slot_of(id_of(current));
-}
 
 /// The end of a label, as `label_options` writes it.
 std::string attention_options(const MultiHeadAttention& layer) {
@@ -63,20 +59,6 @@ std::string heads_problem(const MultiHeadAttention& layer, Index width) {
 }
 
 }  // namespace
-
-void KeyValueCache::append(const Tensor& rows) {
-    const Index total = length_ + rows.shape(1);
-    if (length_ == 0) {
-        rows_ = rows;
-    } else if (total <= rows_.shape(1)) {
-        set_slice(rows_, 1, length_, total, rows);
-    } else {
-        // The room doubles, so that the copying comes to a constant for each token.
-        rows_ =
-            concat({slice(rows_, 1, 0, length_), rows, zeros({rows.shape(0), total, rows.shape(2)}, rows.dtype())}, 1);
-    }
-    length_ = total;
-}
 
 /// One call of the layer. It checks everything, the public fields too, before a cache is changed.
 class MultiHeadAttention::Pass {
@@ -160,16 +142,17 @@ private:
     }
 
     void require_weights() const {
-        const DType dtype = layer_.out_proj.weight.dtype();
+        const auto require = [&](const char* name, const Param& field, const Shape& shape) {
+            const DType dtype = computed_as(layer_.out_proj.weight.dtype());
+            require_like(layer_, name, field, shape, computed_as(field.dtype()) == dtype ? field.dtype() : dtype);
+        };
         const Index projected = width_ + 2 * key_width_;
-        if (layer_.in_proj_bias.has_value())
-            require_like(layer_, "in_proj_bias", layer_.in_proj_bias, {projected}, dtype);
-        if (layer_.in_proj_weight.has_value()) {
-            return require_like(layer_, "in_proj_weight", layer_.in_proj_weight, {projected, width_}, dtype);
-        }
-        require_like(layer_, "q_proj_weight", layer_.q_proj_weight, {width_, width_}, dtype);
-        require_like(layer_, "k_proj_weight", layer_.k_proj_weight, {key_width_, memory_width()}, dtype);
-        require_like(layer_, "v_proj_weight", layer_.v_proj_weight, {key_width_, memory_width()}, dtype);
+        if (layer_.in_proj_bias.has_value()) require("in_proj_bias", layer_.in_proj_bias, {projected});
+        if (layer_.in_proj_weight.has_value())
+            return require("in_proj_weight", layer_.in_proj_weight, {projected, width_});
+        require("q_proj_weight", layer_.q_proj_weight, {width_, width_});
+        require("k_proj_weight", layer_.k_proj_weight, {key_width_, memory_width()});
+        require("v_proj_weight", layer_.v_proj_weight, {key_width_, memory_width()});
     }
 
     void require_memory(const Tensor* memory) const {

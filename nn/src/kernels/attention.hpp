@@ -34,6 +34,11 @@ struct AttentionProblem : AttentionSizes {
     Index tile_queries = thresholds.attention_queries, tile_keys = thresholds.attention_keys;
 
     [[gnu::always_inline]] Index query_tiles() const { return (queries + tile_queries - 1) / tile_queries; }
+    /// One query would fill one lane of a tile. So it is taken with the others of its key head, a lane for each key.
+    [[gnu::always_inline]] bool has_one_query() const { return queries == 1 && keys != 0; }
+    [[gnu::always_inline]] Index forward_tasks() const {
+        return batch * (has_one_query() ? key_heads : heads * query_tiles());
+    }
 };
 
 /// What the backward pass adds to. Any may be absent.
@@ -45,7 +50,7 @@ struct AttentionAdjoints {
 /// `statistics` is [batch, heads, 2, queries]: what each query's softmax subtracts, and what it then multiplies by.
 template <class T>
 struct AttentionKernels {
-    /// Computes the tasks [begin, end) of batch * heads * query_tiles().
+    /// Computes the tasks [begin, end) of `forward_tasks()`.
     void (*forward)(const AttentionProblem<T>& problem, HeadMatrices<T> y, T* statistics, Index begin, Index end);
     /// Likewise, of batch * key_heads. Only the bias's adjoint is shared between tasks.
     void (*backward)(const AttentionProblem<T>& problem, HeadMatrices<const T> y, const T* statistics,

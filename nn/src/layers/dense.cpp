@@ -1,6 +1,7 @@
 #include "ebb/nn/dense.hpp"
 
 #include "ebb/core/create.hpp"
+#include "ebb/core/math.hpp"
 #include "ebb/core/matmul.hpp"
 #include "layer_support.hpp"
 
@@ -52,13 +53,33 @@ Tensor Dense::apply(const Tensor& x, Activation function) const {
         if (x.dtype() == bf16) return apply(cast(x, f32), function);
         wrong_input_dtype(label(), weight, x);
     }
+    if (lora.has_value()) [[unlikely]] {
+        return apply_adapted(x, function);
+    }
     return affine(x, *Reading(weight), Reading(bias).get(), function);
+}
+
+[[gnu::noinline]] Tensor Dense::apply_adapted(const Tensor& x, Activation function) const {
+    const Reading a(lora->a), b(lora->b);
+    const Index rank = (*a).shape(0);
+    const auto fits = [&](const Tensor& factor, const Shape& shape) {
+        return factor.shape() == shape && computed_as(factor.dtype()) == x.dtype();
+    };
+    if (!fits(*a, {rank, weight.shape(1)}) || !fits(*b, {weight.shape(0), rank})) {
+        layer_failed(label(), identity(weight),
+                     fmt::format("expected an adapter of {} [rank, in] and [out, rank], got {} {} and {} {}", x.dtype(),
+                                 (*a).dtype(), (*a).shape(), (*b).dtype(), (*b).shape()));
+    }
+    const Tensor change = affine(lora->scale * affine(x, *a, nullptr, nullptr), *b, nullptr, nullptr);
+    Tensor y = affine(x, *Reading(weight), Reading(bias).get(), nullptr) + change;
+    return function != nullptr ? function(y) : y;
 }
 
 std::string Dense::label() const {
     if (weight.rank() != 2) return "Dense{}";
-    return fmt::format("Dense{{{}, {}{}}}", weight.shape(1), weight.shape(0),
-                       label_options(activation, bias.has_value(), weight.dtype()));
+    return fmt::format("Dense{{{}, {}{}{}}}", weight.shape(1), weight.shape(0),
+                       label_options(activation, bias.has_value(), weight.dtype()),
+                       lora.has_value() ? fmt::format(", lora {}", lora->a.shape(0)) : "");
 }
 
 }  // namespace ebb

@@ -1,6 +1,6 @@
 #include "ebb/nn/attention.hpp"
-#include "operators/operators.hpp"
 #include "ebb/core/detail/ops/transposed.hpp"
+#include "operators/operators.hpp"
 
 namespace ebb::detail::onnx {
 namespace {
@@ -136,7 +136,7 @@ Wire write_attention(const Applied& x) {
 
 /// Each column is itself times a cosine, plus its partner times a sine. Those past the heads stay as they are.
 Wire write_rotary(const Applied& x) {
-    const Index pairs = x.get<Tensor>("sines").shape(1), turned = 2 * x.whole("heads") * pairs;
+    const Index pairs = x.get<Tensor>("sines").shape(-1), turned = 2 * x.whole("heads") * pairs;
     Ints partners, angles;
     std::vector<double> signs;
     for (Index column = 0; column < turned; ++column) {

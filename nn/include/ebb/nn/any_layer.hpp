@@ -11,9 +11,9 @@ class AnyLayer;
 
 namespace detail {
 
-/// Room for a small layer, or for a pointer to a larger one in the pool.
+/// Room for a small layer such as a `Dense`, or for a pointer to a larger one in the pool.
 struct LayerSlot {
-    alignas(void*) std::byte bytes[4 * sizeof(void*)];
+    alignas(void*) std::byte bytes[5 * sizeof(void*)];
 };
 
 /// What can be done with a layer of one type.

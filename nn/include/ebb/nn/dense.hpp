@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ebb/nn/adapter.hpp"
 #include "ebb/nn/initialisers.hpp"
 #include "ebb/nn/summary.hpp"
 
@@ -36,7 +37,8 @@ public:
     Param weight;        ///< [out, in]
     OptionalParam bias;  ///< [out]
     Activation activation = nullptr;
-    EBB_FIELDS(weight, bias)
+    OptionalLora lora;  ///< From `add_lora`.
+    EBB_FIELDS(weight, bias, lora)
 
     /// next(layer(x)) in one pass where it can be, for a `Chain`.
     Tensor ebb_call_then(const Tensor& x, Activation next) const {
@@ -45,6 +47,7 @@ public:
 
 private:
     Tensor apply(const Tensor& x, Activation function) const;
+    Tensor apply_adapted(const Tensor& x, Activation function) const;
     void require_weights() const;
 };
 

@@ -29,4 +29,13 @@ Tensor orthogonal(const Shape& shape, DType dtype = f32, Rng& rng = default_rng(
 /// Standard normal draws, drawn again until they lie within [-2, 2].
 Tensor truncated_normal(const Shape& shape, DType dtype = f32, Rng& rng = default_rng());
 
+/// `build()`, for a model that is about to be loaded: ebb's layers that are made inside it draw a weight only if it is
+/// ever read. So those that `load` replaces cost neither time nor memory, and those that it skips are still drawn,
+/// though with other numbers than without this.
+template <std::invocable F>
+auto with_lazy_weights(F&& build) {
+    const detail::Scoped lazy(detail::thread_context.lazy_weights, true);
+    return std::forward<F>(build)();
+}
+
 }  // namespace ebb

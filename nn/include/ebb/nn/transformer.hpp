@@ -1,34 +1,13 @@
 #pragma once
 
-#include <array>
 #include <optional>
 
+#include "ebb/nn/attention.hpp"
 #include "ebb/nn/dense.hpp"
 #include "ebb/nn/dropout.hpp"
 #include "ebb/nn/normalisation.hpp"
 
 namespace ebb {
-
-/// The keys and values that one attention layer has seen, so that it can be given a sequence a few tokens at a time.
-/// Each layer needs its own. It is a value: a copy goes on by itself.
-class KeyValueCache {
-public:
-    /// How many positions it holds.
-    Index length() const { return length_; }
-
-    /// Readies it for another sequence, batch size or layer.
-    void clear() { *this = {}; }
-
-private:
-    friend class MultiHeadAttention;
-    void append(const Tensor& rows);
-
-    Tensor rows_;  ///< [batch, room, keys and then values]
-    Index length_ = 0;
-    std::optional<Tensor> memory_;  ///< What the rows were made from, in cross-attention.
-    const void* layer_ = nullptr;
-    std::array<Tensor, 4> weights_;  ///< Those that the rows were projected by.
-};
 
 /// What an attention layer takes besides its input.
 struct AttentionContext {

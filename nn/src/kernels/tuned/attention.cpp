@@ -1,6 +1,6 @@
 // Attention a tile of scores at a time. The softmax keeps a running maximum and total, and the backward pass computes
 // each tile again. A tile has a row for each key, so each query's statistics have a lane to themselves, and keys and
-// values are read where they lie.
+// values are read where they lie. With a single query, as in generation, the lanes go along the keys instead.
 
 #include "kernels/attention.hpp"
 
@@ -29,6 +29,14 @@ EBB_INLINE T with_mask(T score, std::uint8_t allowed) {
 template <class T>
 EBB_INLINE T with_mask(T score, T bias) {
     return bias == -simd::infinity<T> ? bias : score + bias;
+}
+
+/// The weighted mean of a query's adjoints of weights, which the softmax's rule subtracts. It equals y . dy.
+template <class T>
+EBB_INLINE T mean_adjoint(const T* y, const T* dy, Index width) {
+    Vec<T> sum = 0;
+    simd::for_each_part<T>(0, width, [&](auto part) { sum += part.load(y) * part.load(dy); });
+    return sum_lanes(sum);
 }
 
 /// Some queries of one head, against some keys.
@@ -175,8 +183,133 @@ private:
     Index sample_, head_, query_, queries_, key_ = 0, keys_ = 0;
 };
 
+/// The single query of each head that shares a key head, against all the keys. Scores have a row for each such head.
+template <class T>
+class QueryGroup {
+public:
+    QueryGroup(const AttentionProblem<T>& problem, Index task)
+        : p_(problem), size_(p_.heads / p_.key_heads), sample_(task / p_.key_heads), key_head_(task % p_.key_heads) {}
+
+    void forward(HeadMatrices<T> y, T* statistics, T* scores) const {
+        products(p_.q, p_.k, p_.width, p_.scale, scores);
+        for (Index i = 0; i < size_; ++i) {
+            T* row = scores + i * p_.keys;
+            apply_masks(i, row);
+            Vec<T> largest = -simd::infinity<T>, totals = 0;
+            each_key([&](auto part) {
+                const Vec<T> score = part.pad(part.load(row), largest);
+                largest = where(score > largest, score, largest);
+            });
+            const T top = largest_lane(largest), shift = top > -simd::infinity<T> ? top : 0;
+            each_key([&](auto part) {
+                const Vec<T> weight = weight_of(part.load(row) - shift);
+                part.store(row, weight);
+                totals += part.pad(weight, 0);
+            });
+            const T total = sum_lanes(totals);
+            statistics[2 * matrix(i)] = shift;
+            statistics[2 * matrix(i) + 1] = total == 0 ? 0 : 1 / total;
+            drop(i, row);
+            simd::for_each_part<T>(0, p_.value_width, [&](auto part) { part.store(of_head(y, i), 0); });
+        }
+        add_to_queries(y, scores, p_.v, p_.value_width, 1);
+        for (Index i = 0; i < size_; ++i) {
+            simd::for_each_part<T>(0, p_.value_width, [&, result = of_head(y, i)](auto part) {
+                part.store(result, part.load(result) * statistics[2 * matrix(i) + 1]);
+            });
+        }
+    }
+
+    void backward(HeadMatrices<const T> y, const T* statistics, HeadMatrices<const T> dy, const AttentionAdjoints<T>& d,
+                  T* all_weights, T* all_derivatives) const {
+        products(p_.q, p_.k, p_.width, p_.scale, all_weights);
+        products(dy, p_.v, p_.value_width, 1, all_derivatives);
+        for (Index i = 0; i < size_; ++i) {
+            T *weights = all_weights + i * p_.keys, *derivatives = all_derivatives + i * p_.keys;
+            apply_masks(i, weights);
+            drop(i, derivatives);
+            const T shift = statistics[2 * matrix(i)], share = statistics[2 * matrix(i) + 1];
+            const T mean = mean_adjoint(of_head(y, i), of_head(dy, i), p_.value_width);
+            each_key([&](auto part) {
+                const Vec<T> weight = weight_of(part.load(weights) - shift) * share;
+                part.store(weights, weight);
+                part.store(derivatives, weight * (part.load(derivatives) - mean));
+            });
+            drop(i, weights);
+            for (Index key = 0; d.bias.data != nullptr && key < p_.keys; ++key)
+                of_head(d.bias, i)[key * d.bias.row_stride] += derivatives[key];
+        }
+        add_to_keys(d.v, all_weights, dy, p_.value_width, 1);
+        add_to_keys(d.k, all_derivatives, p_.q, p_.width, p_.scale);
+        add_to_queries(d.q, all_derivatives, p_.k, p_.width, p_.scale);
+    }
+
+private:
+    Index matrix(Index i) const { return sample_ * p_.heads + key_head_ * size_ + i; }
+    auto* of_head(auto matrices, Index i) const { return matrices.at(sample_, key_head_ * size_ + i, 0); }
+    auto* of_key(auto matrices, Index key) const { return matrices.at(sample_, key_head_, key); }
+    EBB_INLINE void each_key(auto body) const { simd::for_each_part<T>(0, p_.keys, body); }
+
+    /// Calls `body(first key, count)` for runs of keys that stay in the cache while every head reads them.
+    void each_run(auto body) const {
+        for (Index key = 0; key < p_.keys; key += p_.tile_keys) body(key, std::min(p_.tile_keys, p_.keys - key));
+    }
+
+    void products(HeadMatrices<const T> by_query, HeadMatrices<const T> by_key, Index width, T scale, T* scores) const {
+        each_run([&](Index key, Index count) {
+            const Matrix<T> queries{of_head(by_query, 0), by_query.head_stride, 1};
+            const Matrix<T> keys{of_key(by_key, key), 1, by_key.row_stride};
+            gemm_tile(Product<T>{size_, count, width, queries, keys, scores + key, p_.keys, nullptr, 0, scale});
+        });
+    }
+
+    void add_to_queries(HeadMatrices<T> to, const T* scores, HeadMatrices<const T> from, Index width, T scale) const {
+        if (to.data == nullptr) return;
+        each_run([&, sums = of_head(to, 0), stride = to.head_stride](Index key, Index count) {
+            const Matrix<T> weights{scores + key, p_.keys, 1}, rows{of_key(from, key), from.row_stride, 1};
+            gemm_tile(Product<T>{size_, width, count, weights, rows, sums, stride, sums, stride, scale});
+        });
+    }
+
+    void add_to_keys(HeadMatrices<T> to, const T* scores, HeadMatrices<const T> from, Index width, T scale) const {
+        if (to.data == nullptr) return;
+        each_run([&, stride = to.row_stride](Index key, Index count) {
+            const Matrix<T> weights{scores + key, 1, p_.keys}, rows{of_head(from, 0), from.head_stride, 1};
+            T* sums = of_key(to, key);
+            gemm_tile(Product<T>{count, width, size_, weights, rows, sums, stride, sums, stride, scale});
+        });
+    }
+
+    void apply_masks(Index i, T* row) const {
+        const auto apply = [&, keys = p_.keys](auto mask) {
+            if (mask.data == nullptr) return;
+            const auto* entries = of_head(mask, i);
+            if (mask.row_stride == 0) {
+                for (Index key = 0; key < keys; ++key) row[key] = with_mask(row[key], *entries);
+                return;
+            }
+#pragma omp simd
+            for (Index key = 0; key < keys; ++key) row[key] = with_mask(row[key], entries[key]);
+        };
+        apply(p_.allowed);
+        apply(p_.bias);
+    }
+
+    void drop(Index i, T* row) const {
+        if (p_.dropout.rate != 0) p_.drop(p_.dropout.from(matrix(i) * p_.keys), row, row, 0, p_.keys);
+    }
+
+    const AttentionProblem<T>& p_;
+    Index size_, sample_, key_head_;
+};
+
 template <class T>
 void attend_forward(const AttentionProblem<T>& p, HeadMatrices<T> y, T* statistics, Index begin, Index end) {
+    if (p.has_one_query()) {
+        const Scratch<T> scores(p.heads / p.key_heads * p.keys);
+        for (Index task = begin; task < end; ++task) QueryGroup<T>(p, task).forward(y, statistics, scores.data());
+        return;
+    }
     const Scratch<T> tile_space(p.tile_keys * p.tile_queries), shift_space(p.tile_queries), total_space(p.tile_queries),
         largest_space(p.tile_queries), factor_space(p.tile_queries);
     T *scores = tile_space.data(), *shifts = shift_space.data(), *totals = total_space.data(),
@@ -237,18 +370,21 @@ void attend_forward(const AttentionProblem<T>& p, HeadMatrices<T> y, T* statisti
 template <class T>
 void attend_backward(const AttentionProblem<T>& p, HeadMatrices<const T> y, const T* statistics,
                      HeadMatrices<const T> dy, const AttentionAdjoints<T>& d, Index begin, Index end) {
+    if (p.has_one_query()) {
+        const Scratch<T> weights(p.heads / p.key_heads * p.keys), derivatives(p.heads / p.key_heads * p.keys);
+        for (Index task = begin; task < end; ++task)
+            QueryGroup<T>(p, task).backward(y, statistics, dy, d, weights.data(), derivatives.data());
+        return;
+    }
     const Scratch<T> weight_space(p.tile_keys * p.tile_queries), derivative_space(p.tile_keys * p.tile_queries),
         mean_space(p.tile_queries);
     T *weights = weight_space.data(), *derivatives = derivative_space.data(), *means = mean_space.data();
     const Index tiles = p.query_tiles(), each_task = p.heads / p.key_heads * tiles;
     for (Index step = begin * each_task; step < end * each_task; ++step) {
         ScoreTile<T> tile(p, step / tiles / p.heads, step / tiles % p.heads, step % tiles);
-        // The weighted mean of a query's adjoints of weights, which the softmax's rule subtracts, is y . dy.
         for (Index i = 0; i < tile.query_count(); ++i) {
-            const T *result = tile.of_queries(y) + i * y.row_stride, *adjoint = tile.of_queries(dy) + i * dy.row_stride;
-            Vec<T> sum = 0;
-            simd::for_each_part<T>(0, p.value_width, [&](auto part) { sum += part.load(result) * part.load(adjoint); });
-            means[i] = sum_lanes(sum);
+            means[i] = mean_adjoint(tile.of_queries(y) + i * y.row_stride, tile.of_queries(dy) + i * dy.row_stride,
+                                    p.value_width);
         }
         const T *shifts = tile.shifts_in(statistics), *shares = shifts + p.queries;
         while (tile.next()) {
