@@ -230,7 +230,7 @@ TEST_CASE("a single query gives what it gives beside another, with every option"
     const DType dtype = GENERATE(f32, f64);
     const double size = GENERATE(1, 300);
     const Tensor q = size * randn({2, heads, 1, 11}, dtype), k = randn({2, 2, keys, 11}, dtype);
-    const Tensor v = randn({2, 2, keys, 19}, dtype), real = arange(keys) < tensor({keys - 1, Index{0}}, {2, 1}, i64);
+    const Tensor v = randn({2, 2, keys, 83}, dtype), real = arange(keys) < tensor({keys - 1, Index{0}}, {2, 1}, i64);
     for (const AttentionOptions& options : std::vector<AttentionOptions>{{},
                                                                          {.key_mask = real},
                                                                          {.mask = randn({1, heads, 1, keys}, dtype)},

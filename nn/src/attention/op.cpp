@@ -64,7 +64,8 @@ struct Attend : AttentionSizes {
         const Index parts = std::min<Index>(tasks, threads_for(2.5 * nanoseconds()));
         std::array<Tensor, 4> d;
         for (const std::size_t k : {query, key, value}) {
-            if (back.needs(k)) d[k] = zeros_like(kept[k]);
+            if (!back.needs(k)) continue;
+            d[k] = tasks != 0 && is_overwritten(k) ? uninitialised_like(kept[k], dy.dtype()) : zeros_like(kept[k]);
         }
         // Heads and samples may share the mask, so each thread sums its adjoint apart.
         if (back.needs(mask)) d[mask] = zeros({parts, kept[mask].size()}, dy.dtype());
@@ -88,6 +89,12 @@ struct Attend : AttentionSizes {
 
     void backward_in_ops(Backward& back, const Tensor& dy) const {
         if (dy.size() != 0 && keys != 0) backward_by_formula(back, dy, kept, [&](Inputs x) { return in_ops(x); });
+    }
+
+    /// Whether the backward kernel writes all of the adjoint of input `k`.
+    bool is_overwritten(std::size_t k) const {
+        const Index written = (layout.tensor[key] == k ? width : 0) + (layout.tensor[value] == k ? value_width : 0);
+        return has_one_query() && kept[k].size() == batch * key_heads * keys * written;
     }
 
     double nanoseconds() const {

@@ -7,6 +7,9 @@ namespace ebb::detail {
 
 struct AttentionSizes {
     Index batch, heads, key_heads, queries, keys, width, value_width;
+
+    /// One query would fill one lane of a tile. So it is taken with the others of its key head, a lane for each key.
+    [[gnu::always_inline]] bool has_one_query() const { return queries == 1 && keys != 0; }
 };
 
 /// A matrix for each sample and head, whose rows are contiguous. It is absent if `data` is null.
@@ -34,14 +37,12 @@ struct AttentionProblem : AttentionSizes {
     Index tile_queries = thresholds.attention_queries, tile_keys = thresholds.attention_keys;
 
     [[gnu::always_inline]] Index query_tiles() const { return (queries + tile_queries - 1) / tile_queries; }
-    /// One query would fill one lane of a tile. So it is taken with the others of its key head, a lane for each key.
-    [[gnu::always_inline]] bool has_one_query() const { return queries == 1 && keys != 0; }
     [[gnu::always_inline]] Index forward_tasks() const {
         return batch * (has_one_query() ? key_heads : heads * query_tiles());
     }
 };
 
-/// What the backward pass adds to. Any may be absent.
+/// What the backward pass adds to. Any may be absent. With one query, it overwrites the keys' and the values'.
 template <class T>
 struct AttentionAdjoints {
     HeadMatrices<T> q, k, v, bias;

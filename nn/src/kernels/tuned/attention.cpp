@@ -183,25 +183,82 @@ private:
     Index sample_, head_, query_, queries_, key_ = 0, keys_ = 0;
 };
 
-/// The single query of each head that shares a key head, against all the keys. Scores have a row for each such head.
+// The tiled product is slow with as few rows as a group has heads. These two take up to three rows at a time.
+
+/// The first `rows` rows of a product whose `b` has contiguous columns, from `column` on. Each vector of `b` is loaded
+/// once for all the rows, and the sums of `columns` columns stay in registers.
+template <Index rows, Index columns, class T>
+void dot_rows(const Product<T>& given, Index column = 0) {
+    const Product<T> p = given;  // so that the compiler knows that stores to c leave it alone
+    for (; column + columns <= p.n; column += columns) {
+        Vec<T> sums[rows][columns] = {};
+        simd::for_each_part<T>(
+            0, p.k, [&](auto part) __attribute__((always_inline)) {
+                Vec<T> a[rows];
+                EBB_UNROLL for (Index r = 0; r < rows; ++r) a[r] = part.load(p.a.from(r, 0).data);
+                EBB_UNROLL for (Index j = 0; j < columns; ++j) {
+                    const Vec<T> b = part.load(p.b.from(0, column + j).data);
+                    EBB_UNROLL for (Index r = 0; r < rows; ++r) sums[r][j] += a[r] * b;
+                }
+            });
+        EBB_UNROLL for (Index r = 0; r < rows; ++r) {
+            EBB_UNROLL for (Index j = 0; j < columns; ++j) p.c[r * p.c_stride + column + j] =
+                p.scale * sum_lanes(sums[r][j]);
+        }
+    }
+    if constexpr (columns > 1) dot_rows<rows, 1>(p, column);
+}
+
+/// Adds the first `rows` rows of a product whose `b` has contiguous rows to `c`. Their sums stay in registers.
+template <Index rows, class T>
+void add_weighted_rows(const Product<T>& given) {
+    const Product<T> p = given;
+    const auto add = [&]<Index vectors>(std::integral_constant<Index, vectors>, auto part) {
+        constexpr Index lanes = Vec<T>::lanes;
+        Vec<T> sums[rows][vectors] = {};
+        for (Index depth = 0; depth < p.k; ++depth) {
+            EBB_UNROLL for (Index v = 0; v < vectors; ++v) {
+                const Vec<T> b = part.load(p.b.from(depth, v * lanes).data);
+                EBB_UNROLL for (Index r = 0; r < rows; ++r) sums[r][v] += *p.a.from(r, depth).data * b;
+            }
+        }
+        EBB_UNROLL for (Index r = 0; r < rows; ++r) {
+            EBB_UNROLL for (Index v = 0; v < vectors; ++v) {
+                T* c = p.c + r * p.c_stride + v * lanes;
+                part.store(c, part.load(c) + p.scale * sums[r][v]);
+            }
+        }
+    };
+    Index column = 0;
+    for (; column + 4 * Vec<T>::lanes <= p.n; column += 4 * Vec<T>::lanes)
+        add(std::integral_constant<Index, 4>{}, simd::Part<T, true>{column, Vec<T>::lanes});
+    simd::for_each_part<T>(column, p.n, [&](auto part) { add(std::integral_constant<Index, 1>{}, part); });
+}
+
+/// The single query of each head that shares a key head, against a run of keys that stays in the cache while every
+/// such head reads it. Scores have a row of `stride` for each head.
 template <class T>
 class QueryGroup {
 public:
-    QueryGroup(const AttentionProblem<T>& problem, Index task)
-        : p_(problem), size_(p_.heads / p_.key_heads), sample_(task / p_.key_heads), key_head_(task % p_.key_heads) {}
+    QueryGroup(const AttentionProblem<T>& problem, Index task, Index stride)
+        : p_(problem),
+          size_(p_.heads / p_.key_heads),
+          sample_(task / p_.key_heads),
+          key_head_(task % p_.key_heads),
+          stride_(stride) {}
 
-    void forward(HeadMatrices<T> y, T* statistics, T* scores) const {
-        products(p_.q, p_.k, p_.width, p_.scale, scores);
+    /// `scores` has room for all the keys.
+    void forward(HeadMatrices<T> y, T* statistics, T* scores) {
+        each_run([&] { score(scores + key_); });
         for (Index i = 0; i < size_; ++i) {
-            T* row = scores + i * p_.keys;
-            apply_masks(i, row);
+            T* row = scores + i * stride_;
             Vec<T> largest = -simd::infinity<T>, totals = 0;
-            each_key([&](auto part) {
+            simd::for_each_part<T>(0, p_.keys, [&](auto part) {
                 const Vec<T> score = part.pad(part.load(row), largest);
                 largest = where(score > largest, score, largest);
             });
             const T top = largest_lane(largest), shift = top > -simd::infinity<T> ? top : 0;
-            each_key([&](auto part) {
+            simd::for_each_part<T>(0, p_.keys, [&](auto part) {
                 const Vec<T> weight = weight_of(part.load(row) - shift);
                 part.store(row, weight);
                 totals += part.pad(weight, 0);
@@ -209,10 +266,12 @@ public:
             const T total = sum_lanes(totals);
             statistics[2 * matrix(i)] = shift;
             statistics[2 * matrix(i) + 1] = total == 0 ? 0 : 1 / total;
-            drop(i, row);
             simd::for_each_part<T>(0, p_.value_width, [&](auto part) { part.store(of_head(y, i), 0); });
         }
-        add_to_queries(y, scores, p_.v, p_.value_width, 1);
+        each_run([&] {
+            drop(scores + key_);
+            add_to_queries(y, scores + key_, p_.v, p_.value_width, 1);
+        });
         for (Index i = 0; i < size_; ++i) {
             simd::for_each_part<T>(0, p_.value_width, [&, result = of_head(y, i)](auto part) {
                 part.store(result, part.load(result) * statistics[2 * matrix(i) + 1]);
@@ -220,94 +279,105 @@ public:
         }
     }
 
+    /// `weights` and `derivatives` have room for one run.
     void backward(HeadMatrices<const T> y, const T* statistics, HeadMatrices<const T> dy, const AttentionAdjoints<T>& d,
-                  T* all_weights, T* all_derivatives) const {
-        products(p_.q, p_.k, p_.width, p_.scale, all_weights);
-        products(dy, p_.v, p_.value_width, 1, all_derivatives);
-        for (Index i = 0; i < size_; ++i) {
-            T *weights = all_weights + i * p_.keys, *derivatives = all_derivatives + i * p_.keys;
-            apply_masks(i, weights);
-            drop(i, derivatives);
-            const T shift = statistics[2 * matrix(i)], share = statistics[2 * matrix(i) + 1];
-            const T mean = mean_adjoint(of_head(y, i), of_head(dy, i), p_.value_width);
-            each_key([&](auto part) {
-                const Vec<T> weight = weight_of(part.load(weights) - shift) * share;
-                part.store(weights, weight);
-                part.store(derivatives, weight * (part.load(derivatives) - mean));
-            });
-            drop(i, weights);
-            for (Index key = 0; d.bias.data != nullptr && key < p_.keys; ++key)
-                of_head(d.bias, i)[key * d.bias.row_stride] += derivatives[key];
-        }
-        add_to_keys(d.v, all_weights, dy, p_.value_width, 1);
-        add_to_keys(d.k, all_derivatives, p_.q, p_.width, p_.scale);
-        add_to_queries(d.q, all_derivatives, p_.k, p_.width, p_.scale);
+                  T* weights, T* derivatives) {
+        each_run([&] {
+            score(weights);
+            products(dy, p_.v, p_.value_width, 1, derivatives);
+            drop(derivatives);
+            for (Index i = 0; i < size_; ++i) {
+                T *own_weights = weights + i * stride_, *own_derivatives = derivatives + i * stride_;
+                const T shift = statistics[2 * matrix(i)], share = statistics[2 * matrix(i) + 1];
+                const T mean = mean_adjoint(of_head(y, i), of_head(dy, i), p_.value_width);
+                simd::for_each_part<T>(0, keys_, [=](auto part) {
+                    const Vec<T> weight = weight_of(part.load(own_weights) - shift) * share;
+                    part.store(own_weights, weight);
+                    part.store(own_derivatives, weight * (part.load(own_derivatives) - mean));
+                });
+                for (Index key = 0; d.bias.data != nullptr && key < keys_; ++key)
+                    of_head(d.bias, i)[(key_ + key) * d.bias.row_stride] += own_derivatives[key];
+            }
+            drop(weights);
+            add_to_queries(d.q, derivatives, p_.k, p_.width, p_.scale);
+            write_keys(d.v, weights, dy, p_.value_width, 1);
+            write_keys(d.k, derivatives, p_.q, p_.width, p_.scale);
+        });
     }
 
 private:
     Index matrix(Index i) const { return sample_ * p_.heads + key_head_ * size_ + i; }
     auto* of_head(auto matrices, Index i) const { return matrices.at(sample_, key_head_ * size_ + i, 0); }
-    auto* of_key(auto matrices, Index key) const { return matrices.at(sample_, key_head_, key); }
-    EBB_INLINE void each_key(auto body) const { simd::for_each_part<T>(0, p_.keys, body); }
+    auto* of_keys(auto matrices) const { return matrices.at(sample_, key_head_, key_); }
 
-    /// Calls `body(first key, count)` for runs of keys that stay in the cache while every head reads them.
-    void each_run(auto body) const {
-        for (Index key = 0; key < p_.keys; key += p_.tile_keys) body(key, std::min(p_.tile_keys, p_.keys - key));
+    void each_run(auto body) {
+        for (key_ = 0; key_ < p_.keys; key_ += keys_) {
+            keys_ = std::min(p_.tile_keys, p_.keys - key_);
+            body();
+        }
     }
 
+    void score(T* scores) const {
+        products(p_.q, p_.k, p_.width, p_.scale, scores);
+        apply(p_.allowed, scores);
+        apply(p_.bias, scores);
+    }
+
+    /// Fills `scores` with the product of each head's row and each key's.
     void products(HeadMatrices<const T> by_query, HeadMatrices<const T> by_key, Index width, T scale, T* scores) const {
-        each_run([&](Index key, Index count) {
-            const Matrix<T> queries{of_head(by_query, 0), by_query.head_stride, 1};
-            const Matrix<T> keys{of_key(by_key, key), 1, by_key.row_stride};
-            gemm_tile(Product<T>{size_, count, width, queries, keys, scores + key, p_.keys, nullptr, 0, scale});
-        });
+        for (Index i = 0; i < size_; i += 3) {
+            const Matrix<T> queries{of_head(by_query, i), by_query.head_stride, 1};
+            const Matrix<T> keys{of_keys(by_key), 1, by_key.row_stride};
+            const Product<T> p{size_ - i, keys_,   width, queries, keys, scores + i * stride_,
+                               stride_,   nullptr, 0,     scale};
+            p.m == 1 ? dot_rows<1, 8>(p) : p.m == 2 ? dot_rows<2, 4>(p) : dot_rows<3, 4>(p);
+        }
     }
 
     void add_to_queries(HeadMatrices<T> to, const T* scores, HeadMatrices<const T> from, Index width, T scale) const {
         if (to.data == nullptr) return;
-        each_run([&, sums = of_head(to, 0), stride = to.head_stride](Index key, Index count) {
-            const Matrix<T> weights{scores + key, p_.keys, 1}, rows{of_key(from, key), from.row_stride, 1};
-            gemm_tile(Product<T>{size_, width, count, weights, rows, sums, stride, sums, stride, scale});
-        });
+        for (Index i = 0; i < size_; i += 3) {
+            const Matrix<T> weights{scores + i * stride_, stride_, 1}, rows{of_keys(from), from.row_stride, 1};
+            const Product<T> p{size_ - i,      width,          keys_,   weights, rows,
+                               of_head(to, i), to.head_stride, nullptr, 0,       scale};
+            p.m == 1 ? add_weighted_rows<1>(p) : p.m == 2 ? add_weighted_rows<2>(p) : add_weighted_rows<3>(p);
+        }
     }
 
-    void add_to_keys(HeadMatrices<T> to, const T* scores, HeadMatrices<const T> from, Index width, T scale) const {
+    void write_keys(HeadMatrices<T> to, const T* scores, HeadMatrices<const T> from, Index width, T scale) const {
         if (to.data == nullptr) return;
-        each_run([&, stride = to.row_stride](Index key, Index count) {
-            const Matrix<T> weights{scores + key, 1, p_.keys}, rows{of_head(from, 0), from.head_stride, 1};
-            T* sums = of_key(to, key);
-            gemm_tile(Product<T>{count, width, size_, weights, rows, sums, stride, sums, stride, scale});
-        });
+        const Matrix<T> weights{scores, 1, stride_}, rows{of_head(from, 0), from.head_stride, 1};
+        gemm_tile(Product<T>{keys_, width, size_, weights, rows, of_keys(to), to.row_stride, nullptr, 0, scale});
     }
 
-    void apply_masks(Index i, T* row) const {
-        const auto apply = [&, keys = p_.keys](auto mask) {
-            if (mask.data == nullptr) return;
-            const auto* entries = of_head(mask, i);
+    void apply(auto mask, T* scores) const {
+        const Index keys = keys_;
+        for (Index i = 0; i < size_ && mask.data != nullptr; ++i, scores += stride_) {
+            const auto* entries = of_head(mask, i) + key_ * mask.row_stride;
             if (mask.row_stride == 0) {
-                for (Index key = 0; key < keys; ++key) row[key] = with_mask(row[key], *entries);
-                return;
-            }
+                for (Index key = 0; key < keys; ++key) scores[key] = with_mask(scores[key], *entries);
+            } else {
 #pragma omp simd
-            for (Index key = 0; key < keys; ++key) row[key] = with_mask(row[key], entries[key]);
-        };
-        apply(p_.allowed);
-        apply(p_.bias);
+                for (Index key = 0; key < keys; ++key) scores[key] = with_mask(scores[key], entries[key]);
+            }
+        }
     }
 
-    void drop(Index i, T* row) const {
-        if (p_.dropout.rate != 0) p_.drop(p_.dropout.from(matrix(i) * p_.keys), row, row, 0, p_.keys);
+    void drop(T* scores) const {
+        for (Index i = 0; i < size_ && p_.dropout.rate != 0; ++i, scores += stride_)
+            p_.drop(p_.dropout.from(matrix(i) * p_.keys + key_), scores, scores, 0, keys_);
     }
 
     const AttentionProblem<T>& p_;
-    Index size_, sample_, key_head_;
+    Index size_, sample_, key_head_, stride_, key_ = 0, keys_ = 0;
 };
 
 template <class T>
 void attend_forward(const AttentionProblem<T>& p, HeadMatrices<T> y, T* statistics, Index begin, Index end) {
     if (p.has_one_query()) {
         const Scratch<T> scores(p.heads / p.key_heads * p.keys);
-        for (Index task = begin; task < end; ++task) QueryGroup<T>(p, task).forward(y, statistics, scores.data());
+        for (Index task = begin; task < end; ++task)
+            QueryGroup<T>(p, task, p.keys).forward(y, statistics, scores.data());
         return;
     }
     const Scratch<T> tile_space(p.tile_keys * p.tile_queries), shift_space(p.tile_queries), total_space(p.tile_queries),
@@ -371,9 +441,9 @@ template <class T>
 void attend_backward(const AttentionProblem<T>& p, HeadMatrices<const T> y, const T* statistics,
                      HeadMatrices<const T> dy, const AttentionAdjoints<T>& d, Index begin, Index end) {
     if (p.has_one_query()) {
-        const Scratch<T> weights(p.heads / p.key_heads * p.keys), derivatives(p.heads / p.key_heads * p.keys);
+        const Scratch<T> weights(p.heads / p.key_heads * p.tile_keys), derivatives(p.heads / p.key_heads * p.tile_keys);
         for (Index task = begin; task < end; ++task)
-            QueryGroup<T>(p, task).backward(y, statistics, dy, d, weights.data(), derivatives.data());
+            QueryGroup<T>(p, task, p.tile_keys).backward(y, statistics, dy, d, weights.data(), derivatives.data());
         return;
     }
     const Scratch<T> weight_space(p.tile_keys * p.tile_queries), derivative_space(p.tile_keys * p.tile_queries),
