@@ -157,6 +157,33 @@ template <class T, class B>
     });
 }
 
+/// The same for a `b` that comes from memory, as a large model's weights do. The columns that are read together lie far
+/// apart, so each is part of one long stream, which the processor fetches ahead. Neighbours would be short ones.
+template <class T, class B>
+[[gnu::noinline]] void streamed_dot_products(const Product<T, T, B>& given) {
+    const Product<T, T, B> p = given;
+    constexpr Index streams = 8;
+    const Index gap = p.n / streams;
+    for (Index column = 0; column < gap; ++column) {
+        for (Index row = 0; row < p.m; ++row) {
+            Vec<T> sums[streams] = {};
+            simd::for_each_part<T>(
+                0, p.k, [&](auto part) __attribute__((always_inline)) {
+                    const Vec<T> a_part = part.load(p.a.from(row, 0).data);
+                    EBB_UNROLL for (Index i = 0; i < streams; ++i) {
+                        sums[i] += a_part * load_as_sums(part, p.b.from(0, column + i * gap).data);
+                    }
+                });
+            EBB_UNROLL for (Index i = 0; i < streams; ++i) {
+                const Index at = column + i * gap;
+                const T sum = p.scale * sum_lanes(sums[i]);
+                p.c[row * p.c_stride + at] = p.addend != nullptr ? sum + p.addend[row * p.addend_stride + at] : sum;
+            }
+        }
+    }
+    if (streams * gap < p.n) dot_products(block_of(p, 0, p.m, streams * gap, p.n - streams * gap));
+}
+
 /// Copies b into rows that are padded to whole vectors.
 template <class T>
 void pack(Matrix<T> b, Index depth, Index width, T* packed, Index stride) {
@@ -229,7 +256,8 @@ template <class T>
     // The stride along an axis of length 1 means nothing.
     const bool transposed = p.b.column_stride != 1 && p.n > 1;
     const bool runs_are_contiguous = (p.a.column_stride == 1 && p.b.row_stride == 1) || p.k == 1;
-    if (runs_are_contiguous && (transposed || p.n == 1) && p.m < 4) return dot_products(p);
+    if (runs_are_contiguous && (transposed || p.n == 1) && p.m < 4)
+        return p.n * p.k < thresholds.vast_elements ? dot_products(p) : streamed_dot_products(p);
     constexpr Index lanes = Vec<T>::lanes;
     if (!transposed && p.k > 0 && (p.k == 1 || (p.n >= 4 * lanes && (p.m == 1 || p.k == 2)))) return sums_of_rows(p);
     const bool one_panel = p.n <= tile_vectors * lanes;
@@ -255,7 +283,7 @@ void gemm_tiled(const Product<T>& p) {
 
 template <class T>
 constexpr ProductKernels<T> product_kernels{gemm_tiled};
-constexpr WideningKernels widening_kernels{dot_products};
+constexpr WideningKernels widening_kernels{streamed_dot_products};
 
 }  // namespace
 }  // namespace ebb::detail::EBB_SET
