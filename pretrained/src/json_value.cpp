@@ -12,7 +12,7 @@ struct JsonValue::File {
     nlohmann::json root;
 };
 
-JsonValue JsonValue::read(const char* op, const std::filesystem::path& path) {
+JsonValue JsonValue::read_any(const char* op, const std::filesystem::path& path) {
     constexpr std::uint64_t max_bytes = 256 << 20;  // The largest tokenizers in use take a seventh of this.
     const FileName name{op, path};
     const std::string bytes = read_file(op, path, max_bytes);
@@ -27,8 +27,12 @@ JsonValue JsonValue::read(const char* op, const std::filesystem::path& path) {
         name.fail("expected JSON: {}", reason.substr(reason.find("] ") + 2, 200));
     }
     const auto file = std::make_shared<const File>(File{name, std::move(root)});
-    JsonValue whole(file, file->root, "");
-    if (!file->root.is_object()) whole.expected("an object");
+    return {file, file->root, ""};
+}
+
+JsonValue JsonValue::read(const char* op, const std::filesystem::path& path) {
+    JsonValue whole = read_any(op, path);
+    if (!whole.value_->is_object()) whole.expected("an object");
     return whole;
 }
 

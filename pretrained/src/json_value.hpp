@@ -21,7 +21,9 @@ class JsonValue {
 public:
     /// The object that a file holds. `op` is a string literal.
     static JsonValue read(const char* op, const std::filesystem::path& path);
-    /// The same, but a missing file gives null.
+    /// The same for a file that may hold any value, such as a list.
+    static JsonValue read_any(const char* op, const std::filesystem::path& path);
+    /// As `read`, but a missing file gives null.
     static JsonValue read_if_present(const char* op, const std::filesystem::path& path);
 
     /// A field of an object. A missing field is null, and so is any field of null.
