@@ -156,3 +156,67 @@ TEST_CASE("Random poolings equal their definition") {
         }
     }
 }
+
+TEST_CASE("3 by 3 convolutions by Winograd's method equal their definition, at every padding and odd size") {
+    Rng rng{21};
+    const auto check = [&](Index in, Index out, Padding padding, const Shape& shape) {
+        check_convolution(Conv3d{in, out, {1, 3, 3}, {.padding = padding, .rng = &rng}}, shape, rng);
+    };
+    check(16, 17, {0, 1, 1}, {3, 16, 1, 11, 19});
+    check(18, 16, {0, 0, 0}, {2, 18, 1, 10, 37});
+    check(16, 16, {{0, 0}, {2, 1}, {0, 2}}, {7, 16, 1, 9, 8});
+}
+
+TEST_CASE("Winograd's method keeps infinities, huge values and each output's own window") {
+    Rng rng{22};
+    const Conv2d layer{16, 16, 3, {.padding = 1, .rng = &rng}};
+    const Tensor x = randn({2, 16, 16, 20}, f32, rng), plain = layer(x);
+    const auto directly = [](const Conv2d& m, const Tensor& in) {
+        return testing::under(testing::as_if_small, [&] { return m(in); });
+    };
+    CHECK_FALSE(same(plain, directly(layer, x)));  // or this test would be about the direct kernel
+    CHECK(same(plain, testing::under(testing::as_if_large, [&] { return layer(x); })));
+
+    const Tensor column = arange(20), is_far = abs(column - 7) > 1;
+    CHECK(all_true(where(is_far, layer(where(column == 7, 1e30, x)) == plain, true)));
+    const Tensor with_infinity = where(reshape(arange(x.size()), x.shape()) == 1000, INFINITY, x);
+    CHECK(same(layer(with_infinity), directly(layer, with_infinity)));
+
+    const Conv2d faint = clone(layer);
+    Param{faint.weight} = layer.weight * 0.01;
+    const Tensor huge = full(x.shape(), 3e38);
+    CHECK(all_true(isfinite(faint(huge))));
+}
+
+TEST_CASE("An activation inside a convolution gives what it gives after it, on every route") {
+    Rng rng{23};
+    const auto check = [&]<class Layer>(const Layer& layer, const Shape& shape) {
+        INFO(fmt::format("{} on {}", layer, shape));
+        Param{layer.bias} = randn(layer.bias.shape(), f32, rng);
+        const Tensor x = randn(shape, f32, rng);
+        const Chain fused{layer, tanh}, apart{layer, [](const Tensor&y) { return tanh(y); }};
+        const auto loss = [](const Chain& m, const Tensor& in) { return sum(sin(m(in))); };
+        for (const detail::Thresholds* forced : {&testing::as_if_small, &testing::as_if_large}) {
+            const auto results = [&](const Chain& m) {
+                const auto slope = [&](const Tensor& in) {
+                    return gradient([&](const Tensor& z) { return loss(m, z); }, in);
+                };
+                return testing::under(*forced, [&] {
+                    return std::array<Tensor, 4>{m(x), slope(x),
+                                                 flatten(gradient([&](const Chain& own) { return loss(own, x); }, m)),
+                                                 jvp(slope, x, x).second};
+                });
+            };
+            const auto got = results(fused), expected = results(apart);
+            for (std::size_t i = 0; i < got.size(); ++i) CHECK(relative_error(got[i], expected[i]) < 1e-5);
+            CHECK(relative_error(got[0], tanh(cast(layer, f64)(cast(x, f64)))) < 1e-5);
+        }
+    };
+    check(Conv2d{2, 3, 3}, {2, 2, 9, 7});
+    check(Conv2d{2, 3, 3}, {2, 9, 7});
+    check(Conv2d{16, 18, 3}, {2, 16, 18, 20});
+    check(Conv2d{130, 5, 1}, {2, 130, 3, 4});
+    check(Conv1d{8, 8, 31, {.groups = 8}}, {2, 8, 50});
+    check(Conv2d{8, 8, 7, {.groups = 8}}, {2, 8, 9, 9});
+    check(ConvTranspose2d{3, 2, 3, {.stride = 2}}, {2, 3, 4, 5});
+}

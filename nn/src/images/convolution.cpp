@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "ebb/core/create.hpp"
-#include "layer_support.hpp"
 #include "images/sliding.hpp"
+#include "layer_support.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -85,13 +85,20 @@ struct ConvView {
         return {batch, out(), in(), groups, grown, image, sliding.over(grown)};
     }
 
-    Tensor operator()(const Tensor& x) const {
+    /// next(layer(x)), where `next` may be null.
+    Tensor operator()(const Tensor& x, Activation next = {}) const {
+        if (activation != nullptr && next != nullptr) return next((*this)(x));
         check(x);
-        const bool single = x.rank() == axes() + 1;
-        Tensor y = (transposed ? convolve_transposed : convolve)(sizes_for(x), single ? unsqueeze(x, 0) : x,
-                                                                 *Reading(weight), Reading(bias).get());
-        if (single) y = squeeze(std::move(y), 0);
-        return activation != nullptr ? activation(y) : y;
+        const Activation function = activation != nullptr ? activation : next;
+        const auto convolved = [&](const Tensor& batch, Activation then) {
+            return (transposed ? convolve_transposed : convolve)(sizes_for(x), batch, *Reading(weight),
+                                                                 Reading(bias).get(), then);
+        };
+        if (x.rank() == axes() + 2) return convolved(x, function);
+        // A function of the user's must see the image without the batch's axis.
+        Tensor y = squeeze(convolved(unsqueeze(x, 0), {}), 0);
+        if (function == nullptr) return y;
+        return function(y);
     }
 };
 
@@ -141,6 +148,11 @@ Tensor ConvLayer<axes>::operator()(const Tensor& x) const {
 }
 
 template <int axes>
+Tensor ConvLayer<axes>::ebb_call_then(const Tensor& x, Activation next) const {
+    return view_of(*this)(x, next);
+}
+
+template <int axes>
 std::string ConvLayer<axes>::label() const {
     return view_of(*this).label();
 }
@@ -162,6 +174,11 @@ ConvTransposeLayer<axes>::ConvTransposeLayer(AnyInteger in, AnyInteger out, Size
 template <int axes>
 Tensor ConvTransposeLayer<axes>::operator()(const Tensor& x) const {
     return view_of(*this)(x);
+}
+
+template <int axes>
+Tensor ConvTransposeLayer<axes>::ebb_call_then(const Tensor& x, Activation next) const {
+    return view_of(*this)(x, next);
 }
 
 template <int axes>

@@ -118,7 +118,7 @@ void compute_images(const ConvolutionTask<T>& task) {
         for (Index number = begin; number < end; ++number) {
             const Band band = buffer.band(number);
             const bool moved = copier.paint(band);
-            T* const image = (backwards ? task.input : task.output) + band.image * planes * volume;
+            T* const image = task.images() + band.image * planes * volume;
             for (Index phase = 0; phase < phases; ++phase) {
                 IndexedProduct<T> product{.height = planes,
                                           .width = band.rows * width,
@@ -135,6 +135,10 @@ void compute_images(const ConvolutionTask<T>& task) {
                                           .bias = task.bias != nullptr ? task.bias + band.group * planes : nullptr};
                 if (phase == phases - 1) look_ahead(product, task, buffer, band);
                 kernels.multiply(product);
+                if (phases > 1 || !task.activation) continue;
+                const Index pieces = product.width == volume ? 1 : planes;  // Whole planes adjoin.
+                for (Index i = 0; i < pieces; ++i)
+                    task.activate(product.c + i * volume, planes / pieces * product.width);
             }
             if (phases == 1) continue;
             if (moved) runs = buffer.runs_to_interleave(band, planes);
@@ -142,6 +146,7 @@ void compute_images(const ConvolutionTask<T>& task) {
                                planes * area, apart.data(), image);
         }
     });
+    if (phases > 1) finish_images(task, /*adds_bias=*/false);
 }
 
 /// The weight: for each filter and each tap, a sum over all places. With enough filters, a vector holds neighbouring

@@ -1,5 +1,6 @@
 #include <array>
 #include <optional>
+#include <string_view>
 
 #include "ebb/core/detail/base/thresholds.hpp"
 #include "ebb/core/detail/tensor/pool.hpp"
@@ -34,6 +35,15 @@ Layouts layouts_of(const Convolution& sizes, Role result, bool rounded, bool row
             layout(Role::output, dims_of(sizes.output_shape()))};
 }
 
+/// oneDNN's last resorts are plain loops, and a product with a copy of every window. Our direct kernel beats both, the
+/// second up to twentyfold, except at the gradient of a large weight. It has no bf16.
+bool is_slow_fallback(std::string_view implementation, const Convolution& sizes, Role role, bool rounded) {
+    if (implementation.starts_with("ref")) return true;
+    const bool copies_windows =
+        implementation.starts_with("gemm") || implementation.find(":gemm") != implementation.npos;
+    return copies_windows && !rounded && (role != Role::weight || sizes.groups == sizes.in_channels);
+}
+
 /// A primitive in the layouts that it likes best, between the reorders from and to ours.
 class Plan {
 public:
@@ -64,7 +74,9 @@ public:
         }
     }
 
-    void run(const std::array<void*, 3>& arrays) {
+    /// False, having done nothing, if oneDNN has no good kernel for it.
+    bool run(const std::array<void*, 3>& arrays) {
+        if (!kernel_) return false;
         std::array<std::optional<Scratch<std::byte>>, 3> copies;
         std::array<const void*, 3> buffers{};
         for (std::size_t i = 0; i < 3; ++i) {
@@ -73,10 +85,12 @@ public:
         }
         kernel_->run({buffers[0], buffers[1], buffers[2]});
         if (reorders_[result_]) reorders_[result_]->run({buffers[result_], arrays[result_]});
+        return true;
     }
 
 private:
     void bind(const Convolution& sizes, const dnnl::primitive_desc_base& description, const std::array<int, 3>& names) {
+        if (is_slow_fallback(description.impl_info_str(), sizes, static_cast<Role>(result_), rounded_)) return;
         const Layouts ours = layouts_of(sizes, static_cast<Role>(result_), rounded_, true);
         Layouts chosen;
         for (std::size_t i = 0; i < 3; ++i) {
@@ -135,21 +149,23 @@ bool run_plan(const Convolution& sizes, Role role, bool rounded, const std::arra
     thread_local RecentlyUsed<Key, Plan, 256> plans;
     const onednn::Threads threads;
     try {
-        plans.get({sizes, role, rounded, thread_count()}, [&] { return Plan(sizes, role, rounded); }).run(arrays);
+        return plans.get({sizes, role, rounded, thread_count()}, [&] { return Plan(sizes, role, rounded); })
+            .run(arrays);
     } catch (const dnnl::error& error) {
         if (error.status == dnnl_unimplemented) return false;
         onednn::rethrow("convolution");
     } catch (...) {
         onednn::rethrow("convolution");
     }
-    return true;
 }
 
 }  // namespace
 
 bool convolve_with_onednn(const ConvolutionTask<float>& task) {
-    return pays(task.sizes, thresholds.onednn_channels) && is_ordinary(task.sizes) &&
-           run_plan(task.sizes, task.role, false, {task.input, task.weight, task.output});
+    const bool done = pays(task.sizes, thresholds.onednn_channels) && is_ordinary(task.sizes) &&
+                      run_plan(task.sizes, task.role, false, {task.input, task.weight, task.output});
+    if (done) finish_images(task);
+    return done;
 }
 
 bool gains_from_bf16(const Convolution& sizes) {

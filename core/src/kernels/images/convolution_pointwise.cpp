@@ -37,6 +37,7 @@ bool convolve_as_products(const ConvolutionTask<T>& task) {
     } else {
         parallel_for(sizes.batch, 0.02 * static_cast<double>(channels * filters) * static_cast<double>(pixels), run);
     }
+    finish_images(task);
     return true;
 }
 template bool convolve_as_products(const ConvolutionTask<float>&);

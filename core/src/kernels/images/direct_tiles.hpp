@@ -4,6 +4,7 @@
 
 #include "ebb/core/detail/kernels/dispatch.hpp"
 #include "ebb/core/shape.hpp"
+#include "kernels/images/winograd.hpp"
 
 namespace ebb::detail {
 
@@ -60,8 +61,11 @@ struct DirectKernels {
     /// Writes the transpose of a [rows, columns] matrix, with its own rows filled up to whole vectors.
     void (*transpose)(const T* from, Index from_stride, Index rows, Index columns, T* to, Index to_stride);
 
-    /// Adds each channel's element of `bias` to images seen as [batch, channels, pixels]. It may use threads.
-    void (*add_to_channels)(const T* bias, AxisSplit split, T* images);
+    /// Adds each element of `bias` to its own plane of `area` elements.
+    void (*add_to_planes)(const T* bias, Index count, Index area, T* planes);
+
+    /// Some bands of a convolution in f32. False if an output is not finite.
+    bool (*winograd)(const WinogradTask& task, Index begin, Index end);
 };
 
 }  // namespace ebb::detail

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "ebb/core/detail/base/parallel.hpp"
 #include "kernels/tuned/transpose.hpp"
+#include "kernels/tuned/winograd.hpp"
 
 namespace ebb::detail::EBB_SET {
 namespace {
@@ -187,20 +187,16 @@ void interleave_runs(const CopyRuns& runs, Index ways, Index distance, const T* 
 }
 
 template <class T>
-void add_to_channels(const T* bias, AxisSplit split, T* images) {
-    const Index area = split.inner;
-    parallel_for(split.outer * split.length, 0.05 * static_cast<double>(area), [=](Index begin, Index end) {
-        for (Index plane = begin; plane < end; ++plane) {
-            const T shift = bias[plane % split.length];
-            simd::for_each_part<T>(plane * area, (plane + 1) * area,
-                                   [=](auto part) { part.store(images, part.load(images) + shift); });
-        }
-    });
+void add_to_planes(const T* bias, Index count, Index area, T* planes) {
+    for (Index i = 0; i < count; ++i, planes += area) {
+        const T shift = bias[i];
+        simd::for_each_part<T>(0, area, [=](auto part) { part.store(planes, part.load(planes) + shift); });
+    }
 }
 
 template <class T>
 constexpr DirectKernels<T> direct_kernels{Vec<T>::lanes,   multiply_indexed,         multiply_lanewise, gather_runs,
-                                          interleave_runs, simd::transpose<true, T>, add_to_channels};
+                                          interleave_runs, simd::transpose<true, T>, add_to_planes,     winograd_bands};
 
 }  // namespace
 }  // namespace ebb::detail::EBB_SET

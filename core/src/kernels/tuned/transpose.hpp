@@ -26,17 +26,24 @@ EBB_INLINE Vec<T> every_other(Vec<T> a, Vec<T> b) {
 /// Lanes 0, 2, 4 and so on, of `low` and then of `high`.
 template <class T>
 EBB_INLINE Vec<T> even_lanes(Vec<T> low, Vec<T> high) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    // GCC would take two permutations across the halves, which are slow on AMD's processors, and a blend.
+    if constexpr (sizeof(T) == 4) {
+        const __m256d pairs = _mm256_castps_pd(_mm256_shuffle_ps(low.v, high.v, 0b10001000));
+        return _mm256_castpd_ps(_mm256_permute4x64_pd(pairs, 0b11011000));
+    }
+#endif
     return [&]<int... lane>(std::integer_sequence<int, lane...>) {
         return Vec<T>(__builtin_shufflevector(low.v, high.v, 2 * lane...));
     }
     (std::make_integer_sequence<int, Vec<T>::lanes>{});
 }
 
-/// The first halves of `a` and `b`, a lane of each in turn.
-template <class T>
+/// Half of `a` and of `b`, from lane `first` on: a lane of each in turn.
+template <Index first = 0, class T>
 EBB_INLINE Vec<T> alternate_lanes(Vec<T> a, Vec<T> b) {
     return [&]<int... lane>(std::integer_sequence<int, lane...>) {
-        return Vec<T>(__builtin_shufflevector(a.v, b.v, (lane / 2 + lane % 2 * Vec<T>::lanes)...));
+        return Vec<T>(__builtin_shufflevector(a.v, b.v, (first + lane / 2 + lane % 2 * Vec<T>::lanes)...));
     }
     (std::make_integer_sequence<int, Vec<T>::lanes>{});
 }

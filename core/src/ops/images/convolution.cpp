@@ -6,8 +6,9 @@
 #include "ebb/core/detail/ops/rounding.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/reduce.hpp"
-#include "kernels/images/direct_tiles.hpp"
+#include "ops/elementwise/operands.hpp"
 #include "ops/images/windows.hpp"
+#include "ops/products/fusable.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -19,8 +20,9 @@ struct Convolve {
     Convolution sizes;
     Role role;
     DType dtype;
-    bool rounds;  ///< Its operands, to bf16.
-    Tensor a = {}, b = {};
+    bool rounds;                              ///< Its operands, to bf16.
+    std::optional<Function> activation = {};  ///< Its derivative reads only its value.
+    Tensor a = {}, b = {}, y = {};
 
     void list(Attributes& attributes) const { list_window(sizes.window, attributes.add("groups", sizes.groups)); }
     Shape shape(const Tensor&, const Tensor&, const Tensor&) const {
@@ -39,19 +41,12 @@ struct Convolve {
     }
 
     template <class T>
-    void add_bias(Tensor& result, const Tensor& bias) const {
-        if (bias.size() == 0) return;
-        tuned<DirectKernels<T>>().add_to_channels(in<T>(bias), split_at(result.shape(), 1, 2), out<T>(result));
+    ConvolutionTask<T> task(const std::array<T*, 3>& all, const Tensor& bias) const {
+        return {sizes, role, all[0], all[1], all[2], bias.size() != 0 ? in<T>(bias) : nullptr, activation};
     }
 
     void compute_exactly(Tensor& result, const Tensor& left, const Tensor& right, const Tensor& bias) const {
-        with_float_type(dtype, [&]<class T>(T) {
-            const auto [input, weight, output] = arrays<T>(result, left, right);
-            const ConvolutionTask<T> task{sizes, role, input, weight, output, bias.size() != 0 ? in<T>(bias) : nullptr};
-            bool done = convolve_as_products(task);
-            if constexpr (std::is_same_v<T, float>) done = done || convolve_with_onednn(task);
-            done ? add_bias<T>(result, bias) : convolve_directly(task);
-        });
+        with_float_type(dtype, [&]<class T>(T) { run_convolution(task(arrays<T>(result, left, right), bias)); });
     }
 
     void compute(Tensor& result, const Tensor& left, const Tensor& right, const Tensor& bias) {
@@ -62,16 +57,19 @@ struct Convolve {
         } else {
             a = rounded_operand(left);
             b = rounded_operand(right);
-            if (convolve_bf16_with_onednn(sizes, role, arrays<void>(result, a, b)))
-                return add_bias<float>(result, bias);
+            if (convolve_bf16_with_onednn(sizes, role, arrays<void>(result, a, b))) {
+                return finish_images(task<float>({out<float>(result), nullptr, out<float>(result)}, bias));
+            }
             compute_exactly(result, cast(a, f32), cast(b, f32), bias);
         }
     }
-    void save(Needs needs, const Tensor&, const Tensor& left, const Tensor& right, const Tensor&) {
+    void save(Needs needs, const Tensor& result, const Tensor& left, const Tensor& right, const Tensor&) {
         a = kept_operand(needs(1), rounds ? a : left, left);
         b = kept_operand(needs(0), rounds ? b : right, right);
+        if (activation) y = result;
     }
-    void backward(Backward& back, const Tensor& adjoint) const {
+    void backward(Backward& back, Tensor& adjoint) const {
+        if (activation) adjoint = chain_through(*activation, 0, std::move(adjoint), y, y, y);
         const Tensor dy = rounds && !Backward::recording() ? rounded_operand(adjoint) : adjoint;
         const auto other = [&](Role wanted, const Tensor& left, const Tensor& right) {
             return apply(Convolve{name_for(wanted), sizes, wanted, dtype, rounds}, left, right, Tensor{});
@@ -92,21 +90,26 @@ struct Convolve {
     }
 };
 
-Tensor convolved(const Convolution& sizes, Role role, const Tensor& a, const Tensor& b, const Tensor* bias) {
+Tensor convolved(const Convolution& sizes, Role role, const Tensor& a, const Tensor& b, const Tensor* bias,
+                 Activation activation) {
     require_floating("convolution", a);
     const bool rounds = is_mixed(a.dtype()) && gains_from_bf16(sizes);
-    return apply(Convolve{Convolve::name_for(role), sizes, role, a.dtype(), rounds}, a, b,
-                 bias != nullptr ? *bias : Tensor{});
+    const std::optional<Function> fused = fusable(activation);
+    const char* name = fused ? describe(*fused).name : Convolve::name_for(role);
+    Tensor y = apply(Convolve{name, sizes, role, a.dtype(), rounds, fused}, a, b, bias != nullptr ? *bias : Tensor{});
+    if (fused || activation == nullptr) return y;
+    return activation(y);
 }
 
 }  // namespace
 
-Tensor convolve(const Convolution& sizes, const Tensor& x, const Tensor& w, const Tensor* bias) {
-    return convolved(sizes, Role::output, x, w, bias);
+Tensor convolve(const Convolution& sizes, const Tensor& x, const Tensor& w, const Tensor* bias, Activation activation) {
+    return convolved(sizes, Role::output, x, w, bias, activation);
 }
 
-Tensor convolve_transposed(const Convolution& sizes, const Tensor& y, const Tensor& w, const Tensor* bias) {
-    return convolved(sizes, Role::input, y, w, bias);
+Tensor convolve_transposed(const Convolution& sizes, const Tensor& y, const Tensor& w, const Tensor* bias,
+                           Activation activation) {
+    return convolved(sizes, Role::input, y, w, bias, activation);
 }
 
 }  // namespace ebb::detail

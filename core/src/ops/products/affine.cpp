@@ -7,6 +7,7 @@
 #include "ebb/core/math.hpp"
 #include "kernels/reductions/reduce.hpp"
 #include "ops/elementwise/operands.hpp"
+#include "ops/products/fusable.hpp"
 #include "ops/products/product.hpp"
 
 namespace ebb {
@@ -78,9 +79,7 @@ Tensor affine(const Tensor& x, const Tensor& weight, const Tensor* bias, Activat
         const Tensor widened = cast(*bias, f32);
         return affine(x, weight, &widened, activation, by_inputs);
     }
-    std::optional<Function> fused = activation.elementwise();
-    // The NaN check wants to tell the product's faults from the activation's, and a tracer to see both.
-    if (fused && (describe(*fused).reads[0].a || is_observed())) fused.reset();
+    const std::optional<Function> fused = fusable(activation);
     const Index rows = row_count(x), outputs = weight.shape().begin()[by_inputs ? 1 : 0];
     const Tensor absent;
     const char* name = fused ? describe(*fused).name : "Dense";

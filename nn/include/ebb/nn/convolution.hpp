@@ -48,6 +48,9 @@ public:
     SizeOf<axes> dilation;
     Index groups;
     EBB_FIELDS(weight, bias)
+
+    /// next(layer(x)) in one pass where it can be, for a `Chain`.
+    Tensor ebb_call_then(const Tensor& x, Activation next) const;
 };
 
 template <int axes>
@@ -91,6 +94,9 @@ public:
     SizeOf<axes> output_padding, dilation;
     Index groups;
     EBB_FIELDS(weight, bias)
+
+    /// next(layer(x)) in one pass where it can be, for a `Chain`.
+    Tensor ebb_call_then(const Tensor& x, Activation next) const;
 };
 
 }  // namespace detail

@@ -3,14 +3,17 @@
 // Ops on the last one, two or three axes of images in f32 or f64. The caller checks shapes and dtypes. All of them can
 // be differentiated to any order.
 
+#include "ebb/core/activation.hpp"
 #include "ebb/core/detail/kernels/window.hpp"
 #include "ebb/core/tensor.hpp"
 
 namespace ebb::detail {
 
-/// These add `bias`, one element for each channel of their result, unless it is null.
-Tensor convolve(const Convolution& sizes, const Tensor& x, const Tensor& w, const Tensor* bias = nullptr);
-Tensor convolve_transposed(const Convolution& sizes, const Tensor& y, const Tensor& w, const Tensor* bias = nullptr);
+/// These add `bias`, one element for each channel of their result, unless it is null. Then they apply `activation`.
+Tensor convolve(const Convolution& sizes, const Tensor& x, const Tensor& w, const Tensor* bias = nullptr,
+                Activation activation = {});
+Tensor convolve_transposed(const Convolution& sizes, const Tensor& y, const Tensor& w, const Tensor* bias = nullptr,
+                           Activation activation = {});
 
 /// The window is not dilated, and is padded by at most half its size.
 Tensor max_pool(const Tensor& x, const Window& window);
