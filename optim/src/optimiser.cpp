@@ -198,12 +198,34 @@ void Optimiser::step_tree(TreeRef parameters, const Grads& gradients) {
     step_cells(parameters, places.cells, found);
 }
 
+TensorStep Optimiser::updated(TreeRef parameters, const Slot& slot, const Tensor& gradient) const {
+    const char* const op = rule_->name();
+    const auto path = [&] { return path_of(slot.cell.get(), parameters).value_or(""); };
+    if (slot.cell->sparse) fail("{}: it steps whole tensors, and '{}' is a sparse embedding", op, path());
+    const Tensor& old = slot.cell->tensor;
+    const StepSettings settings = next_settings(slot);
+    TensorStep step{settings.lr, settings.count, stop_gradient(old), stop_gradient(gradient), slot.state};
+    rule_->update_tensor(settings, step);
+    if (step.weight.dtype() != old.dtype() || step.weight.shape() != old.shape() ||
+        step.state.size() != layout_.size()) {
+        fail("{}: expected the rule to leave '{}' as {} {} with {} states, got {} {} with {}", op, path(), old.dtype(),
+             old.shape(), layout_.size(), step.weight.dtype(), step.weight.shape(), step.state.size());
+    }
+    // A lazy result would keep the tensors of every earlier step alive.
+    const auto settle = [](Tensor& x) { writable_data(x = stop_gradient(x)); };
+    settle(step.weight);
+    std::for_each(step.state.begin(), step.state.end(), settle);
+    return step;
+}
+
 void Optimiser::step_cells(TreeRef parameters, std::span<Cell* const> cells, std::span<Cell* const> gradients) {
     // Whatever can throw comes first, and changes no value.
     const char* const op = rule_->name();
     StepJobs work;
     PoolVector<StepJob>& jobs = work.jobs;
     PoolVector<Run> runs;
+    std::vector<std::pair<Cell*, TensorStep>> whole;
+    const bool sees_tensors = rule_->sees_tensors();
     jobs.reserve(cells.size());
     ++calls_;
     bool met_newcomer = false;
@@ -226,6 +248,10 @@ void Optimiser::step_cells(TreeRef parameters, std::span<Cell* const> cells, std
         while (slot.state.size() < layout_.size()) {
             slot.state.push_back(full(weights.shape(), layout_[slot.state.size()].initial, weights.dtype()));
         }
+        if (sees_tensors) {
+            whole.emplace_back(cells[i], updated(parameters, slot, gradients[i]->tensor));
+            continue;
+        }
 
         const StepSettings settings = next_settings(slot);
         if (runs.empty() || runs.back().settings != settings) runs.push_back({settings, jobs.size(), 0});
@@ -241,6 +267,10 @@ void Optimiser::step_cells(TreeRef parameters, std::span<Cell* const> cells, std
             rule_->update(run.settings, {share, begin * StepJobs::block, end * StepJobs::block, layout_.size()});
         }
     });
+    for (auto& [cell, step] : whole) {
+        cell->tensor = std::move(step.weight);
+        slots_.find(cell)->state = std::move(step.state);
+    }
 
     for (const Cell* cell : cells) {
         Slot* const slot = slots_.find(cell);

@@ -34,7 +34,14 @@ void Optimiser::archive_slot(Archive& archive, const ArchivedParam& parameter) {
     if (slot.count == 0) return;
     slot.state.resize(layout_.size());
     for (std::size_t k = 0; k < layout_.size(); ++k) {
-        archive.tensor_for("state." + layout_[k].name, parameter, slot.state[k]);
+        const std::string name = "state." + layout_[k].name;
+        if (!rule_->sees_tensors()) {
+            archive.tensor_for(name, parameter, slot.state[k]);
+            continue;
+        }
+        // Such a rule chooses its state's shapes. A model that is loaded in f64 needs its state in f64 too.
+        archive(Archive::name_for(name, parameter), slot.state[k]);
+        if (archive.loading()) slot.state[k] = cast_if_floating(slot.state[k], parameter.cell->tensor.dtype());
     }
 }
 

@@ -4,6 +4,7 @@
 
 #include "ebb/optim/gradients.hpp"
 #include "ebb/optim/minimize.hpp"
+#include "ebb/optim/muon.hpp"
 #include "ebb/optim/optimisers.hpp"
 #include "ebb/optim/plateau.hpp"
 #include "ebb/optim/schedules.hpp"

@@ -72,6 +72,8 @@ private:
     /// `cells` has the parameter at each place of the tree, so a tied one several times.
     void step_cells(detail::TreeRef parameters, std::span<detail::Cell* const> cells,
                     std::span<detail::Cell* const> gradients);
+    /// What a rule that sees whole tensors makes of one parameter. Nothing is written yet.
+    TensorStep updated(detail::TreeRef parameters, const Slot& slot, const Tensor& gradient) const;
     void group_tree(detail::TreeRef tree, const GroupOptions& options);
 
     void join_group(Slot& slot, Index group);

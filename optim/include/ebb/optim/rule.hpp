@@ -19,13 +19,16 @@
 //
 // Optional members: `default_lr`; `void check() const`, which throws for bad hyperparameters; and `weight_decay`, which
 // groups can then override. `update` may run on several threads at once, each with its own share of the elements.
+//
+// A rule that needs a whole tensor at once, as for its norm, has `void update_tensor(TensorStep&) const` instead.
 
 #include <algorithm>
 #include <array>
 #include <span>
 #include <string>
+#include <vector>
 
-#include "ebb/core/shape.hpp"
+#include "ebb/core/tensor.hpp"
 
 namespace ebb {
 
@@ -33,6 +36,15 @@ namespace ebb {
 struct RuleState {
     std::string name;
     double initial = 0;
+};
+
+/// One parameter, for a rule's `update_tensor` to assign new values to. They take effect once every parameter has them.
+struct TensorStep {
+    double lr;
+    Index count;    ///< 1 at this parameter's first step.
+    Tensor weight;  ///< It must keep its shape and dtype.
+    Tensor gradient;
+    std::vector<Tensor> state;  ///< As `state()` lists them. The rule may give each any shape, such as one row's.
 };
 
 namespace detail {

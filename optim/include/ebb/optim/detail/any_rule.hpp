@@ -27,6 +27,9 @@ public:
     virtual std::vector<RuleState> state() const = 0;
     virtual bool has_weight_decay() const = 0;
     virtual void update(const StepSettings& settings, const StepShare& share) const = 0;
+    /// Whether `update_tensor` is to be called in place of `update`.
+    virtual bool sees_tensors() const = 0;
+    virtual void update_tensor(const StepSettings& settings, TensorStep& step) const = 0;
 
     /// Lists the hyperparameters, and returns the rule that they then make.
     virtual std::shared_ptr<const AnyRule> archive(Archive& archive) const = 0;
@@ -35,6 +38,11 @@ public:
 template <class Rule>
 concept Decays = requires(Rule& rule) {
     rule.weight_decay = 0.0;
+};
+
+template <class Rule>
+concept SeesTensors = requires(const Rule& rule, TensorStep& step) {
+    rule.update_tensor(step);
 };
 
 template <class Rule>
@@ -48,11 +56,18 @@ public:
     std::vector<RuleState> state() const override { return rule.state(); }
     bool has_weight_decay() const override { return Decays<Rule>; }
 
-    void update(const StepSettings& settings, const StepShare& share) const override {
-        Rule local = rule;
-        if constexpr (Decays<Rule>) local.weight_decay = settings.weight_decay.value_or(rule.weight_decay);
-        with_float_type(settings.dtype,
-                        [&]<class T>(T) { local.update(RuleStep<T>(settings.lr, settings.count, share)); });
+    bool sees_tensors() const override { return SeesTensors<Rule>; }
+
+    void update([[maybe_unused]] const StepSettings& settings, [[maybe_unused]] const StepShare& share) const override {
+        if constexpr (!SeesTensors<Rule>) {
+            Rule local = in_group(settings);
+            with_float_type(settings.dtype,
+                            [&]<class T>(T) { local.update(RuleStep<T>(settings.lr, settings.count, share)); });
+        }
+    }
+    void update_tensor([[maybe_unused]] const StepSettings& settings,
+                       [[maybe_unused]] TensorStep& step) const override {
+        if constexpr (SeesTensors<Rule>) in_group(settings).update_tensor(step);
     }
 
     std::shared_ptr<const AnyRule> archive(Archive& archive) const override {
@@ -62,6 +77,13 @@ public:
     }
 
     const Rule rule;
+
+private:
+    Rule in_group([[maybe_unused]] const StepSettings& settings) const {
+        Rule local = rule;
+        if constexpr (Decays<Rule>) local.weight_decay = settings.weight_decay.value_or(rule.weight_decay);
+        return local;
+    }
 };
 
 /// Not inline, so that ebb's own rules are compiled once, with the library's flags.
