@@ -4,6 +4,7 @@
 #include "ebb/nn/branches.hpp"
 #include "ebb/nn/chain.hpp"
 #include "ebb/nn/convolution.hpp"
+#include "ebb/nn/ctc.hpp"
 #include "ebb/nn/dense.hpp"
 #include "ebb/nn/dropout.hpp"
 #include "ebb/nn/embedding.hpp"

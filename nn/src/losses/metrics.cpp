@@ -1,5 +1,7 @@
 #include "ebb/nn/metrics.hpp"
 
+#include <map>
+
 #include "ebb/core/create.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/reduce.hpp"
@@ -40,7 +42,53 @@ bool has_nan_scores(const Tensor& predictions) {
     return !is_integral(predictions.dtype()) && any_true(isnan(predictions));
 }
 
+/// How often one class is predicted rightly, is predicted, and is the label.
+struct ClassCounts {
+    double right = 0, predicted = 0, actual = 0;
+};
+
+/// The right predictions as a share of `whole(counts)`, averaged over the classes.
+double share_right(const char* op, const Tensor& predictions, const Tensor& labels, Average average,
+                   double (*whole)(const ClassCounts&)) {
+    const Classes both = classes_of(op, predictions, labels);
+    if (has_nan_scores(predictions) || labels.size() == 0) return std::numeric_limits<double>::quiet_NaN();
+    const auto predicted = both.predicted.data<std::int64_t>(), actual = both.actual.data<std::int64_t>();
+    std::map<std::int64_t, ClassCounts> counts;
+    for (std::size_t i = 0; i < actual.size(); ++i) {
+        counts[actual[i]].right += predicted[i] == actual[i] ? 1 : 0;
+        ++counts[actual[i]].actual;
+        ++counts[predicted[i]].predicted;
+    }
+    if (counts.begin()->first < 0) fail("{}: expected predictions of at least 0, got {}", op, counts.begin()->first);
+
+    const auto share = [&](const ClassCounts& of) { return of.right == 0 ? 0 : of.right / whole(of); };
+    if (average == Average::binary) {
+        if (counts.rbegin()->first <= 1) return share(counts[1]);
+        fail("{}: expected the classes 0 and 1, got {}; for more, set .average, as to Average::macro", op,
+             counts.rbegin()->first);
+    }
+    double total = 0;
+    for (const auto& [label, of] : counts) {
+        total += average == Average::micro ? of.right : share(of) * (average == Average::weighted ? of.actual : 1);
+    }
+    return total / static_cast<double>(average == Average::macro ? counts.size() : actual.size());
+}
+
 }  // namespace
+
+double precision(const Tensor& predictions, const Tensor& labels, const MetricOptions& options) {
+    return share_right("precision", predictions, labels, options.average,
+                       [](const ClassCounts& n) { return n.predicted; });
+}
+
+double recall(const Tensor& predictions, const Tensor& labels, const MetricOptions& options) {
+    return share_right("recall", predictions, labels, options.average, [](const ClassCounts& n) { return n.actual; });
+}
+
+double f1_score(const Tensor& predictions, const Tensor& labels, const MetricOptions& options) {
+    return share_right("f1_score", predictions, labels, options.average,
+                       [](const ClassCounts& n) { return (n.predicted + n.actual) / 2; });
+}
 
 double accuracy(const Tensor& predictions, const Tensor& labels) {
     const Classes both = classes_of("accuracy", predictions, labels);
