@@ -61,6 +61,7 @@ if(EBB_IO)
   ebb_add_module(io USES core LEVEL 2
     LINKS ZLIB::ZLIB PNG::PNG JPEG::JPEG ebb_zip ICU::uc
     HEADERS nlohmann_json::nlohmann_json ebb_boost)
+  ebb_add_module(train USES core optim io LEVEL 2 LINKS ZLIB::ZLIB)
   ebb_add_module(pretrained USES core nn io LEVEL 2
     LINKS ICU::i18n ICU::uc
     HEADERS nlohmann_json::nlohmann_json ebb_boost)
@@ -68,7 +69,7 @@ if(EBB_IO)
   add_library(ebb INTERFACE)
   add_library(ebb::ebb ALIAS ebb)
   target_include_directories(ebb INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  target_link_libraries(ebb INTERFACE ebb_core ebb_nn ebb_optim ebb_io ebb_prob)
+  target_link_libraries(ebb INTERFACE ebb_core ebb_nn ebb_optim ebb_io ebb_prob ebb_train)
 endif()
 
 # Core is compiled in a few large units. The first lets the pool and the tape be inlined into the

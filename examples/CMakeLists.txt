@@ -3,7 +3,7 @@
 find_package(CLI11 CONFIG REQUIRED)
 
 # The first programs that people run do not wait for ebb::prob to compile.
-ebb_add_support(ebb_example_support "ebb::nn;ebb::optim;ebb::io" scope)
+ebb_add_support(ebb_example_support "ebb::nn;ebb::train" scope)
 target_include_directories(ebb_example_support ${scope} $<TARGET_PROPERTY:ebb,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(ebb_example_support ${scope} CLI11::CLI11)
 
@@ -36,7 +36,7 @@ foreach(source IN LISTS programs)
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE ebb_example_support)
-  if(NOT name MATCHES "^(first|mlp|vae)$")
+  if(NOT name MATCHES "^(first|mlp|vae|vae_minimal)$")
     target_link_libraries(${name} PRIVATE ebb::ebb)
   endif()
   if(name MATCHES "^(classify|lora)$")

@@ -5,7 +5,6 @@
 
 #include "support/flags.hpp"
 #include "support/main.hpp"
-#include "support/output.hpp"
 
 using namespace ebb;
 using namespace examples;
@@ -79,28 +78,17 @@ ImageFolder open_folder(const Settings& s, const OnnxModel& net) {
     return ImageFolder(s.data, options);
 }
 
-void require_finite(const char* what, double number) {
-    if (std::isfinite(number)) return;
-    throw Error(fmt::format("{} became {}, so no model is written; try a lower --lr", what,
-                            std::isnan(number) ? "NaN" : "infinite"));
-}
-
 /// Sets aside any run in `--out`. If its model is the one to start from, that stays too, with what belongs to it.
 void start_run(const Settings& s) {
     const auto files_of = [](const fs::path& model) {
         return Paths{model, model.string() + ".data", model.parent_path() / "classes.csv"};
     };
-    OutputFolder(s.out).start_run(files_of(s.out / "model.onnx"), files_of(s.model));
+    RunFolder(s.out).start_run(with_pictures(s.out, files_of(s.out / "model.onnx")), {.inputs = files_of(s.model)});
 }
 
-double accuracy_on(const Chain& model, const Pictures& pictures) {
-    double right = 0;
-    for (const auto& [images, labels] : batches(pictures, 32, {.shuffle = false})) {
-        const Tensor logits = model(images);
-        require_finite("an output", value(max(abs(logits))));
-        right += accuracy(logits, labels) * static_cast<double>(labels.size());
-    }
-    return right / static_cast<double>(pictures.size());
+LossWithMetrics loss_of(const Chain& model, const LabelledImages& batch) {
+    const Tensor logits = model(batch.images);
+    return {cross_entropy(logits, batch.labels), {{"accuracy", accuracy(logits, batch.labels)}}};
 }
 
 void finetune(const Settings& s) {
@@ -125,30 +113,21 @@ void finetune(const Settings& s) {
     opt.add_group(body, {.lr = s.lr / 10});
     start_run(s);
     MetricsLog log(s.out);
-    auto loader = batches(train, s.batch, {.prefetch = true});
-    double right = 0;
-    for (Index epoch = 1; epoch <= s.epochs; ++epoch) {
-        epoch <= s.frozen_epochs ? freeze(body) : unfreeze(body);
-        Progress bar(fmt::format("epoch {}/{}", epoch, s.epochs), loader.size(), {.keep = false});
-        for (const LabelledImages& batch : loader) {
-            const auto [loss, g] =
-                value_and_gradient([&](const Chain& m) { return cross_entropy(m(batch.images), batch.labels); }, model);
-            require_finite("the loss", loss);
-            opt.step(model, g);
-            log.add(opt.steps(), {{"loss", loss}});
-            bar.advance();
-        }
-        bar.finish();
-        right = accuracy_on(model, test);
-        log.add(opt.steps(), {{"accuracy", right}});
-        fmt::print("epoch {}/{}  accuracy {:.4f}\n", epoch, s.epochs, right);
-    }
+    Index logged = 0;
+    const auto after_epoch = [&](const History& history) {
+        for (; logged < history.steps(); ++logged) log.add(logged + 1, {{"loss", history.step_losses()[logged]}});
+        log.add(logged, {{"accuracy", history["held_out_accuracy"].back()}});
+        if (history.size() == s.frozen_epochs) unfreeze(body);
+    };
+    s.frozen_epochs > 0 ? freeze(body) : unfreeze(body);
+    const History history =
+        fit(model, opt, loss_of, batches(train, s.batch, {.prefetch = true}), batches(test, 32, {.shuffle = false}),
+            {.epochs = s.epochs, .after_epoch = after_epoch, .validation_name = "held_out"});
 
-    for (const Param& weight : params(model)) require_finite("a weight", value(max(abs(weight.tensor()))));
     save_onnx(s.out / "model.onnx", model, example);
     write_csv(s.out / "classes.csv", Table().add("class", folder.classes()));
     fmt::print("the model, its classes and the metrics are in {}\nheld-out accuracy {:.2f}%\n", s.out.string(),
-               100 * right);
+               100 * history["held_out_accuracy"].back());
 }
 
 }  // namespace

@@ -4,9 +4,10 @@
 #include <ebb/ebb.hpp>
 
 #include "support/corpus.hpp"
+#include "support/curves.hpp"
 #include "support/onnx.hpp"
 #include "support/ranks.hpp"
-#include "support/training.hpp"
+#include "support/run.hpp"
 
 using namespace ebb;
 using namespace examples;
@@ -57,17 +58,10 @@ Real loss_of(const Gpt& model, const Tensor& windows) {
     return cross_entropy(model(slice(windows, 1, 0, context)), slice(windows, 1, 1, context + 1));
 }
 
-/// The mean over all the windows that follow one another in `text`, or over `most` of them, evenly spread.
-double mean_loss(World& world, const Gpt& model, const Tensor& text, Index most) {
+/// All the windows that follow one another in `text`, or `most` of them, evenly spread.
+Tensor spread_windows(const Tensor& text, Index most) {
     const Index all = (text.size() - 1) / context, count = std::min(all, most);
-    const Index spacing = all / count * context;
-    const Tensor own = world.shard(arange(count) * spacing);
-    double total = 0;
-    for (Index first = 0; first < own.size(); first += 16) {
-        const Tensor starts = slice(own, 0, first, std::min(first + 16, own.size()));
-        total += value(loss_of(model, windows_at(text, starts))) * static_cast<double>(starts.size());
-    }
-    return world.sum(total) / static_cast<double>(count);
+    return windows_at(text, arange(count) * (all / count * context));
 }
 
 /// `text`, and `count` more characters.
@@ -92,12 +86,12 @@ double rate_at(Index step, Index steps, double peak) {
 }
 
 void train(World& world, int argc, char** argv) {
-    TrainingOptions options{.epochs = 0, .batch = 12, .out = "out/gpt"};
+    RunSettings settings{.epochs = 0, .batch = 12, .out = "out/gpt"};
     Index steps = 2000, length = 400;
     double temperature = 0.8;
     std::string prompt, encoding;
     Flags flags("Trains a character model on a text, and writes some of its own.");
-    options.add_to(flags, {"A text file; otherwise the cache of ./run data, or else ebb's manual", "Windows"});
+    settings.add_to(flags, {"A text file; otherwise the cache of ./run data, or else ebb's manual", "Windows"});
     flags.add("--steps", steps, "Steps in all, unless --epochs is given", {.min = 1, .max = 1e9})
         .add("--encoding", encoding, "The text's code page, such as windows-1252, if it is not UTF-8")
         .add("--prompt", prompt, "What the sample starts with")
@@ -106,55 +100,55 @@ void train(World& world, int argc, char** argv) {
     OnnxFile onnx(flags, "the model, from [batch, length] characters to logits,");
     flags.parse(argc, argv);
     onnx.require_possible();
-    options.more_outputs = onnx.outputs();
     if (flags.given("--steps") && flags.given("--epochs")) throw Error("--steps: expected it or --epochs, got both");
 
-    Training training(world, flags, options);
-    training.carry("--steps", steps);
-    training.carry("--lr", options.lr);
-    const Corpus corpus(options.data, encoding);
+    Run run(world, flags, settings);
+    run.carry("--steps", steps);
+    run.carry("--lr", settings.lr);
+    const Corpus corpus(settings.data, encoding);
     const Tensor& text = corpus.codes();
     if (text.size() <= 10 * context) {
         throw Error(fmt::format("--data: expected more than {} characters, got {}", 10 * context, text.size()));
     }
+    run.pin_data(text);
     const Index cut = text.size() * 9 / 10;
     const Tensor validation = slice(text, 0, cut, text.size());
-    if (flags.given("--epochs")) steps = 1 + options.epochs * cut / (options.batch * context);
+    if (flags.given("--epochs")) steps = 1 + settings.epochs * cut / (settings.batch * context);
     const std::vector<Index> opening =
         prompt.empty() ? std::vector{text.data<std::int64_t>().front()} : corpus.encode(prompt, "--prompt");
 
     Gpt model(std::ssize(corpus.alphabet()));
-    AdamW opt{options.lr, {.beta2 = 0.99, .weight_decay = 0.1}};
+    AdamW opt{settings.lr, {.beta2 = 0.99, .weight_decay = 0.1}};
     for (const Param& gain : params(model)) {
         if (gain.rank() == 1) opt.add_group(gain, {.weight_decay = 0});
     }
-    training.start(model, opt, {.unit = "step", .length = steps, .period = 250, .data = text});
+    FitOptions options = run.fit_options(onnx.outputs());
+    options.steps = steps;
+    options.epoch_steps = 250;
+    options.schedule = [&](Index step) { return rate_at(step, steps, settings.lr); };
+    options.clip_norm = 1;
     fmt::print("{}\n", summary(model));
 
-    while (training.next_period()) {
-        while (training.next_step()) {
-            Rng draws(options.seed, 1 + opt.steps());  // so that a resumed run, and every rank, sees the same windows
-            const Tensor windows = windows_at(text, randint({options.batch}, 0, cut - context, draws));
-            const auto [loss, g] = world.value_and_gradient(loss_of, model, windows);
-            clip_by_norm(g, 1.0);
-            opt.set_lr(rate_at(opt.steps(), steps, options.lr));
-            opt.step(model, g);
-            training.end_step(loss, options.batch);
-        }
-        training.end_period([&]() -> Metrics {
-            return {{"validation_loss", mean_loss(world, model, validation, opt.steps() < steps ? 128 : text.size())}};
-        });
-    }
+    const auto random_windows = [&](Index step) {
+        Rng draws(settings.seed, 1 + step);
+        return windows_at(text, randint({settings.batch}, 0, cut - context, draws));
+    };
+    const auto validate = [&] {
+        const Tensor windows = spread_windows(validation, opt.steps() < steps ? 128 : text.size());
+        return evaluate(model, loss_of, batches(windows, 16), {.world = &world});
+    };
+    const History history = fit(model, opt, loss_of, random_windows, validate, options);
+    exit_if_interrupted(history);
 
     if (!world.is_root()) return;
     onnx.save(model, unsqueeze(slice(text, 0, 0, context), 0), "length");
     std::string sample;
-    for (const Index code : continued(model, opening, length, temperature, Rng(options.seed)))
+    for (const Index code : continued(model, opening, length, temperature, Rng(settings.seed)))
         sample += corpus.alphabet()[code];
     fmt::print("\n{}\n\n", sample);
-    training.history().loss_curves("Cross-entropy", "validation_loss", "character").save(options.out / "loss.png");
-    fmt::print("the curve, metrics and weights are in {}\n", options.out.string());
-    fmt::print("validation loss {:.4f}\n", training.history()["validation_loss"].back());
+    loss_curves(history, "Cross-entropy", "validation_loss", "character").save(settings.out / "loss.png");
+    fmt::print("the curve, metrics and weights are in {}\n", settings.out.string());
+    fmt::print("validation loss {:.4f}\n", history["validation_loss"].back());
 }
 
 }  // namespace

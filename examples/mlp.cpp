@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <ebb/ebb.hpp>
 
+#include "support/curves.hpp"
 #include "support/digits.hpp"
 #include "support/onnx.hpp"
-#include "support/plot.hpp"
 #include "support/ranks.hpp"
 
 using namespace ebb;
@@ -29,26 +29,13 @@ Chain lenet() {
 /// The data stays in bytes, and only a batch at a time becomes floats from 0 to 1.
 Tensor pixels(const Tensor& images) { return reshape(cast(images, f32), {-1, 1, 28, 28}) / 255; }
 
-Real loss_of(const Chain& model, const Tensor& images, const Tensor& labels) {
-    return cross_entropy(model(pixels(images)), labels);
+Real loss_of(const Chain& model, const LabelledImages& batch) {
+    return cross_entropy(model(pixels(batch.images)), batch.labels);
 }
 
-// `world.value_and_gradient(f, model, batch...)` is `value_and_gradient`, with the batch shared among any MPI ranks.
-
-/// The loss is a function of the model, and its gradient is another `Chain`.
-double explicit_step(World& world, const Chain& model, Adam& opt, const LabelledImages& batch) {
-    const auto [loss, g] = world.value_and_gradient(loss_of, model, batch.images, batch.labels);
-    opt.step(model, g);
-    return loss;
-}
-
-/// The loss captures the model, and its gradient is a `Grads` for a registry of parameters.
-double implicit_step(World& world, const Chain& model, Adam& opt, const LabelledImages& batch) {
-    const Params ps = params(model);
-    const auto closure = [&](const Tensor& images, const Tensor& labels) { return loss_of(model, images, labels); };
-    const auto [loss, gs] = world.value_and_gradient(closure, ps, batch.images, batch.labels);
-    opt.step(ps, gs);
-    return loss;
+LossWithMetrics loss_and_accuracy(const Chain& model, const LabelledImages& batch) {
+    const Tensor logits = model(pixels(batch.images));
+    return {cross_entropy(logits, batch.labels), {{"accuracy", accuracy(logits, batch.labels)}}};
 }
 
 /// The test images on which the model was most surely wrong.
@@ -76,52 +63,49 @@ void draw_curves(const std::filesystem::path& path, const History& history) {
     Plot accuracies{{.title = "Test accuracy", .x_label = "epoch", .y_label = "%"}};
     accuracies.line(history["epoch"], percent, {.colour = orange})
         .points(history["epoch"], percent, {.colour = orange});
-    save_plots(path, {history.loss_curves("Cross-entropy", "test_loss"), accuracies});
+    save_plots(path, {loss_curves(history, "Cross-entropy", "test_loss"), accuracies});
 }
 
 void train(World& world, int argc, char** argv) {
-    TrainingOptions options{.epochs = 5, .batch = 128, .out = "out/mlp"};
+    RunSettings settings{.epochs = 5, .batch = 128, .out = "out/mlp"};
     std::string architecture = "mlp", style = "explicit";
     Flags flags("Trains a classifier of handwritten digits.");
-    options.add_to(flags, digits_help);
+    settings.add_to(flags, digits_help);
     flags.add("--model", architecture, "The network; lenet starts from --batch 64 and --lr 0.002, and lowers its rate",
               {"mlp", "lenet"});
     flags.add("--style", style, "How gradients are taken; the result is the same", {"explicit", "implicit"});
     OnnxFile onnx(flags, "the classifier, for [batch, 1, 28, 28] pixels from 0 to 1,");
     flags.parse(argc, argv);
     onnx.require_possible();
-    options.more_outputs = onnx.outputs();
-    if (architecture == "lenet" && !flags.given("--batch")) options.batch = 64;
-    if (architecture == "lenet" && !flags.given("--lr")) options.lr = 2e-3;
+    if (architecture == "lenet" && !flags.given("--batch")) settings.batch = 64;
+    if (architecture == "lenet" && !flags.given("--lr")) settings.lr = 2e-3;
 
-    DigitTraining training(world, flags, options);
-    training.pin("--model", architecture);
+    Run run(world, flags, settings);
+    const Mnist digits = load_digits(settings.data);
+    run.pin("--model", architecture);
+    run.pin_data(digits.train.labels);
     Chain model = architecture == "lenet" ? lenet() : perceptron();
-    Adam opt{options.lr};
-    training.start(model, opt);
+    Adam opt{settings.lr};
+    FitOptions options = run.fit_options(onnx.outputs());
+    options.epochs = settings.epochs;
+    options.schedule = run.rate(opt, architecture == "lenet" ? 0.9993 : 1);  // LeNet's halves every 1,000 steps.
+    options.validation_name = "test";
     fmt::print("{}\n", model);
 
-    const auto step = style == "explicit" ? explicit_step : implicit_step;
-    auto loader = batches(training.data().train, options.batch, {.seed = options.seed});
-    loader.seek(opt.steps());
-    while (training.next_period()) {
-        for (const LabelledImages& batch : loader) {
-            const double loss = step(world, model, opt, batch);
-            if (architecture == "lenet") opt.set_lr(0.9993 * opt.lr());  // halves every 1,000 steps
-            training.end_step(loss);
-        }
-        training.end_epoch([&](const Tensor& images, const Tensor& labels) -> Metrics {
-            const Tensor logits = model(pixels(images));
-            return {{"test_loss", value(cross_entropy(logits, labels))}, {"test_accuracy", accuracy(logits, labels)}};
-        });
-    }
+    auto loader = batches(digits.train, settings.batch, {.seed = settings.seed});
+    const auto test = [&] { return evaluate(model, loss_and_accuracy, batches(digits.test, 250), {.world = &world}); };
+    // Explicit: the loss is a function of the model. Implicit: it captures the model, and `fit` gets the parameters.
+    const auto closure = [&](const LabelledImages& batch) { return loss_of(model, batch); };
+    const History history = style == "explicit" ? fit(model, opt, loss_of, loader, test, options)
+                                                : fit(params(model), opt, closure, loader, test, options);
+    exit_if_interrupted(history);
 
     if (!world.is_root()) return;
     onnx.save(model, zeros({1, 1, 28, 28}));
-    draw_curves(options.out / "curves.png", training.history());
-    draw_mistakes(options.out / "mistakes.png", model, training.data().test);
-    fmt::print("pictures, metrics and weights are in {}\n", options.out.string());
-    fmt::print("test accuracy {:.2f}%\n", 100 * training.history()["test_accuracy"].back());
+    draw_curves(settings.out / "curves.png", history);
+    draw_mistakes(settings.out / "mistakes.png", model, digits.test);
+    fmt::print("pictures, metrics and weights are in {}\n", settings.out.string());
+    fmt::print("test accuracy {:.2f}%\n", 100 * history["test_accuracy"].back());
 }
 
 }  // namespace

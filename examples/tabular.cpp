@@ -10,7 +10,6 @@
 
 #include "support/flags.hpp"
 #include "support/main.hpp"
-#include "support/output.hpp"
 
 using namespace ebb;
 using namespace examples;
@@ -50,6 +49,11 @@ struct Problem {
         return {Dense{inputs.width(), hidden, silu}, Dense{hidden, hidden, silu}, Dense{hidden, outputs}};
     }
 
+    /// How many rows take a few MB: spread out, categories take far more than the file.
+    Index rows_at_a_time() const {
+        return std::max<Index>((1 << 20) / std::max({inputs.width(), hidden, classes ? classes->size() : 1}), 1);
+    }
+
     Tensor amounts(const Table& table) const { return table.matrix({target}, {.dtype = f64, .allow_rounding = true}); }
     Tensor answers(const Table& table) const {
         return classes ? classes->encode(table, target) : cast(scale(amounts(table)), f32);
@@ -59,28 +63,14 @@ struct Problem {
     }
 };
 
-std::vector<Index> all_rows(const EncodedRows& x) { return arange(x.size()).to_vector<Index>(); }
-
-/// Calls `use(outputs, part)` on a few MB of `rows` at a time: spread out, categories take far more than the file.
-void predict(const Chain& model, const Problem& problem, const EncodedRows& x, const std::vector<Index>& rows,
-             const auto& use) {
-    const Index widest =
-        std::max({problem.inputs.width(), problem.hidden, problem.classes ? problem.classes->size() : 1});
-    const Index step = std::max<Index>((1 << 20) / widest, 1);
-    for (Index first = 0; first < std::ssize(rows); first += step) {
-        const std::vector<Index> part(rows.begin() + first, rows.begin() + std::min(first + step, std::ssize(rows)));
-        use(model(x.batch(part)), part);
-    }
+/// The model's outputs for some rows.
+Tensor outputs_for(const Chain& model, const EncodedRows& x, const Tensor& rows) {
+    return model(x.batch(rows.to_vector<Index>()));
 }
 
-/// The mean of `measure(outputs, answers)` over `rows`.
-double mean_over(const Chain& model, const Problem& problem, const EncodedRows& x, const Tensor& y,
-                 const std::vector<Index>& rows, const auto& measure) {
-    double total = 0;
-    predict(model, problem, x, rows, [&](const Tensor& outputs, const std::vector<Index>& part) {
-        total += measure(outputs, gather(y, part)) * static_cast<double>(part.size());
-    });
-    return total / static_cast<double>(rows.size());
+/// The numbers of all the rows, in order and in batches.
+auto all_rows(const Problem& problem, const EncodedRows& x) {
+    return batches(arange(x.size()), problem.rows_at_a_time(), {.shuffle = false});
 }
 
 Table read_table(const std::filesystem::path& path, const Options& options) {
@@ -154,33 +144,30 @@ std::optional<Categories> find_classes(const Table& table, const Options& option
 }
 
 /// Trains on most of `table`, and keeps the weights that did best on the rest.
-void fit(const Chain& model, const Problem& problem, const Table& table, const Options& options) {
+void learn(const Chain& model, const Problem& problem, const Table& table, const Options& options) {
     const EncodedRows x = problem.inputs.rows(table);
     const Tensor y = problem.answers(table);
     const Split split = random_split(table.size(), {.held_out = 0.15});
-    auto loader = batches(split.train, options.batch);
-
+    const auto loss = [&](const Chain& m, const Tensor& rows) {
+        return problem.loss(outputs_for(m, x, rows), gather(y, rows));
+    };
+    const auto report = [](const History& history) {
+        if (history.size() != 1 && history.size() % 10 != 0) return;
+        fmt::print("epoch {}: validation loss {:.4f}\n", history.size(), history["validation_loss"].back());
+    };
     AdamW opt{options.lr};
-    EarlyStopping stopping(model, {.patience = 15});
-    for (Index epoch = 1; epoch <= options.epochs && !stopping.should_stop(); ++epoch) {
-        for (const Tensor& rows : loader) {
-            const Tensor inputs = x.batch(rows.to_vector<Index>()), wanted = gather(y, rows);
-            opt.step(model, gradient([&](const Chain& m) { return problem.loss(m(inputs), wanted); }, model));
-        }
-        const double loss = mean_over(
-            model, problem, x, y, split.test,
-            [&](const Tensor& outputs, const Tensor& wanted) { return value(problem.loss(outputs, wanted)); });
-        if (!std::isfinite(loss)) throw Error(fmt::format("the loss is {} in epoch {}; try a lower --lr", loss, epoch));
-        if (epoch == 1 || epoch % 10 == 0) fmt::print("epoch {}: validation loss {:.4f}\n", epoch, loss);
-        stopping.update(loss);
-    }
-    stopping.restore();
+    fit(model, opt, loss, batches(split.train, options.batch),
+        batches(split.test, problem.rows_at_a_time(), {.shuffle = false}),
+        {.epochs = options.epochs, .patience = 15, .after_epoch = report, .quiet = true});
 }
 
 /// How good the model is on rows that it has never seen, beside the best constant guess.
 void print_quality(const Chain& model, const Problem& problem, const EncodedRows& x, const Tensor& answers) {
     const auto measured = [&](const auto& measure) {
-        return mean_over(model, problem, x, answers, all_rows(x), measure);
+        const auto on_rows = [&](const Chain& m, const Tensor& rows) {
+            return measure(outputs_for(m, x, rows), gather(answers, rows));
+        };
+        return evaluate(model, on_rows, all_rows(problem, x))["loss"];
     };
     if (problem.classes) {
         std::vector<double> percent(problem.classes->size());
@@ -206,10 +193,11 @@ void write_predictions(const Chain& model, const Problem& problem, const Encoded
     std::erase_if(unknown.text, [&](const std::string& name) { return known.contains(name); });
 
     std::vector<Tensor> labels{zeros({0}, i64)}, best{zeros({0})};
-    predict(model, problem, x, all_rows(x), [&](const Tensor& outputs, const std::vector<Index>&) {
+    for (const Tensor& rows : all_rows(problem, x)) {
+        const Tensor outputs = outputs_for(model, x, rows);
         if (problem.classes) labels.push_back(argmax(outputs, 1));
         best.push_back(problem.classes ? max(softmax(outputs), 1) : squeeze(outputs, 1));
-    });
+    }
     std::string name = "predicted_" + problem.target;
     while (table.has(name) || table.has(name + "_probability")) name.insert(0, "new_");
     if (problem.classes) {
@@ -223,7 +211,7 @@ void write_predictions(const Chain& model, const Problem& problem, const Encoded
 }
 
 void train(const Options& options) {
-    const OutputFolder output(options.out);
+    const RunFolder output(options.out);
     const Table table = rows_with_target(read_table(options.data, options), options);
     Problem problem{
         .target = table.name(options.target), .classes = find_classes(table, options), .hidden = options.hidden};
@@ -252,8 +240,9 @@ void train(const Options& options) {
                problem.classes ? fmt::format("{} classes of", problem.classes->size()) : "regression of",
                problem.target, columns.size(), known.size(), test.size());
     const Chain model = problem.network();
-    fit(model, problem, known, options);
-    output.start_run({options.model, options.out / "predictions.csv"}, {options.data, options.predict});
+    learn(model, problem, known, options);
+    output.start_run(with_pictures(options.out, {options.model, options.out / "predictions.csv"}),
+                     {.inputs = {options.data, options.predict}});
     save(options.model, Checkpoint{model}.add("problem", problem));
     fmt::print("the model is in {}\n", options.model.string());
     if (!options.predict.empty()) write_predictions(model, problem, unknown_x, unknown, options.out);
@@ -267,7 +256,7 @@ void predict_from_saved(const Options& options) {
     load(options.model, model);
     const Table table = read_table(options.predict, options);
     const EncodedRows x = problem.inputs.rows(table);
-    set_aside(options.out / "predictions.csv", {options.predict});
+    set_aside(options.out / "predictions.csv", {.inputs = {options.predict}});
     write_predictions(model, problem, x, table, options.out);
 }
 

@@ -1,10 +1,11 @@
 // A variational autoencoder (Kingma and Welling, 2013) learns to draw handwritten digits.
+// vae_minimal.cpp is the same without the flags and most of the pictures.
 
 #include <ebb/ebb.hpp>
 
+#include "support/curves.hpp"
 #include "support/digits.hpp"
 #include "support/onnx.hpp"
-#include "support/plot.hpp"
 #include "support/ranks.hpp"
 
 using namespace ebb;
@@ -83,65 +84,63 @@ void sample_only(const fs::path& checkpoint, const fs::path& picture, std::uint6
 }
 
 void train(World& world, int argc, char** argv) {
-    TrainingOptions options{.epochs = 10, .batch = 100, .out = "out/vae"};
+    RunSettings settings{.epochs = 10, .batch = 100, .out = "out/vae"};
     Index latent = 20;
     double anneal = 0;
     std::optional<fs::path> sample_from;
     Flags flags(
         "Trains a variational autoencoder on handwritten digits, and draws what it learned. "
         "On fewer than 10,000 images the default is 40 epochs.");
-    options.add_to(flags, digits_help);
+    settings.add_to(flags, digits_help);
     flags.add("--latent", latent, "The length of a code", {.min = 1, .max = 4096});
     flags.add("--anneal", anneal, "Epochs over which the weight of the KL term rises from 0 to 1", {.min = 0});
     flags.add("--sample", sample_from, "Do not train: draw samples from the checkpoint in --out, or from this one");
     OnnxFile onnx(flags, "the encoder and the decoder, from [batch, 784] pixels to their code and reconstruction,");
     flags.parse(argc, argv);
     onnx.require_possible();
-    options.more_outputs = onnx.outputs();
 
     if (sample_from) {
-        options.apply(world);
-        return on_root(
-            world, [&] { sample_only(options.checkpoint(*sample_from), options.out / "samples.png", options.seed); });
+        settings.apply(world);
+        return world.on_root(
+            [&] { sample_only(settings.checkpoint(*sample_from), settings.out / "samples.png", settings.seed); });
     }
 
-    DigitTraining training(world, flags, options);
-    training.pin("--latent", latent);
-    training.pin("--anneal", anneal);
+    Run run(world, flags, settings);
+    const Mnist digits = load_digits(settings.data);
+    run.pin("--latent", latent);
+    run.pin("--anneal", anneal);
+    run.pin_data(digits.train.labels);
     // Ten passes through a small sample are too few steps to draw well.
-    if (!flags.given("--epochs") && !options.resume && training.data().train.size() < 10'000) options.epochs = 40;
+    if (!flags.given("--epochs") && !settings.resume && digits.train.size() < 10'000) settings.epochs = 40;
     Vae vae = make_vae(latent);
-    Adam opt{options.lr};
-    training.start(vae, opt);
+    Adam opt{settings.lr};
+    FitOptions options = run.fit_options(onnx.outputs());
+    options.epochs = settings.epochs;
+    options.schedule = run.rate(opt);
+    options.validation_name = "test";
     fmt::print("{}\n", summary(vae));
 
-    const auto loss_of = [&](const Vae& model, const Tensor& images) {
-        const double kl_weight = training.elapsed() < anneal ? training.elapsed() / anneal : 1;
+    auto loader = batches(digits.train.images, settings.batch, {.seed = settings.seed});
+    const auto annealed_loss = [&](const Vae& model, const Tensor& images) {
+        const double epochs = static_cast<double>(opt.steps()) / static_cast<double>(loader.size());
         const auto [reconstruction, kl] = negative_elbo(model, images);
-        return reconstruction + kl_weight * kl;
+        return reconstruction + (epochs < anneal ? epochs / anneal : 1) * kl;
     };
-    auto loader = batches(training.data().train.images, options.batch, {.seed = options.seed});
-    loader.seek(opt.steps());
-    while (training.next_period()) {
-        for (const Tensor& images : loader) {
-            // This is `value_and_gradient`, with the batch shared among any MPI ranks. The gradient is another Vae.
-            const auto [loss, g] = world.value_and_gradient(loss_of, vae, images);
-            opt.step(vae, g);
-            training.end_step(loss);
-        }
-        training.end_epoch([&](const Tensor& images, const Tensor& /*labels*/) -> Metrics {
-            const auto [reconstruction, kl] = negative_elbo(vae, images);
-            return {{"test_loss", value(reconstruction + kl)}, {"test_kl", value(kl)}};
-        });
-    }
+    const auto whole_loss = [](const Vae& model, const Tensor& images) -> LossWithMetrics {
+        const auto [reconstruction, kl] = negative_elbo(model, images);
+        return {reconstruction + kl, {{"kl", kl}}};
+    };
+    const auto test = [&] { return evaluate(vae, whole_loss, batches(digits.test.images, 250), {.world = &world}); };
+    const History history = fit(vae, opt, annealed_loss, loader, test, options);
+    exit_if_interrupted(history);
 
     if (!world.is_root()) return;
     onnx.save(vae, zeros({1, 784}));
-    draw_samples(options.out / "samples.png", vae, latent);
-    draw_digits(options.out, vae, one_of_each(training.data().test));
-    training.history().loss_curves("Negative ELBO", "test_loss").save(options.out / "loss.png");
-    fmt::print("pictures, metrics and weights are in {}\n", options.out.string());
-    fmt::print("test -ELBO {:.2f}\n", training.history()["test_loss"].back());
+    draw_samples(settings.out / "samples.png", vae, latent);
+    draw_digits(settings.out, vae, one_of_each(digits.test));
+    loss_curves(history, "Negative ELBO", "test_loss").save(settings.out / "loss.png");
+    fmt::print("pictures, metrics and weights are in {}\n", settings.out.string());
+    fmt::print("test -ELBO {:.2f}\n", history["test_loss"].back());
 }
 
 }  // namespace

@@ -31,6 +31,12 @@ for module in "${modules[@]}"; do
     forbid "the bridge to Eigen is opt-in" 'ebb/(core/)?eigen\.hpp' "$module"
 done
 
+forbid "train may use only core, optim and io" 'ebb/(ebb|nn|prob|pretrained|onnx)[/.]|\.\./' train
+forbid "public headers must not include a private dependency" 'zlib\.h' train/include
+for module in "${modules[@]}"; do
+    forbid "train stands above the other modules" 'ebb/train[/.]' "$module"
+done
+
 forbid "pretrained may use only core, nn and io" 'ebb/(ebb|optim|prob|train|onnx)[/.]|\.\./' pretrained
 forbid "public headers must not include a private dependency" 'nlohmann/|boost/|unicode/' pretrained/include
 for module in "${modules[@]}" include; do

@@ -128,4 +128,11 @@ void prepare_output(const std::filesystem::path& folder) {
     throw ebb::Error(fmt::format("--out: cannot write in {}: {}", folder.string(), error.message()));
 }
 
+Paths with_pictures(const std::filesystem::path& folder, Paths files) {
+    for (const char* name :
+         {"curves.png", "mistakes.png", "reconstructions.png", "samples.png", "walk.png", "loss.png"})
+        files.push_back(folder / name);
+    return files;
+}
+
 }  // namespace examples

@@ -20,6 +20,8 @@ class App;
 
 namespace examples {
 
+using Paths = std::vector<std::filesystem::path>;
+
 /// Both ends are allowed.
 struct Bounds {
     double min = std::numeric_limits<double>::lowest(), max = std::numeric_limits<double>::max();
@@ -56,5 +58,8 @@ private:
 
 /// Makes the folder that `--out` names, and throws unless files can be written in it.
 void prepare_output(const std::filesystem::path& folder);
+
+/// `files`, and the pictures that any example draws in `folder`: an earlier run there may have been another example's.
+Paths with_pictures(const std::filesystem::path& folder, Paths files);
 
 }  // namespace examples

@@ -18,6 +18,12 @@ std::string with_flags(std::string message) {
         std::replace(flag.begin(), flag.end(), '_', '-');
         message.append(" (here ").append(flag).append(option == "match_case" ? " or --ignore-case)" : ")");
     }
+    const auto replace = [&](std::string_view words, std::string_view with) {
+        if (const std::size_t at = message.find(words); at != std::string::npos)
+            message.replace(at, words.size(), with);
+    };
+    replace("a lower lr", "a lower --lr");
+    replace("to go on all the same, set .allow_other_data", "name the right data with --data");
     return message;
 }
 

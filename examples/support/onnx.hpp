@@ -4,7 +4,6 @@
 
 #include "ebb/core.hpp"
 #include "support/flags.hpp"
-#include "support/output.hpp"
 
 #ifdef EBB_WITH_ONNX
 #include "ebb/onnx.hpp"

@@ -57,16 +57,4 @@ int run_ranks(const std::function<void(ebb::World&)>& body) {
     });
 }
 
-void on_root(ebb::World& world, const std::function<void()>& work) {
-    std::exception_ptr failure;
-    try {
-        if (world.is_root()) work();
-    } catch (const std::exception&) {
-        failure = std::current_exception();
-    }
-    if (!world.any(failure != nullptr)) return;
-    if (failure) std::rethrow_exception(failure);
-    throw ebb::Error("rank 0 has failed");
-}
-
 }  // namespace examples

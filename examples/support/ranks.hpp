@@ -10,7 +10,4 @@ namespace examples {
 /// error that all ranks share is printed once.
 int run_ranks(const std::function<void(ebb::World&)>& body);
 
-/// Does `work` on rank 0 alone. If it throws, so does every rank.
-void on_root(ebb::World& world, const std::function<void()>& work);
-
 }  // namespace examples

@@ -5,3 +5,4 @@
 #include "ebb/nn.hpp"
 #include "ebb/optim.hpp"
 #include "ebb/prob.hpp"
+#include "ebb/train.hpp"

@@ -16,8 +16,8 @@ namespace {
 
 const char* name_of(Greeting::Call call) {
     constexpr std::array names{
-        "~World", "broadcast", "value_and_gradient", "average_gradients", "average_state", "mean",
-        "sum",    "any",       "weighted_mean"};
+        "~World",        "broadcast", "value_and_gradient", "average_gradients", "average_state", "mean", "sum", "any",
+        "weighted_mean", "gather"};
     return names.at(static_cast<std::size_t>(call));
 }
 

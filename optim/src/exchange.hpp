@@ -14,7 +14,7 @@ namespace ebb::detail {
 /// What a rank tells the others at the start of each collective call. It always has this size, so ranks that have come
 /// to different calls find that out, where they would otherwise hang or mix up their messages.
 struct Greeting {
-    enum class Call : std::int64_t { leave, broadcast, step, gradients, state, mean, sum, any, weighted_mean };
+    enum class Call : std::int64_t { leave, broadcast, step, gradients, state, mean, sum, any, weighted_mean, gather };
 
     Call call;
     std::uint64_t fingerprint = 0;  ///< Of whatever decides the sizes of the messages that follow.

@@ -1,6 +1,7 @@
 #include "ebb/optim/world.hpp"
 
 #include <cstring>
+#include <exception>
 #include <limits>
 
 #include "ebb/core/create.hpp"
@@ -324,6 +325,30 @@ double World::sum(double local) {
 bool World::any(bool local) {
     if (size() == 1) return local;
     return add_up("World::any", exchange_->greet({Kind::any, 0, local ? 1.0 : 0.0})).count > 0;
+}
+
+std::vector<std::string> World::gather(const std::vector<std::string>& local) {
+    if (size() == 1) return local;
+    std::string joined;
+    for (const std::string& text : local) joined.append(text).push_back('\0');
+    exchange_->greet({Kind::gather});
+    std::vector<std::string> all;
+    for (const std::string& texts : exchange_->gather_text(joined)) {
+        for (std::size_t at = 0; at < texts.size(); at += all.back().size() + 1) all.emplace_back(&texts[at]);
+    }
+    return all;
+}
+
+void World::on_root(FunctionRef<void()> work) {
+    std::exception_ptr failure;
+    try {
+        if (is_root()) work();
+    } catch (const std::exception&) {
+        failure = std::current_exception();
+    }
+    if (!any(failure != nullptr)) return;
+    if (failure) std::rethrow_exception(failure);
+    fail("World::on_root: rank 0 has failed");
 }
 
 }  // namespace ebb

@@ -1,3 +1,6 @@
+#include <ebb/nn.hpp>
+#include <ebb/optim.hpp>
+
 #include "support/idx_bytes.hpp"
 #include "training.hpp"
 
@@ -18,6 +21,24 @@ void write_few_digits(const TemporaryFolder& folder, const fs::path& inner = "fe
     write("train", sample.train, 150);
     write("t10k", sample.test, 30);
 }
+
+/// The part "history", as the examples of ebb 0.1 wrote it.
+struct OldHistory {
+    void ebb_archive(Archive& archive) {
+        archive("names", names);
+        archive("columns", columns);
+        archive("step_losses", step_losses);
+        archive("loss_sum", loss_sum);
+        archive("samples", samples);
+        archive("seconds", seconds);
+    }
+
+    std::vector<std::string> names;
+    std::vector<std::vector<double>> columns;
+    std::vector<float> step_losses;
+    double loss_sum = 0, seconds = 0;
+    Index samples = 0;
+};
 
 }  // namespace
 
@@ -64,6 +85,50 @@ TEST_CASE("vae learns the sample, and samples from its checkpoint") {
     CHECK(same_file(folder, "out/vae", "same", "samples.png"));
     CHECK_FALSE(same_file(folder, "out/vae", "other", "samples.png"));
     CHECK((checkpoint == file_bytes(folder / "out/vae/checkpoint.safetensors")));
+}
+
+TEST_CASE("vae_minimal learns, and writes a sheet of samples") {
+    const TemporaryFolder folder;
+    write_few_digits(folder);
+    CHECK(number_after(succeed(folder, "vae_minimal", {"few"}).last_line(), "test -ELBO ") < 250);
+    check_picture(folder / "out/vae_minimal/samples.png");
+    check_refusal(run(folder, "vae_minimal", {"absent"}), "absent");
+}
+
+TEST_CASE("--precision mixed rounds where it is made to, and is kept with the run") {
+    const TemporaryFolder folder;
+    write_few_digits(folder);
+    const auto forced = [&](const Arguments& arguments) {
+        const Outcome outcome =
+            Program(folder, "mlp", Arguments{"--data", "few"} + arguments, {"env", "EBB_FORCE_BF16=1"}).finish();
+        REQUIRE(outcome.status == 0);
+        return outcome.out.find("--precision mixed would be quicker") != std::string::npos;
+    };
+    CHECK(forced({"--epochs", "2", "--out", "exact"}) == has_fast_bf16());
+    CHECK_FALSE(forced({"--epochs", "2", "--out", "mixed", "--precision", "mixed"}));
+    forced({"--epochs", "1", "--out", "resumed", "--precision", "mixed"});
+    forced({"--epochs", "2", "--out", "resumed", "--resume"});
+    CHECK_FALSE(same_file(folder, "exact", "mixed", "model.safetensors"));
+    CHECK(same_file(folder, "resumed", "mixed", "model.safetensors"));
+}
+
+TEST_CASE("a run in the format of ebb 0.1 resumes") {
+    const TemporaryFolder folder;
+    write_few_digits(folder);
+    succeed(folder, "mlp", {"--data", "few", "--epochs", "2", "--out", "unbroken"});
+    succeed(folder, "mlp", {"--data", "few", "--epochs", "1", "--out", "new"});
+
+    Checkpoint old{Chain{Flatten{}, Dense{784, 256, relu}, Dense{256, 128, relu}, Dense{128, 10}}};
+    old.add("optimiser", Adam{}).add("rng", Rng{}).add("history", OldHistory{}).add("data", "").add("model", "");
+    old.add("epochs", 0).add("batch", 0).add("seed", 0).add("data_fingerprint", std::uint64_t{});
+    const std::string metric = "ebb/history.metric_";
+    load(folder / "new/checkpoint.safetensors", old, {.skip = {metric + "names", metric + "sums", metric + "weights"}});
+    fs::create_directory(folder / "old");
+    save(folder / "old/checkpoint.safetensors", old);
+
+    succeed(folder, "mlp", {"--resume", "--epochs", "2", "--out", "old", "--style", "implicit"});
+    CHECK(same_file(folder, "old", "unbroken", "model.safetensors"));
+    CHECK(timeless_metrics(folder / "old") == timeless_metrics(folder / "unbroken"));
 }
 
 TEST_CASE("annealing lets the KL term grow") {

@@ -10,8 +10,10 @@
 #include "ebb/nn/embedding.hpp"
 #include "ebb/nn/losses.hpp"
 #include "ebb/optim.hpp"
+#include "ebb/train.hpp"
 #include "support/catch.hpp"
 #include "support/close.hpp"
+#include "support/files.hpp"
 
 using namespace ebb;
 
@@ -312,4 +314,41 @@ TEST_CASE("the rows of an embedding's gradient are averaged as its dense form is
         World alone;
         require_everywhere(on_ranks(3, program(mixed)), program(mixed)(alone));
     }
+}
+
+TEST_CASE("fit on three ranks is fit on one, and a request to one rank stops all") {
+    Rng data(5);
+    // Batches of 7, 7, 7 and 2 rows, and two validation batches: both leave a rank with nothing.
+    const LabelledImages samples{randn({23, 3}, f64, data), randn({23}, f64, data)};
+    const TemporaryFolder folder;
+    const auto program = [&](World& world, Index stop_at) {
+        seed(1);
+        const Net net{Param{randn({3, 4}, f64)}, Param{randn({4}, f64)}, Param{ones({1}, f64)}};
+        AdamW opt{0.01};
+        std::atomic<bool> stop = false;
+        const auto loss = [&](const Net& m, const LabelledImages& batch) -> LossWithMetrics {
+            if (world.rank() == 1 && opt.steps() == stop_at) stop = true;
+            const Tensor error = matmul(tanh(matmul(batch.images, m.hidden)), m.output) - batch.labels;
+            return {mean(square(error)), {{"mae", mean(abs(error))}}};
+        };
+        const History history = fit(net, opt, loss, batches(samples, 7), batches(samples, 12),
+                                    {.epochs = 3,
+                                     .out = folder / std::to_string(world.size()),
+                                     .resume = true,
+                                     .world = &world,
+                                     .stop = &stop,
+                                     .quiet = true});
+        if (history.interrupted()) return std::vector{static_cast<double>(history.steps())};
+        std::vector<double> numbers = flatten(net).to_vector();
+        for (const char* name : {"train_loss", "train_mae", "validation_loss", "validation_mae"})
+            numbers.insert(numbers.end(), history[name].begin(), history[name].end());
+        return numbers;
+    };
+    World alone;
+    require_everywhere(on_ranks(3, [&](World& world) { return program(world, 5); }), {6});
+    require_everywhere(on_ranks(3, [&](World& world) { return program(world, -1); }), program(alone, -1));
+
+    const RunFolder taken(folder / "3");
+    for (const Outcome& outcome : on_ranks(3, [&](World& world) { return program(world, -1); }))
+        CHECK_THAT(outcome.error, ContainsSubstring("is writing here") || ContainsSubstring("rank 0 has failed"));
 }

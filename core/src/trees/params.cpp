@@ -8,21 +8,42 @@ namespace ebb {
 
 using namespace detail;
 
+struct Params::Untrained {
+    std::vector<std::pair<std::string, State>> states;
+    std::vector<std::pair<std::string, Mode>> modes;
+};
+
 Params detail::collect_params(std::initializer_list<TreeRef> trees, CopyWatcher& watcher) {
     Params result;
     std::size_t position = 0;
     for (const TreeRef tree : trees) {
         const std::string prefix = trees.size() > 1 ? std::to_string(position++) : "";
         const auto add = [&](CellHandle& handle, LeafKind kind, const Visitor& where) {
-            if (!watcher.note_listed(cell_of(handle)) || kind != LeafKind::param) return;
+            if (!watcher.note_listed(cell_of(handle))) return;
             const std::string path = where.path();
-            result.names_.push_back(prefix.empty() || path.empty() ? prefix + path : prefix + "." + path);
-            result.params_.push_back(static_cast<Param&>(handle));
+            std::string name = prefix.empty() || path.empty() ? prefix + path : prefix + "." + path;
+            if (kind == LeafKind::param) {
+                result.names_.push_back(std::move(name));
+                result.params_.push_back(static_cast<Param&>(handle));
+                return;
+            }
+            if (!result.untrained_) result.untrained_ = std::make_shared<Params::Untrained>();
+            if (kind == LeafKind::mode) {
+                result.untrained_->modes.emplace_back(std::move(name), static_cast<Mode&>(handle));
+            } else {
+                result.untrained_->states.emplace_back(std::move(name), static_cast<State&>(handle));
+            }
         };
         for_each_cell(tree, add, &watcher);
     }
     watcher.require_all_listed();
     return result;
+}
+
+void detail::walk_state_of(const Params& parameters, Visitor& visitor) {
+    if (!parameters.untrained_) return;
+    for (auto& [name, state] : parameters.untrained_->states) walk_child(std::string_view(name), state, visitor);
+    for (auto& [name, mode] : parameters.untrained_->modes) walk_child(std::string_view(name), mode, visitor);
 }
 
 Param Params::at(std::size_t position) const {
@@ -49,6 +70,7 @@ bool Params::contains(const Param& param) const {
 
 Params Params::filter(FunctionRef<bool(std::string_view)> keep) const {
     Params kept;
+    kept.untrained_ = untrained_;
     for (std::size_t i = 0; i < size(); ++i) {
         if (!keep(names_[i])) continue;
         kept.params_.push_back(params_[i]);

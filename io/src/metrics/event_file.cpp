@@ -1,12 +1,12 @@
 // TensorBoard's format: TFRecord frames round protobuf `Event`s. The few fields needed are encoded here, which spares
 // every program the protobuf library. Old files are never changed, since a running TensorBoard may be reading them.
 
+#include "ebb/io/detail/event_file.hpp"
+
 #include <bit>
 #include <boost/crc.hpp>
 #include <charconv>
 #include <chrono>
-
-#include "metrics/writers.hpp"
 
 namespace ebb::detail {
 namespace {

@@ -5,8 +5,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "ebb/io/metrics.hpp"
-#include "metrics/growing_file.hpp"
+#include "ebb/io/detail/event_file.hpp"
 
 namespace ebb::detail {
 
@@ -41,17 +40,6 @@ private:
     bool is_marked_ = false;                      ///< Whether the file starts with a byte-order mark.
     int widenings_ = 0;
     pid_t process_ = ::getpid();
-};
-
-/// A new event file, which TensorBoard reads after those already in the folder.
-class EventFile {
-public:
-    EventFile(const std::filesystem::path& folder, std::optional<Index> resume_step);
-
-    void add(Index step, const std::vector<LoggedValue>& metrics);
-
-private:
-    GrowingFile file_;
 };
 
 }  // namespace ebb::detail

@@ -23,8 +23,11 @@ void copy_elements(void* to, const void* from, const Tensor& like) {
 
 bool trains(const Mode& mode, const char* layer) {
     if (!mode.training()) return false;
-    if (thread_context.predicting)
-        layer_failed(layer, nullptr, fmt::format("it is in train mode; {}", train_mode_advice));
+    if (thread_context.predicting) {
+        layer_failed(layer, nullptr,
+                     fmt::format("it is in train mode; {}, or give fit and evaluate a model that holds this layer",
+                                 train_mode_advice));
+    }
     return true;
 }
 

@@ -13,6 +13,8 @@ class Params;
 
 namespace detail {
 Params collect_params(std::initializer_list<TreeRef> trees, CopyWatcher& watcher);
+/// Walks the running state and the modes of the trees that `parameters` was made from, under their paths.
+void walk_state_of(const Params& parameters, Visitor& visitor);
 Grads make_grads(const Params& parameters, FillParam fill);
 /// The cell that holds the gradient of `parameter`, or null.
 inline Cell* find_gradient(const Grads& grads, const Cell& parameter);
@@ -41,18 +43,22 @@ public:
 
     bool contains(const Param& param) const;
 
-    /// Those whose paths `keep` accepts, in order: `params(model).filter([](auto name) { return name.ends_with("bias");
-    /// })`.
+    /// Those whose paths `keep` accepts, in order:
+    /// `params(model).filter([](std::string_view name) { return name.ends_with("bias"); })`.
     [[nodiscard]] Params filter(detail::FunctionRef<bool(std::string_view)> keep) const;
 
     void ebb_walk(detail::Visitor& visitor);
 
 private:
     friend Params detail::collect_params(std::initializer_list<detail::TreeRef> trees, detail::CopyWatcher& watcher);
+    friend void detail::walk_state_of(const Params& parameters, detail::Visitor& visitor);
     Param at(std::size_t position) const;
 
     std::vector<Param> params_;
     std::vector<std::string> names_;
+    /// No part of this tree. It lets `fit` switch to eval mode, and save running statistics, in the implicit style.
+    struct Untrained;
+    std::shared_ptr<Untrained> untrained_;
 };
 
 /// The parameters of trees and `Param`s. With several arguments, each path starts with its argument's position.

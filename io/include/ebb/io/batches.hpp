@@ -12,6 +12,7 @@
 // Tensors are joined along a new first axis, numbers into a vector, and tuples and pairs field by field. Samples of any
 // other type come as a `std::vector`.
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <iterator>
@@ -65,6 +66,14 @@ public:
     Index size() const { return batch_count_; }
     void seek(Index step);
     BatchPass next_pass();
+
+    Index samples() const { return samples_; }
+    Index batch_size() const { return batch_size_; }
+    /// The rows of a batch, whose number counts over all passes.
+    Index rows_of(Index number) const { return std::min(batch_size_, samples_ - number % batch_count_ * batch_size_); }
+    bool shuffles() const { return shuffle_; }
+    std::uint64_t seed() const { return seed_; }
+    void set_seed(std::uint64_t seed) { seed_ = seed; }
 
 private:
     Index samples_, batch_size_, batch_count_ = 0, pass_ = 0, first_batch_ = 0;
@@ -126,6 +135,10 @@ public:
     std::default_sentinel_t end() const { return {}; }
 
 private:
+    // For `fit`, which saves the order in its checkpoint, and tells one data set from another.
+    friend detail::BatchSchedule& schedule_of(Batches& batches) { return batches.schedule_; }
+    friend Source& data_of(Batches& batches) { return std::get<0>(batches.data_); }
+
     std::tuple<Data> data_;  // With a bare reference here, GCC warns falsely that a loop over a temporary dangles.
     detail::BatchSchedule schedule_;
 };

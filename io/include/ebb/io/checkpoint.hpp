@@ -80,6 +80,12 @@ public:
         return *this;
     }
     Checkpoint& add(std::string name, const char* text) { return add(std::move(name), std::string(text)); }
+    /// Adds all the parts of `others`, which must have no model.
+    Checkpoint& add(const Checkpoint& others) {
+        for (const detail::CheckpointPart& part : others.parts_) require_new_name(part.name);
+        parts_.insert(parts_.end(), others.parts_.begin(), others.parts_.end());
+        return *this;
+    }
 
 private:
     friend void save(const std::filesystem::path& path, const Checkpoint& checkpoint);

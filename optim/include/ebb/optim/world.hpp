@@ -154,6 +154,11 @@ public:
     [[nodiscard]] double sum(double local);
     /// Whether any rank says yes: so that all stop together. It also waits for all to arrive.
     bool any(bool local);
+    /// The texts of all ranks, in the order of the ranks. They must hold no null character.
+    [[nodiscard]] std::vector<std::string> gather(const std::vector<std::string>& local);
+
+    /// Does `work`, such as a save, on rank 0 alone. If it throws, so does every rank.
+    void on_root(detail::FunctionRef<void()> work);
 
 private:
     template <class T>
