@@ -24,6 +24,12 @@ def describe(build_dir: Path, peers: Sequence[Side]) -> dict[str, str]:
     return setup
 
 
+def rounds_to_bf16() -> bool:
+    """Elsewhere ebb's mixed precision changes nothing, and PyTorch's is emulated, which takes minutes."""
+    flags = Path("/proc/cpuinfo").read_text().split()
+    return "avx512_bf16" in flags or "amx_bf16" in flags or os.environ.get("EBB_FORCE_BF16") == "1"
+
+
 def _others_seconds() -> float:
     """Processor time of everything but this process and the workers that it has closed."""
     user, nice, system, _, _, irq, softirq, steal = map(int, Path("/proc/stat").read_text().split()[1:9])

@@ -54,6 +54,8 @@ def _pace(rounds: int, seconds: float, effort: float) -> Pace:
 
 def _standard_jobs(session: Session, ebb: Side, effort: float, serial_too: bool) -> Iterator[Job]:
     for workload in workloads.WORKLOADS.values():
+        if workload.over_f32 is not None and not machine.rounds_to_bf16():
+            continue
         pace = _pace(5, 0.25, effort)
         yield workload.name, partial(session.compare, "workloads", workload.name, pace, workload.tolerance)
     if not serial_too:

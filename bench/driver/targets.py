@@ -32,9 +32,10 @@ def ratios(results: Results, threads: int) -> dict[str, tuple[float, Timing]]:
 
 
 def group(results: Results, threads: int, whole_models: bool) -> list[float]:
-    """The ratios of the whole models, or of all the other workloads."""
+    """The ratios of the whole models, or of all the other workloads. Mixed precision is in neither."""
     found = ratios(results, threads)
-    return [ratio for name, (ratio, _) in found.items() if WORKLOADS[name].whole_model == whole_models]
+    exact = {name: ratio for name, (ratio, _) in found.items() if WORKLOADS[name].over_f32 is None}
+    return [ratio for name, ratio in exact.items() if WORKLOADS[name].whole_model == whole_models]
 
 
 def geometric_mean(results: Results, threads: int, whole_models: bool = False) -> float | None:
@@ -99,6 +100,11 @@ def _workload_verdicts(comparison: Comparison) -> Iterator[Verdict]:
         claim = f"{comparison.workload} {threads} takes no more memory than PyTorch"
         yield Verdict(claim, " against ".join(map(amount, peaks)), peaks[0] <= peaks[1])
 
+    mixed, exact = comparison.variant("mixed"), comparison.variant("f32")
+    if mixed and exact and (least_gain := WORKLOADS[comparison.workload].over_f32):
+        gain = exact.median / mixed.median
+        yield Verdict(f"{comparison.workload} {threads} is {least_gain:g}x its f32", f"{gain:.2f}x", gain >= least_gain)
+
     explicit, implicit = comparison.variant("explicit"), comparison.variant("implicit")
     if explicit and implicit:
         faster, slower = sorted([explicit.median, implicit.median])
@@ -114,7 +120,9 @@ def _workload_verdicts(comparison: Comparison) -> Iterator[Verdict]:
 
 def verdicts(results: Results) -> Iterator[Verdict]:
     ran = {comparison.workload for comparison in results.section("workloads", 1)}
-    if ran == WORKLOADS.keys() and (mean := geometric_mean(results, 1)):
+    if ran >= {name for name, workload in WORKLOADS.items() if workload.over_f32 is None} and (
+        mean := geometric_mean(results, 1)
+    ):
         yield Verdict(f"the geometric mean on one thread is {MEAN_TARGET:g}x", f"{mean:.2f}x", mean >= MEAN_TARGET)
     for comparison in results.section("workloads"):
         yield from _workload_verdicts(comparison)

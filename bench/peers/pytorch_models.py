@@ -78,7 +78,9 @@ def compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return torch.compile(function, fullgraph=True, dynamic=False)
 
 
-def step(make: Callable[[], nn.Module], draw: Callable[[], problems.Batch], compile_it: bool) -> Case:
+def step(
+    make: Callable[[], nn.Module], draw: Callable[[], problems.Batch], compile_it: bool, mixed: bool = False
+) -> Case:
     model, batch = make(), draw()
     variables = list(model.parameters())
     drawn = problems.model_parameters([variable.shape for variable in variables])
@@ -92,7 +94,8 @@ def step(make: Callable[[], nn.Module], draw: Callable[[], problems.Batch], comp
     optimiser = torch.optim.AdamW(variables, lr=RATE, fused=True)
 
     def loss() -> Tensor:
-        return fn.cross_entropy(model(x).flatten(0, -2), labels)
+        with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+            return fn.cross_entropy(model(x).flatten(0, -2), labels)
 
     forward = compiled(loss) if compile_it else loss
 
@@ -153,4 +156,9 @@ CASES: dict[str, Callable[[], Case]] = {
     "step_lstm/eager": partial(step, partial(SequenceClassifier, nn.LSTM), problems.sequence_batch, False),
     "step_gru/eager": partial(step, partial(SequenceClassifier, nn.GRU), problems.sequence_batch, False),
     "step_embedding/eager": embedding,
+    "mixed_step_gpt/eager": partial(step, Gpt, problems.text_batch, False, True),
+    "mixed_step_gpt/compiled": partial(step, Gpt, problems.text_batch, True, True),
+    "mixed_step_resnet/eager": partial(step, resnet, problems.image_batch, False, True),
+    "mixed_step_resnet/compiled": partial(step, resnet, problems.image_batch, True, True),
+    "mixed_step_lstm/eager": partial(step, partial(SequenceClassifier, nn.LSTM), problems.sequence_batch, False, True),
 }

@@ -102,7 +102,7 @@ def linear_network(name: str) -> Problem:
         h = x
         for layer in range(len(p) // 2):
             h = dense(p, layer, h)
-        return h.sum()
+        return h.sum(dtype=x.dtype)
 
     return Problem(loss, parameters)
 
@@ -138,9 +138,9 @@ def vae(dtype: torch.dtype) -> Problem:
 
     def loss(p: Tensors) -> Tensor:
         h = softplus(dense(p, 1, softplus(dense(p, 0, x))))
-        mean, log_variance = dense(p, 2, h), dense(p, 3, h)
+        mean, log_variance = dense(p, 2, h).to(dtype), dense(p, 3, h).to(dtype)
         z = mean + (0.5 * log_variance).exp() * noise
-        y = dense(p, 6, softplus(dense(p, 5, softplus(dense(p, 4, z))))).sigmoid()
+        y = dense(p, 6, softplus(dense(p, 5, softplus(dense(p, 4, z))))).to(dtype).sigmoid()
         likelihood = (x * (y + 1e-10).log() + (1 - x) * (1 - y + 1e-10).log()).sum()
         kl = -0.5 * (1 + log_variance - mean.square() - log_variance.exp()).sum()
         return (kl - likelihood) / len(x)
@@ -201,6 +201,14 @@ def elementwise() -> Problem:
     return Problem(loss, variables)
 
 
+def under_autocast(problem: Problem) -> Problem:
+    def loss(p: Tensors) -> Tensor:
+        with torch.autocast("cpu", torch.bfloat16):
+            return problem.loss(p)
+
+    return Problem(loss, problem.variables)
+
+
 PROBLEMS: dict[str, Callable[[], Problem]] = {
     "mlp_small": lambda: linear_network("mlp_small"),
     "mlp_large": lambda: linear_network("mlp_large"),
@@ -218,13 +226,17 @@ PROBLEMS: dict[str, Callable[[], Problem]] = {
     "bnn_unlinked": lambda: bnn(linked=False),
     "bnn_linked": lambda: bnn(linked=True),
     "elementwise": elementwise,
+    "mixed_step_vae": lambda: under_autocast(vae(torch.float32)),
+    "mixed_step_mnist": lambda: under_autocast(classifier("step_mnist")),
+    "mixed_mlp_large": lambda: under_autocast(linear_network("mlp_large")),
 }
 COMPILED = ["mlp_small", "vae_f32", "vae_f64", "step_vae", "step_mnist", "step_tiny", "elementwise"]
+COMPILED += ["mixed_step_vae", "mixed_step_mnist"]
 
 
 def open_case(workload: str, compile_it: bool) -> Case:
     gradient, step = (compiled_gradient, compiled_step) if compile_it else (eager_gradient, eager_step)
-    return (step if workload.startswith("step_") else gradient)(PROBLEMS[workload]())
+    return (step if "step_" in workload else gradient)(PROBLEMS[workload]())
 
 
 if __name__ == "__main__":

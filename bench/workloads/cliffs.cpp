@@ -45,9 +45,87 @@ void add_mixture(Suite& suite, const std::string& name, Mix mix) {
     });
 }
 
+constexpr Index wave_side = 64, wave_steps = 500;
+
+/// The energy of a plucked membrane, whose stiffness `c` differs from place to place. `at(grid, i, j)` is an element,
+/// to read or to assign to.
+template <class Number, class Grid, class At>
+Number wave(Grid u, const Grid& c, At at) {
+    at(u, wave_side / 2, wave_side / 2) = 1;
+    Grid old = u;
+    for (Index step = 0; step < wave_steps; ++step) {
+        for (Index i = 1; i + 1 < wave_side; ++i) {
+            for (Index j = 1; j + 1 < wave_side; ++j) {
+                at(old, i, j) = 2 * at(u, i, j) - at(old, i, j) +
+                                at(c, i, j) * (at(u, i - 1, j) + at(u, i + 1, j) + at(u, i, j - 1) + at(u, i, j + 1) -
+                                               4 * at(u, i, j));
+            }
+        }
+        std::swap(u, old);
+    }
+    Number energy = 0;
+    for (Index i = 0; i < wave_side * wave_side; ++i) {
+        const Number height = at(u, i / wave_side, i % wave_side);
+        energy += height * height;
+    }
+    return energy;
+}
+
+template <class Number>
+Number wave_on_vectors(const std::vector<Number>& c) {
+    const auto at = [](auto& u, Index i, Index j) -> auto& { return u[i * wave_side + j]; };
+    return wave<Number>(std::vector<Number>(wave_side * wave_side), c, at);
+}
+
+Real wave_on_tensors(const Tensor& c) {
+    const auto at = [](auto& u, Index i, Index j) { return u(i, j); };
+    return wave<Real>(zeros({wave_side, wave_side}, f64), c, at);
+}
+
+Tensor stiffness() { return reshape(linspace(0.1, 0.3, wave_side * wave_side, f64), {wave_side, wave_side}); }
+
+Case vector_wave() {
+    return make_case([c = stiffness().to_vector()] { return value_and_gradient(wave_on_vectors<Real>, c); },
+                     [](const auto& result) {
+                         return Outcome{result.value, {result.gradient}};
+                     });
+}
+
+/// The sum of each point's squared distance from its nearest centre, as loops.
+Real k_means(const Tensor& points, const Tensor& centres) {
+    Real total = 0;
+    for (Index i = 0; i < points.shape(0); ++i) {
+        Real nearest = std::numeric_limits<double>::infinity();
+        for (Index k = 0; k < centres.shape(0); ++k) {
+            Real distance = 0;
+            for (Index j = 0; j < points.shape(1); ++j) distance += square(points(i, j) - centres(k, j));
+            nearest = min(nearest, distance);
+        }
+        total += nearest;
+    }
+    return total;
+}
+
 }  // namespace
 
 void add_cliffs(Suite& suite) {
+    suite.add("cliff_wave/plain", vector_wave);
+    suite.add("cliff_wave/doubles", [] {
+        return make_case([c = stiffness().to_vector()] { return wave_on_vectors(c); },
+                         [](double energy) { return Outcome{energy}; });
+    });
+    suite.add("cliff_wave_tensors/plain",
+              [] { return make_case([c = stiffness()] { return value_and_gradient(wave_on_tensors, c); }, read_all); });
+    suite.add("cliff_wave_tensors/vectors", vector_wave);
+
+    const auto clusters = [](bool second_order) {
+        const Tensor all = reshape(to_tensor(loop_input(1100 * 16)), {1100, 16}), centres = slice(all, 0, 0, 100);
+        const auto f = [points = slice(all, 0, 100, 1100)](const Tensor& at) { return k_means(points, at); };
+        return make_case([=] { return second_order ? hvp(f, centres, centres) : gradient(f, centres); }, read_tensor);
+    };
+    suite.add("cliff_hvp_k_means/plain", [=] { return clusters(true); });
+    suite.add("cliff_hvp_k_means/gradient", [=] { return clusters(false); });
+
     add_hvp(suite, "cliff_hvp_loop", [](const Tensor& x) {
         Real s = 0;
         for (Index i = 0; i + 1 < x.size(); ++i) s += square(x[i + 1] - x[i] * x[i]);

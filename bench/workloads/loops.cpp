@@ -35,12 +35,22 @@ auto rosenbrock(const Sizes& sizes) {
     return Problem{f, loop_argument(sizes)};
 }
 
+auto rosenbrock_in_parallel(const Sizes& sizes) {
+    const auto f = [](const Tensor& x) {
+        return parallel_sum(x.size() - 1,
+                            [&](Index i) { return 100 * square(x[i + 1] - square(x[i])) + square(1 - x[i]); });
+    };
+    const auto call = [f, x = loop_argument(sizes)] { return value_and_gradient(f, x); };
+    return make_case(call, read_all);
+}
+
 }  // namespace
 
 void add_loops(Suite& suite) {
     add_gradient(suite, "index_sum", "plain", index_sum);
     add_gradient(suite, "loop_add", "plain", loop_add);
     add_gradient(suite, "rosenbrock", "plain", rosenbrock);
+    suite.add("rosenbrock/parallel", rosenbrock_in_parallel);
 }
 
 }  // namespace bench

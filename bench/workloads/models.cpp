@@ -40,13 +40,14 @@ auto stepper(const Model& model, Optimiser optimiser) {
 
 /// What is checked is the gradient, since so small a step would hide any error in the parameters.
 template <bool implicit, class Model>
-Case classifier_case(const Model& model, const Tensor& x, const Tensor& labels) {
-    const auto loss = [x, labels](const Model& m) { return cross_entropy(m(x), labels); };
+Case classifier_case(const Model& model, const Tensor& x, const Tensor& labels, bool mixed = false) {
+    const auto exact = [x, labels](const Model& m) { return cross_entropy(m(x), labels); };
+    const auto loss = [=, rounded = mixed_precision(exact)](const Model& m) { return mixed ? rounded(m) : exact(m); };
     return make_case([loss, step = stepper<implicit>(initialised(model), AdamW{rate})]() mutable { return step(loss); },
                      read_all);
 }
 
-/// Adds both styles of a model whose logits are compared with labels.
+/// Adds both styles of a model whose logits are compared with labels, and `mixed_<workload>`.
 template <class Make>
 void add_classifier(Suite& suite, const std::string& workload, Make make, Batch (*draw)(), DType input = f32) {
     for (const bool implicit : {false, true}) {
@@ -54,6 +55,12 @@ void add_classifier(Suite& suite, const std::string& workload, Make make, Batch 
             const Batch batch = draw();
             const Tensor x = to_tensor(batch.input, input), labels = to_tensor(batch.labels, i64);
             return implicit ? classifier_case<true>(make(), x, labels) : classifier_case<false>(make(), x, labels);
+        });
+    }
+    for (const bool mixed : {true, false}) {
+        suite.add("mixed_" + workload + (mixed ? "/mixed" : "/f32"), [=] {
+            const Batch batch = draw();
+            return classifier_case<false>(make(), to_tensor(batch.input, input), to_tensor(batch.labels, i64), mixed);
         });
     }
 }

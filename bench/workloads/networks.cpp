@@ -110,6 +110,21 @@ void add_steps(Suite& suite, const std::string& workload, Make make) {
     });
 }
 
+/// `mixed_<workload>`: a step in mixed precision, and the same in f32.
+template <class Make>
+void add_mixed_step(Suite& suite, const std::string& workload, Make make) {
+    const auto add = [&](const char* variant, auto in_precision) {
+        suite.add("mixed_" + workload + variant, [=] {
+            const auto problem = make();
+            const auto loss = in_precision(problem.function);
+            return step_case(std::get<0>(problem.arguments),
+                             [=](const auto& model) { return value_and_gradient(loss, model); });
+        });
+    };
+    add("/mixed", [](auto loss) { return mixed_precision(loss); });
+    add("/f32", [](auto loss) { return loss; });
+}
+
 /// Without a layer. This variant also differentiates in x, which the peers are spared.
 Case plain_dense_128() {
     const Network net = network(dense_128);
@@ -156,6 +171,18 @@ void add_networks(Suite& suite) {
     add_steps(suite, "step_vae", [] { return vae(f32); });
     add_steps(suite, "step_mnist", [] { return classifier(step_mnist); });
     add_steps(suite, "step_tiny", [] { return classifier(step_tiny); });
+    add_mixed_step(suite, "step_vae", [] { return vae(f32); });
+    add_mixed_step(suite, "step_mnist", [] { return classifier(step_mnist); });
+    for (const bool mixed : {true, false}) {
+        suite.add(mixed ? "mixed_mlp_large/mixed" : "mixed_mlp_large/f32", [=] {
+            const auto call = [mixed, problem = sum_of_outputs(mlp_large)] {
+                const Chain& model = std::get<0>(problem.arguments);
+                return mixed ? value_and_gradient(mixed_precision(problem.function), model)
+                             : value_and_gradient(problem.function, model);
+            };
+            return make_case(call, read_all);
+        });
+    }
     suite.add("pullback_10/explicit", pullback_10);
     suite.add("predict_1/plain", predict_one_row);
     add_gradient(suite, "sweep_network", "explicit", [](const Sizes& sizes) {
