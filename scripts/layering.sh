@@ -56,7 +56,7 @@ declare -A public=(
     [ops]='activation|create|einsum|indexing|layout|linalg|log_space|math|matmul|random|rearrange|reduce|sorting'
     [fusion]='none'
     [trees]='params|tree'
-    [transforms]='check_gradient|checkpoint|compile|custom_rule|elementwise|gradient|jacobian|mixed_precision'
+    [transforms]='check_gradient|checkpoint|compile|custom_rule|elementwise|gradient|jacobian|mixed_precision|parallel_sum'
     [solvers]='solvers'
 )
 headers=core/include/ebb/core

@@ -162,3 +162,21 @@ TEST_CASE("checkpoints lower the peak of memory") {
     const std::size_t unfused = testing::under(testing::as_if_small, [&] { return peak_of(checkpoint(block)); });
     CHECK(peak_of(checkpoint(block)) <= unfused + sizeof(float) * x.size());
 }
+
+TEST_CASE("a checkpoint takes and gives several values") {
+    const auto step = [](const std::vector<Real>& state, const std::pair<Tensor, int>& more) {
+        const std::vector<Real> next{state[0] * state[1], sin(state[0]) + sum(more.first)};
+        return std::tuple{next, tanh(more.first * state[1]), more.first > 0, more.second + 1};
+    };
+    const auto unrolled = [](const auto& f) {
+        return [=](const Tensor& x) {
+            std::vector<Real> state{x[0], x[1]};
+            std::pair more{x, 0};
+            Tensor positive;
+            while (more.second < 3) std::tie(state, more.first, positive, more.second) = f(state, more);
+            return state[0] * state[1] + sum(more.first * positive);
+        };
+    };
+    const Tensor x = tensor({0.3, 1.2, -0.7}, GENERATE(f32, f64));
+    CHECK(testing::relative_error(gradient(unrolled(checkpoint(step)), x), gradient(unrolled(step), x)) < 1e-6);
+}

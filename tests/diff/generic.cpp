@@ -2,7 +2,9 @@
 
 #include <Eigen/LU>
 #include <algorithm>
+#include <complex>
 #include <numeric>
+#include <sstream>
 
 #include "checks.hpp"
 #include "ebb/eigen.hpp"
@@ -86,4 +88,52 @@ TEST_CASE("Eigen's solvers differentiate, at exact zeros too") {
     };
     CHECK_GRADIENT(by_lu, tensor({1, 4, 0, 3, 1, 2, 0, 1, 5}, {3, 3}, f64), tensor({1, 2, 3}, f64));
     CHECK_GRADIENT(by_lu, eye(3, f64), tensor({0, 1, 0}, f64));
+}
+
+namespace {
+
+/// Code that was written for doubles.
+template <class T>
+T as_written_for_doubles(T x) {
+    const double table[] = {1, 10, 100};
+    const T before = x++;
+    const T floored = std::max(x, std::numeric_limits<T>::epsilon());
+    return max(before * x, floored) + min(x, 0.5) + ldexp(x, 2) * table[static_cast<int>(before)] +
+           hypot(x, before, x) * static_cast<double>(lround(x));
+}
+
+}  // namespace
+
+TEST_CASE("code for doubles compiles with Real and Dual, and neither becomes a double") {
+    const double expected = 4 + 4 * 10 + 3 * (2 * 2.5 + 1.5) / std::hypot(2.5, 1.5, 2.5);
+    CHECK(gradient(as_written_for_doubles<Real>, 1.5) == Approx(expected).epsilon(1e-14));
+    CHECK(forward_gradient([](auto x) { return as_written_for_doubles(x); }, 1.5) == Approx(expected).epsilon(1e-14));
+    static_assert(!is_constructible_v<double, Real> && !is_constructible_v<bool, Real> &&
+                  !is_convertible_v<Real, int> && !is_constructible_v<double, Dual<1>>);
+
+    const auto rotated = [](const Real& x) {
+        return (2.0 * complex<Real>(x, 1) * complex<Real>(0, x) / 4 - 1.0).imag();
+    };
+    CHECK(gradient(rotated, 3.0) == 3);
+
+    Tensor counts = zeros({2});
+    CHECK((counts[0]++ == 0 && ++counts[0] == 2 && counts[0] == 2));
+
+    ostringstream text;
+    text << Dual<1>(2.5, {1});
+    CHECK(text.str() == "2.5");
+}
+
+TEST_CASE("Eigen's doubles go with Real and Dual") {
+    const Eigen::MatrixXd a = Eigen::MatrixXd::Random(20, 20);
+    const Eigen::VectorXd x = Eigen::VectorXd::Random(20);
+    const Eigen::VectorXd g = gradient([&](const Eigen::VectorX<Real>& v) { return (a * v).squaredNorm(); }, x);
+    CHECK((g - 2 * a.transpose() * a * x).norm() < 1e-12);
+
+    const Eigen::MatrixXd h = gradient([&](const Eigen::MatrixX<Real>& m) { return (a * m * a).eval().trace(); }, a);
+    CHECK((h - (a * a).transpose()).norm() < 1e-12);
+
+    const Eigen::Vector3<Dual<1>> v(Dual<1>(1, {1}), 2, 3);
+    const Eigen::Vector3<Dual<1>> turned = Eigen::Matrix3d::Constant(2) * v;
+    CHECK((value(turned[1]) == 12 && turned[1].partials[0] == 2));
 }

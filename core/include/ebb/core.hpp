@@ -21,6 +21,7 @@
 #include "ebb/core/matmul.hpp"
 #include "ebb/core/memory.hpp"
 #include "ebb/core/mixed_precision.hpp"
+#include "ebb/core/parallel_sum.hpp"
 #include "ebb/core/params.hpp"
 #include "ebb/core/random.hpp"
 #include "ebb/core/rearrange.hpp"

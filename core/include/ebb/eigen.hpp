@@ -8,6 +8,8 @@
 #include <complex>
 
 #include "ebb/core/create.hpp"
+#include "ebb/core/dual.hpp"
+#include "ebb/core/gradient.hpp"
 #include "ebb/core/linalg.hpp"
 
 namespace ebb::detail {
@@ -16,6 +18,42 @@ template <class Scalar>
 concept EigenReal = std::is_same_v<Scalar, Real> || std::is_same_v<Scalar, std::complex<Real>>;
 template <class Matrix>
 concept OfReals = EigenReal<typename Matrix::Scalar>;
+
+/// A product of plain numbers with those that carry derivatives, in either order.
+template <class Plain, class Other>
+concept PlainBeside = std::is_same_v<Plain, double> &&(std::is_same_v<Other, Real> || AnyDual<Other>);
+template <class Left, class Right>
+concept MixedProduct = PlainBeside<typename Left::Scalar, typename Right::Scalar> ||
+    PlainBeside<typename Right::Scalar, typename Left::Scalar>;
+
+/// A gradient in a matrix or an array of doubles is another. The function gets one of `Real`s.
+template <class Matrix>
+requires std::derived_from<Matrix, Eigen::PlainObjectBase<Matrix>> && Scalar<typename Matrix::Scalar>
+class Input<Matrix> {
+public:
+    using Gradient = Matrix;
+
+    Input(Call& call, const Matrix& x)
+        : rows_(x.rows()), columns_(x.cols()), elements_(call, {x.data(), x.data() + x.size()}) {}
+
+    auto arguments() const {
+        using Tracked =
+            typename std::remove_cvref_t<decltype(std::declval<const Matrix&>().template cast<Real>())>::PlainObject;
+        return std::tuple<Tracked>(Tracked::Map(std::get<0>(elements_.arguments()).data(), rows_, columns_));
+    }
+    Gradient gradient(const Call& call, const Adjoints& adjoints) const {
+        const auto found = elements_.gradient(call, adjoints);
+        Matrix result;
+        result.resize(rows_, columns_);
+        std::transform(found.begin(), found.end(), result.data(),
+                       [](const auto& x) { return static_cast<typename Matrix::Scalar>(x); });
+        return result;
+    }
+
+private:
+    Index rows_, columns_;
+    Input<std::vector<typename Matrix::Scalar>> elements_;
+};
 
 /// How good a pivot is. LU skips the elimination when the best is zero, and the derivative of that step with it.
 struct PivotScore {
@@ -87,6 +125,16 @@ struct ScalarBinaryOpTraits<double, ebb::Real, Op> {
     using ReturnType = ebb::Real;
 };
 
+template <std::size_t N, class T, class Tag, class Op>
+struct ScalarBinaryOpTraits<ebb::Dual<N, T, Tag>, double, Op> {
+    using ReturnType = ebb::Dual<N, T, Tag>;
+};
+
+template <std::size_t N, class T, class Tag, class Op>
+struct ScalarBinaryOpTraits<double, ebb::Dual<N, T, Tag>, Op> {
+    using ReturnType = ebb::Dual<N, T, Tag>;
+};
+
 // Eigen's solvers skip the work for a scalar that is exactly zero or one, and would lose its derivative with it.
 namespace numext {
 
@@ -105,6 +153,19 @@ template <>
 struct NumTraits<ebb::detail::PivotScore> : GenericNumTraits<ebb::detail::PivotScore> {};
 
 namespace internal {
+
+// Eigen's blocked products take one type of scalar, so mixed ones go an element at a time.
+template <class Left, class Right>
+requires ebb::detail::MixedProduct<Left, Right>
+struct generic_product_impl<Left, Right, DenseShape, DenseShape, GemmProduct>
+    : generic_product_impl<Left, Right, DenseShape, DenseShape, CoeffBasedProductMode> {
+};
+
+template <class Left, class Right>
+requires ebb::detail::MixedProduct<Left, Right>
+struct generic_product_impl<Left, Right, DenseShape, DenseShape, GemvProduct>
+    : generic_product_impl<Left, Right, DenseShape, DenseShape, CoeffBasedProductMode> {
+};
 
 template <>
 struct scalar_score_coeff_op<ebb::Real> {

@@ -15,10 +15,9 @@ constexpr int most_sums_ahead = 2;
 constexpr std::size_t most_gradients_ahead = 5;
 
 bool take_turn_ahead() {
-    thread_local Id call = 0;
-    thread_local int taken = 0;
-    if (std::exchange(call, recorder.outermost) != recorder.outermost) taken = 0;
-    return taken++ < most_sums_ahead;
+    if (std::exchange(thread_context.summing_call, recorder.outermost) != recorder.outermost)
+        thread_context.sums_ahead = 0;
+    return thread_context.sums_ahead++ < most_sums_ahead;
 }
 
 /// The NaN check and a tracer look at each op as it runs, and a nested gradient has no use for first derivatives alone.

@@ -30,7 +30,7 @@ void publish(Storage& storage, Elements elements) {
     std::array<Tensor, 3> spent;  // freed after the lock
     const std::lock_guard lock(lock_of(storage.pending));
     if (!is_pending(storage)) return;
-    storage.data.store(elements.release(), std::memory_order_release);
+    publish_data(storage, elements.release());
     spent.swap(recipe_of(storage).operands);
 }
 

@@ -34,13 +34,12 @@ inline constexpr double unreached = -0.0;
 inline constexpr Index sweep_directions = 8;
 
 struct RecordKernels {
-    /// Hands each record's adjoint on to its operands, from the last of `count` back to the first or to a marked one.
-    /// The first has `first_slot`. Returns how many are left.
-    Slot (*sweep)(const ScalarRecord* records, Slot count, Slot first_slot, double* adjoints);
+    /// Hands each record's adjoint on to its operands, from the last of `count` back. The first has `first_slot`.
+    void (*sweep)(const ScalarRecord* records, Slot count, Slot first_slot, double* adjoints);
 
     /// The same with `sweep_directions` adjoints for each slot. An exact zero reaches nothing here, so that a sparse
     /// Jacobian skips most records.
-    Slot (*sweep_together)(const ScalarRecord* records, Slot count, Slot first_slot, double* adjoints);
+    void (*sweep_together)(const ScalarRecord* records, Slot count, Slot first_slot, double* adjoints);
 
     /// Copies adjoints that lie `stride` apart to f32 or f64 elements, the unreached as 0. Returns whether any was
     /// reached.

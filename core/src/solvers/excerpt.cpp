@@ -5,8 +5,8 @@
 namespace ebb::detail {
 
 Excerpt::Excerpt(Mark begin, const Tensor& result) : source_(*recorder.tape), begin_(begin) {
-    const Mark end = recorder.tape->mark();
     const Slot output = operand(result).slot;
+    const Mark end = recorder.tape->mark();
     scalars_.resize(end.scalar - begin.scalar);
     variables_.resize(end.variable - begin.variable);
 
@@ -28,16 +28,7 @@ Excerpt::Excerpt(Mark begin, const Tensor& result) : source_(*recorder.tape), be
 }
 
 void Excerpt::copy(const ScalarRecord& record, Slot slot) {
-    ScalarRecord copied = record;
-    if (ElementRecord::is(record)) {
-        ElementRecord element = ElementRecord::from(record);
-        element.marked_variable = variable(element.variable()) | ElementRecord::mark;
-        element.source = scalar(element.source);
-        copied = element.packed();
-    } else {
-        copied.a = scalar(record.a);
-        copied.b = scalar(record.b);
-    }
+    const ScalarRecord copied{scalar(record.a), scalar(record.b), record.da, record.db};
     scalars_[slot - begin_.scalar] = static_cast<Slot>(push_record(copied) - recorder.base);
 }
 

@@ -103,7 +103,7 @@ TensorJet Sensitivity::slope(Dynamics<Tensor> f, double t, const TensorJet& y) {
 /// For a function that only appends scalar records. It leaves their run open: a run for each call would slow the sweep.
 [[gnu::always_inline]] inline bool Sensitivity::through_one_run(Dynamics<Reals> f, double t, const Reals& state,
                                                                 RealJet& result) {
-    const ScalarRecord *const records = recorder.next, *const limit = recorder.limit;
+    ScalarRecord *const records = recorder.next, *const limit = recorder.limit;
     const Slot first = next_slot(), variables = recorder.tape->next_variable();
     result.value = f(t, state);
     if (recorder.limit != limit) return false;  // The records go on in another chunk.
@@ -146,12 +146,11 @@ RealJet Sensitivity::slope(Dynamics<Reals> f, double t, const RealJet& y) {
     return result;
 }
 
-/// Runs records forwards from the slot `next`, which it moves on. False if they need more than their slopes.
+/// Runs records forwards from the slot `next`, which it moves on. False if they do not start there.
 bool Sensitivity::run_records(const Tape::Entry& entry, Slot& next) {
     if (entry.count != 0 && entry.first_slot != next) return false;
     double* derivative = scalars_.data() + (next - first_);
     for (const ScalarRecord& record : std::span(entry.records, entry.count)) {
-        if (ElementRecord::is(record)) return false;
         const double from_a = record.da * of_scalar(record.a), from_b = record.db * of_scalar(record.b);
         const double total = from_a + from_b;
         *derivative++ = std::isfinite(total) ? total : finite_or_zero(from_a) + finite_or_zero(from_b);
@@ -164,6 +163,7 @@ bool Sensitivity::run_records(const Tape::Entry& entry, Slot& next) {
 /// is how small systems are written. Nothing if it is made in another way.
 std::optional<Tensor> Sensitivity::through_elements(Mark begin, const Tensor& result) {
     Tape& tape = *recorder.tape;
+    const Slot output = operand(result).slot;
     const Mark end = tape.mark();
     const auto [state, state_derivative] = seeds_.front();
     if (result.dtype() != f64 || state_derivative->dtype() != f64) return std::nullopt;
@@ -180,7 +180,7 @@ std::optional<Tensor> Sensitivity::through_elements(Mark begin, const Tensor& re
             next += static_cast<Slot>(result.size());
             continue;
         }
-        const bool stacks_result = node.kind == Node::Kind::tensor && node.output == operand(result).slot &&
+        const bool stacks_result = node.kind == Node::Kind::tensor && node.output == output &&
                                    node.name == std::string_view("stack") && operands[0].scalar;
         if (!stacks_result || next != end.scalar || position + 1 != end.entry) break;
         Tensor derivative = uninitialised_like(result, f64);

@@ -174,13 +174,7 @@ bool Call::depends_on_outer(const Operand& result) const {
     for (std::size_t position = begin_.entry; position < now.entry; ++position) {
         const auto [records, first_slot, count, node] = tape_->entry(position);
         for (Slot i = 0; i < count; ++i) {
-            if (!ElementRecord::is(records[i])) {
-                if (depends({records[i].a, true}) || depends({records[i].b, true})) taint(true, first_slot + i);
-            } else if (const ElementRecord element = ElementRecord::from(records[i]); depends({element.variable()})) {
-                taint(true, first_slot + i);
-            } else if (depends({element.source, true})) {
-                taint(false, element.variable());
-            }
+            if (depends({records[i].a, true}) || depends({records[i].b, true})) taint(true, first_slot + i);
         }
         if (node == nullptr || node->output == 0) continue;
         if (std::none_of(node->operands().begin(), node->operands().end(), depends)) continue;

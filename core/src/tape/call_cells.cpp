@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ebb/core/detail/tape/interceptor.hpp"
+#include "tape/branch.hpp"
 #include "tape/id_range.hpp"
 #include "tape/tape.hpp"
 
@@ -34,6 +35,7 @@ Id Call::id_of(const Cell& cell) {
             call->unread_ -= std::exchange(watched->unread, false) ? 1 : 0;
             return recorder.base + watched->slot;
         }
+        if (call->branch_ != nullptr) return call->branch_->id_of(cell);
     }
     if (cell.trainable && !cell.frozen && detail::id_of(cell.tensor) < first_tape_id) {
         Call* owner = this;  // the innermost call that is taken in a tree
@@ -44,11 +46,13 @@ Id Call::id_of(const Cell& cell) {
 }
 
 bool Call::differentiates(const Cell& cell) const {
+    if (branch_ != nullptr) return branch_->trunk().differentiates(cell);
     const Watched* watched = cells_.find(&cell);
     return (watched != nullptr && watched->slot != 0) || (outer_ != nullptr && outer_->differentiates(cell));
 }
 
 bool Call::differentiates(Id origin) const {
+    if (branch_ != nullptr) return branch_->trunk().differentiates(origin);
     const auto has_origin = [=](const auto& entry) {
         return entry.value.slot != 0 && entry.cell->given_origin.load(std::memory_order_relaxed) == origin;
     };
@@ -58,7 +62,7 @@ bool Call::differentiates(Id origin) const {
 
 [[gnu::noinline]] void note_untracked(Id id) {
     id &= ~nested_bit;
-    if (id >= first_tape_id) require_not_foreign(id);
+    if (id >= first_tape_id && id - thread_context.trunk_base >= slot_limit) require_not_foreign(id);
     if (recorder.call != nullptr) recorder.call->note_untracked(id);
     if (thread_context.interceptor != nullptr) thread_context.interceptor->note_untracked(id);
 }
@@ -74,6 +78,7 @@ bool Call::differentiates(Id origin) const {
             "Only the result is differentiated: make the value a part of that, or hand out stop_gradient of it");
     }
     if (outer_ != nullptr) outer_->note_untracked(id);
+    if (branch_ != nullptr) branch_->note_untracked(id);
 }
 
 void Call::forbid(Id first, Id last) {

@@ -24,7 +24,7 @@ Id Cell::new_origin() const {
 
 void Cell::replace(Tensor next) {
     if (is_origin(id_of(next))) set_id(next, 0);  // a write copies values, and ties nothing to their source
-    if (storage_of(next).form == Form::fused) data_of(storage_of(next));  // or it would keep its operands alive
+    settle(storage_of(next));
     const std::lock_guard lock(lock_of(this));
     std::swap(tensor, next);
     unused = false;

@@ -15,7 +15,7 @@ public:
         const std::lock_guard lock(mutex);
         if (!is_pending(storage)) return;
         whole = expand(storage.shape);
-        storage.data.store(out<void>(whole), std::memory_order_release);
+        publish_data(storage, out<void>(whole));
     }
 
 protected:

@@ -1,7 +1,12 @@
-// Reading single elements of tracked tensors, and changing tracked tensors in place.
+// Reading and writing single elements of tracked tensors, and changing tracked tensors in place.
 //
-// The first read gives a tensor a block of scalar slots, after which reads record nothing; making the tensor cost as
-// much as that block does. A tensor changed in place keeps its id and so its adjoint, which the sweep changes back.
+// The first read gives a tensor a block of scalar slots, and the first write a table with a `Real` for each element.
+// Later reads and writes record nothing, until the tensor is next used whole, when one node stacks the table.
+//
+// Each of those three is a pass over the whole tensor. A loop that mixes elements with whole-tensor steps must
+// not pay for one at each turn. So after each pass the tensor owes some accesses, which are recorded as nodes.
+
+#include <algorithm>
 
 #include "ebb/core/detail/base/thresholds.hpp"
 #include "kernels/layout/copy.hpp"
@@ -11,11 +16,60 @@
 namespace ebb::detail {
 namespace {
 
-ScalarRecord element_record(Slot variable, Index offset, bool writes = false, Operand source = {}) {
-    constexpr std::uint64_t offset_mask = ~std::uint64_t{0} >> 1;
-    return ElementRecord{variable | ElementRecord::mark, source.slot, source.scale,
-                         static_cast<std::uint64_t>(offset) & offset_mask, writes}
-        .packed();
+struct ReadElement {
+    Index offset;
+
+    void backward(Backward& back, const Real& dy) const {
+        if (!back.needs(0)) return;
+        Tensor& total = back.total(0);
+        write_element(total, offset, read_element(total, offset) + dy);
+    }
+};
+
+struct WriteElement {
+    Index offset;
+
+    void backward(Backward& back, Tensor& dx) const {
+        back.add(0, read_element(dx, offset));
+        write_element(dx, offset, 0);
+    }
+};
+
+Variable& variable_at(Slot slot) {
+    Variable& variable = recorder.variables[slot];
+    if (variable.latest == Latest::lost) escaped_from_branch();
+    return variable;
+}
+
+void note_pass(Variable& variable) { variable.debt = static_cast<Slot>(variable.size / thresholds.elements_per_node); }
+
+/// Whether the next access may take a pass over the tensor. If not, it pays off some of the debt.
+bool affords_pass(Variable& variable) {
+    if (variable.debt == 0) return variable.size <= thresholds.table_elements;
+    --variable.debt;
+    return false;
+}
+
+/// The elements get a block of slots, whose adjoints the sweep adds to the tensor's.
+void make_block(Slot slot) {
+    const Operand whole{slot, false, 1};
+    Node& node = with_operands(recorder.tape->add_node("index", Node::Kind::elements, 1), {&whole, 1});
+    node.output = recorder.tape->add_slots(recorder.variables[slot].size);
+    recorder.variables[slot].first = recorder.base + node.output;
+}
+
+Id id_at(Slot slot) { return slot != 0 ? (recorder.base + slot) | recorder.nested : 0; }
+
+void make_table(Slot slot, const Storage& elements, bool is_constant) {
+    Variable& variable = recorder.variables[slot];
+    if (!is_constant && variable.first == 0) make_block(slot);
+    auto* const table =
+        static_cast<Real*>(recorder.tape->allocate(static_cast<std::size_t>(variable.size) * sizeof(Real)));
+    const Id first = std::exchange(variable.first, 0) | recorder.nested;
+    for (Index i = 0; i < variable.size; ++i) {
+        std::construct_at(table + i, linked(load_float(elements, i), {1, is_constant ? 0 : first + i}));
+    }
+    variable.table = table;
 }
 
 /// Makes `x` the only holder of its elements and its id. Returns its slot: 0 if neither it nor the source is tracked.
@@ -29,41 +83,58 @@ Slot prepare_update(Tensor& x, bool source_tracked) {
     } else if (slot != 0 && recorder.call->predates(slot)) {
         renew_id(x);  // or the running call would take it for a constant
     }
+    data_of(storage_of(x));
     if (slot == 0) set_id(x, source_tracked ? recorder.base + recorder.tape->add_variable(x) : 0);
     if (id_of(x) == 0) return 0;
-
     const auto updated = static_cast<Slot>(id_of(x) - recorder.base);
-    recorder.variables[updated].elements = 0;
-    recorder.variables[updated].written = true;
+    variable_at(updated).written = true;
     return updated;
-}
-
-void record_write(Slot variable, Index offset, const Operand& source) {
-    const ScalarRecord write = element_record(variable, offset, true, source);
-    // `x[i] = y` has just read x[i] into its proxy, and one record can stand for both.
-    ScalarRecord* last = recorder.tape->last_record();
-    if (last != nullptr && last->a == write.a && recorder.base + source.slot + 1 != recorder.next_id) {
-        const ElementRecord read = ElementRecord::from(*last);
-        if (read.writes == 0 && static_cast<Index>(read.offset) == offset) {
-            *last = write;
-            return;
-        }
-    }
-    push_record(write);
 }
 
 Id link_element(Id tensor, Index offset) {
     const Slot slot = slot_of(tensor);
     if (slot == 0) return is_origin(tensor) && is_outside_calls() ? tensor : 0;
-    Variable& variable = recorder.variables[slot];
-    if (variable.written || variable.size > thresholds.block_elements) {
-        return push_record(element_record(slot, offset)) | recorder.nested;
+    Variable& variable = variable_at(slot);
+    if (affords_pass(variable)) {
+        make_block(slot);
+        return (variable.first + offset) | recorder.nested;
     }
-    const Operand whole{slot, false, 1};
-    Node& node = with_operands(recorder.tape->add_node("index", Node::Kind::elements, 1), {&whole, 1});
-    node.output = recorder.tape->add_slots(variable.size);
-    variable.elements = recorder.base + node.output;
-    return (variable.elements + offset) | recorder.nested;
+    Real element;
+    record("index", element, std::array{Operand{slot, false, 1}}, ReadElement{offset});
+    return link_of(element).id;
+}
+
+void link_written(Slot slot, const Storage& elements, bool was_constant, Index offset, const Operand& source) {
+    Variable& variable = recorder.variables[slot];
+    if (variable.latest == Latest::in_tensor && affords_pass(variable)) {
+        if (variable.table == nullptr) make_table(slot, elements, was_constant);
+        variable.latest = Latest::in_table;
+    }
+    if (variable.table != nullptr)
+        variable.table[offset] = linked(load_float(elements, offset), {source.scale, id_at(source.slot)});
+    if (variable.latest == Latest::in_table) return;
+    if (std::exchange(variable.first, 0) != 0) note_pass(variable);
+
+    Node& node =
+        with_operands(recorder.tape->add_node("index", Node::Kind::update, 1, sizeof(WriteElement)), {&source, 1});
+    node.output = slot;
+    WriteElement rule{offset};
+    give_rule<Tensor>(node, rule);
+}
+
+void write_any_element(Tensor& x, Index offset, const Real& element) {
+    const Operand source = operand(element);
+    if (!is_floating(x.dtype())) {
+        if (source.slot != 0) fail("index: a Real that is being differentiated needs f32 or f64, got {}", x.dtype());
+        const double number = primal(element);
+        prepare_update(x, false);
+        convert(f64, &number, 1, x.dtype(), advanced(out<void>(x), x.dtype(), offset));
+        return;
+    }
+    const bool was_constant = !is_tracked(x);
+    const Slot slot = prepare_update(x, source.slot != 0);
+    store_float(storage_of(x), offset, primal(element));
+    if (slot != 0) link_written(slot, storage_of(x), was_constant, offset, source);
 }
 
 }  // namespace
@@ -75,26 +146,38 @@ Attempt<Id> link_element_slowly(const Storage& storage, Id tensor, Index offset)
     });
 }
 
-void write_element(Tensor& x, Index offset, const Real& element) {
-    const Operand source = operand(element);
-    if (!is_floating(x.dtype())) {
-        if (source.slot != 0) fail("index: a Real that is being differentiated needs f32 or f64, got {}", x.dtype());
-        const double number = primal(element);
-        prepare_update(x, false);
-        convert(f64, &number, 1, x.dtype(), advanced(out<void>(x), x.dtype(), offset));
-        return;
-    }
-    if (const Slot variable = prepare_update(x, source.slot != 0); variable != 0)
-        record_write(variable, offset, source);
-    with_float_type(x.dtype(), [&]<class T>(T) { out<T>(x)[offset] = static_cast<T>(primal(element)); });
+Attempt<bool> write_element_slowly(Tensor& x, Index offset, double number, double scale, Id id) noexcept {
+    return attempt([&] {
+        write_any_element(x, offset, linked(number, {scale, id}));
+        return true;
+    });
+}
+
+[[gnu::noinline]] void stack_elements(Slot slot) {
+    Variable& variable = variable_at(slot);
+    Node& node = recorder.tape->add_node("stack", Node::Kind::tensor, static_cast<std::size_t>(variable.size),
+                                         sizeof(ToElements));
+    std::transform(variable.table, variable.table + variable.size, node.operands().begin(),
+                   [](const Real& element) { return operand(element); });
+    node.output = slot;
+    ToElements rule;
+    give_rule<Tensor>(node, rule);
+    variable.latest = Latest::in_tensor;
+    note_pass(variable);
 }
 
 Node* append_update(const char* name, Tensor& x, const Tensor& source, std::size_t kept_bytes) {
     const Operand from = operand(source);
-    const Slot variable = prepare_update(x, from.slot != 0);
-    if (variable == 0) return nullptr;
+    operand(x);  // brings the tensor up to date with its table
+    const Slot slot = prepare_update(x, from.slot != 0);
+    if (slot == 0) return nullptr;
+    if (Variable& variable = recorder.variables[slot]; variable.first != 0 || variable.table != nullptr) {
+        variable.first = 0;
+        variable.table = nullptr;
+        note_pass(variable);
+    }
     Node& node = with_operands(recorder.tape->add_node(name, Node::Kind::update, 1, kept_bytes), {&from, 1});
-    node.output = variable;
+    node.output = slot;
     return &node;
 }
 

@@ -13,11 +13,6 @@ namespace {
 using detail::is_reached;
 bool is_reached(const Real& adjoint) { return link_of(adjoint).id != 0 || is_reached(primal(adjoint)); }
 
-/// The rule of a tensor that is made of its scalar operands.
-struct ToElements {
-    void backward(Backward& back, const Tensor& dy) const { back.add_elements(dy); }
-};
-
 /// `sum` may be either operand.
 [[gnu::always_inline]] inline void add_arrays(Tensor& sum, const Tensor& a, const Tensor& b) {
     map_arrays(Function::add_2, sum.dtype(), sum.size(), out<void>(sum), in<void>(a), in<void>(b));
@@ -166,7 +161,8 @@ Adjoints Sweep::run(bool last) && {
         }
         if (tape_.entry(position).count == 0) continue;
         const Tape::Entry entry = tape_.entry(position);  // a copy: a recorded sweep appends to the same tape
-        plain() ? run_plain_records(entry) : run_tracked_records(entry);
+        plain() ? tuned<RecordKernels>().sweep(entry.records, entry.count, entry.first_slot, adjoints_.plain_)
+                : run_tracked_records(entry);
     }
     if (last && call_.first_op_ == 0) call_.tape_->note_swept();
     return std::move(adjoints_);
@@ -187,32 +183,13 @@ PoolVector<Adjoints> Sweep::run_together(const Call& call, std::span<const Tenso
         if (node != nullptr) {
             for (Sweep& sweep : sweeps) sweep.run_node(*node);
         }
-        for (Slot left = count; left != 0;) {
-            if (const ScalarRecord& last = records[left - 1]; ElementRecord::is(last)) {
-                --left;
-                for (Sweep& sweep : sweeps)
-                    sweep.run_element(ElementRecord::from(last), sweep.scalar(first_slot + left));
-            } else {
-                left = tuned<RecordKernels>().sweep_together(records, left, first_slot, scalars);
-            }
-        }
+        tuned<RecordKernels>().sweep_together(records, count, first_slot, scalars);
     }
+
     PoolVector<Adjoints> results;
     results.reserve(sweeps.size());
     for (Sweep& sweep : sweeps) results.push_back(std::move(sweep.adjoints_));
     return results;
-}
-
-[[gnu::always_inline]] inline void Sweep::run_plain_records(const Tape::Entry& entry) {
-    double* adjoints = adjoints_.plain_;
-    const auto sweep = tuned<RecordKernels>().sweep;
-    for (Slot left = entry.count; left != 0;) {
-        if (const ScalarRecord& last = entry.records[left - 1]; ElementRecord::is(last)) {
-            run_element(ElementRecord::from(last), adjoints[entry.first_slot + --left]);
-        } else {
-            left = sweep(entry.records, left, entry.first_slot, adjoints);
-        }
-    }
 }
 
 [[gnu::always_inline]] inline void Sweep::hand_on(Slot target, const Real& adjoint, double partial,
@@ -235,26 +212,11 @@ PoolVector<Adjoints> Sweep::run_together(const Call& call, std::span<const Tenso
             if (!is_reached(adjoint)) continue;
             if (record.a >= first) hand_on(record.a, adjoint, record.da, change(record, second.aa, second.ab));
             if (record.b >= first) hand_on(record.b, adjoint, record.db, change(record, second.ab, second.bb));
-        } else if (ElementRecord::is(record)) {
-            run_element(ElementRecord::from(record), adjoints_.tracked_[slot - first]);
         } else if (is_reached(adjoint)) {
             if (record.a >= first) hand_on(record.a, adjoint, record.da, {});
             if (record.b >= first) hand_on(record.b, adjoint, record.db, {});
         }
     }
-}
-
-void Sweep::run_element(const ElementRecord& record, const Real& read_adjoint) {
-    const Slot variable = record.variable();
-    if (variable < begin_.variable) return;
-    const bool undoes_write = record.writes != 0 && tensor(variable);
-    if (!undoes_write && !is_reached(read_adjoint)) return;
-
-    Tensor& adjoint = total(variable);
-    const auto offset = static_cast<Index>(record.offset);
-    const Real after = read_element(adjoint, offset);
-    if (undoes_write) add({record.source, true, record.scale}, after);
-    write_element(adjoint, offset, (undoes_write ? Real(0) : after) + read_adjoint);
 }
 
 [[gnu::always_inline]] inline void Sweep::run_node(const Node& node) {
@@ -267,6 +229,7 @@ void Sweep::run_element(const ElementRecord& record, const Real& read_adjoint) {
         if (is_reached(dy)) run_rule(node, dy);
         return;
     }
+    if (node.output < begin_.variable) return;  // an enclosing call's tensor, whose table was stacked in this one
     std::optional<Tensor>& dy = tensor(node.output);
     if (!dy) return;
     if (node.kind == Node::Kind::update) return run_rule(node, *dy);

@@ -31,11 +31,9 @@ public:
 private:
     Sweep(const Call& call, double* interleaved);
 
-    void run_plain_records(const Tape::Entry& entry);
     void run_tracked_records(const Tape::Entry& entry);
     void hand_on(Slot target, const Real& adjoint, double partial, Link change_of_partial);
     void accumulate(Slot target, const Real& term);
-    void run_element(const ElementRecord& record, const Real& read_adjoint);
     void run_node(const Node& node);
     template <class Adjoint>
     [[gnu::always_inline]] inline void run_rule(const Node& node, Adjoint& adjoint);

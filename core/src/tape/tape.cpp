@@ -48,6 +48,15 @@ Tape::Tape() {
         .base = base_, .next_id = base_ + 1, .variables = variables_.begin(), .tape = this, .outermost = outermost};
 }
 
+Tape::Tape(const Tape& trunk, Mark fork, Id outermost) : base_(trunk.base_) {
+    for (Slot slot = 0; slot < fork.variable; ++slot) ::new (variables_.push()) Variable(trunk.variables_[slot]);
+    recorder = {.base = base_,
+                .next_id = base_ + fork.scalar,
+                .variables = variables_.begin(),
+                .tape = this,
+                .outermost = outermost};
+}
+
 Tape::~Tape() {
     if (swept_) return;
     for (const Entry& entry : entries_) {
@@ -55,7 +64,9 @@ Tape::~Tape() {
     }
 }
 
-void Tape::stop_recording() noexcept { close_id_range(*range_, std::max<Id>(next_slot(), variables_.size())); }
+void Tape::stop_recording() noexcept {
+    if (range_ != nullptr) close_id_range(*range_, std::max<Id>(next_slot(), variables_.size()));
+}
 
 void Tape::close_run(Node* node) {
     if (recorder.next != run_) [[unlikely]] {
@@ -78,12 +89,15 @@ Mark Tape::mark() {
     room_end_ = room_ + block.size();
 }
 
-Node& Tape::add_node(const char* name, Node::Kind kind, std::size_t operand_count, std::size_t kept_bytes) {
-    const std::size_t bytes =
-        sizeof(Node) + operand_count * sizeof(Operand) + ((kept_bytes + alignof(Node) - 1) & -alignof(Node));
+void* Tape::allocate(std::size_t bytes) {
+    bytes = (bytes + alignof(Node) - 1) & -alignof(Node);
     if (bytes > static_cast<std::size_t>(room_end_ - room_)) add_node_block(bytes);
-    auto* node =
-        ::new (std::exchange(room_, room_ + bytes)) Node{.name = name, .operand_count = operand_count, .kind = kind};
+    return std::exchange(room_, room_ + bytes);
+}
+
+Node& Tape::add_node(const char* name, Node::Kind kind, std::size_t operand_count, std::size_t kept_bytes) {
+    void* room = allocate(sizeof(Node) + operand_count * sizeof(Operand) + kept_bytes);
+    auto* node = ::new (room) Node{.name = name, .operand_count = operand_count, .kind = kind};
     close_run(node);
     return *node;
 }

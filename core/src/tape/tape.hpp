@@ -1,30 +1,11 @@
 #pragma once
 
-#include <bit>
-
 #include "ebb/core/detail/tape/call.hpp"
 #include "tape/stack.hpp"
 
 namespace ebb::detail {
 
 struct IdRange;
-
-/// An element of a tensor that is changed in place: read into the record's own slot, and then perhaps overwritten.
-/// It lies among the scalar records, marked by the top bit of its first word.
-struct ElementRecord {
-    static constexpr Slot mark = ScalarRecord::mark;
-
-    static bool is(const ScalarRecord& record) { return (record.a & mark) != 0; }
-    static ElementRecord from(const ScalarRecord& record) { return std::bit_cast<ElementRecord>(record); }
-    ScalarRecord packed() const { return std::bit_cast<ScalarRecord>(*this); }
-    Slot variable() const { return marked_variable & ~mark; }
-
-    Slot marked_variable;
-    Slot source;  ///< What was written, with its scale.
-    double scale;
-    std::uint64_t offset : 63;
-    std::uint64_t writes : 1;
-};
 
 /// The second derivatives of the record that has `slot`, in its operands. Only a recorded sweep reads them.
 struct SecondPartials {
@@ -58,13 +39,15 @@ class Tape {
 public:
     /// A run of scalar records with consecutive slots, and the node that follows it, if any.
     struct Entry {
-        const ScalarRecord* records;
+        ScalarRecord* records;
         Slot first_slot, count;
         Node* node;
     };
 
     /// Becomes this thread's recording tape.
     Tape();
+    /// The same as a branch of `trunk`, whose ids are live on it too. Its own go on from `fork`, the trunk's end.
+    Tape(const Tape& trunk, Mark fork, Id outermost);
     Tape(const Tape&) = delete;
     Tape& operator=(const Tape&) = delete;
     ~Tape();
@@ -78,6 +61,9 @@ public:
     /// The caller writes its operands.
     Node& add_node(const char* name, Node::Kind kind, std::size_t operand_count, std::size_t kept_bytes = 0);
     Slot add_variable(const Tensor& like);
+
+    /// Memory that lasts as long as the tape.
+    void* allocate(std::size_t bytes);
     /// `count` scalar slots that no record fills. The run must be closed: by `mark`, or by a node.
     Slot add_slots(Index count);
     void start_record_chunk();
@@ -93,11 +79,9 @@ public:
     /// Says that a sweep has dropped every rule, so that none is left to look for at the end.
     void note_swept() { swept_ = true; }
 
-    /// The last record, if nothing has come after it.
-    ScalarRecord* last_record() const { return recorder.next == run_ ? nullptr : recorder.next - 1; }
-
     Id base() const { return base_; }
     const Entry& entry(std::size_t position) const { return entries_[position]; }
+    Entry& entry(std::size_t position) { return entries_[position]; }
     const Variable& variable(Slot slot) const { return variables_[slot]; }
     const SecondPartials& second_partials(std::size_t position) const { return second_partials_[position]; }
     std::size_t second_partials_before(Slot slot) const;
@@ -113,7 +97,7 @@ private:
     Blocks record_blocks_, node_blocks_;
     std::byte *room_ = first_nodes_, *room_end_ = std::end(first_nodes_);
     ScalarRecord* run_ = nullptr;
-    IdRange* range_ = nullptr;
+    IdRange* range_ = nullptr;  ///< Null for a branch.
     Id base_ = 0;
     bool swept_ = false;
     alignas(Node) std::byte first_nodes_[4096];
@@ -124,6 +108,8 @@ inline void drop_rule(Node& node) {
     if (node.destroy != nullptr) std::exchange(node.destroy, nullptr)(node.kept());
     node.run = nullptr;
 }
+
+[[noreturn, gnu::cold]] void escaped_from_branch();
 
 /// Gives `x` a new id, through a node that hands its adjoint on to the old one.
 void renew_id(Tensor& x);

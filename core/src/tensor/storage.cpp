@@ -24,7 +24,7 @@ std::byte* inline_elements(Storage* storage) { return reinterpret_cast<std::byte
 [[gnu::noinline]] Storage* with_own_block(const Shape& shape, Index size, DType dtype) {
     Storage* storage = make_storage(0, shape, size, dtype);
     try {
-        storage->data.store(pool_allocate(byte_count(*storage)), std::memory_order_relaxed);
+        storage->data = pool_allocate(byte_count(*storage));
     } catch (...) {
         destroy(storage);
         throw;
@@ -50,7 +50,7 @@ alignas(pool_alignment) constinit std::byte no_elements{};
 constinit Storage empty_storage{.owner = Owner::outside, .data = &no_elements, .shape = {0}};
 
 [[gnu::noinline]] static void destroy_with_parts(Storage* storage) noexcept {
-    void* data = storage->data.load(std::memory_order_relaxed);
+    void* data = storage->data;
     if (storage->owner == Owner::base) release(storage->base);
     if (storage->owner == Owner::pool && data != nullptr) pool_free(data, byte_count(*storage));
     delete storage->keeper;
@@ -64,7 +64,7 @@ constinit Storage empty_storage{.owner = Owner::outside, .data = &no_elements, .
 
 void* compute_pending(Storage& storage) {
     storage.pending->compute(storage);
-    return storage.data.load(std::memory_order_acquire);
+    return data_if_any(storage);
 }
 
 Storage* new_pending(const Shape& shape, DType dtype, Form form, Owner owner, std::unique_ptr<Pending> pending) {
@@ -83,7 +83,7 @@ Storage* new_pending(const Shape& shape, DType dtype, Form form, Owner owner, st
     Storage* storage = make_storage(bytes, shape, size, dtype);
     storage->owner = Owner::header;
     storage->block_bytes = static_cast<std::uint16_t>(header_bytes + bytes);
-    storage->data.store(inline_elements(storage), std::memory_order_relaxed);
+    storage->data = inline_elements(storage);
     return storage;
 }
 
@@ -91,7 +91,7 @@ Storage* new_zeros(const Shape& shape, Index size, DType dtype) {
     void* zeros = zero_pages(static_cast<std::size_t>(size) * element_bytes(dtype));
     Storage* storage = make_storage(0, shape, size, dtype);
     storage->owner = Owner::outside;
-    storage->data.store(zeros, std::memory_order_relaxed);
+    storage->data = zeros;
     return storage;
 }
 
@@ -99,7 +99,7 @@ Storage* new_range(Storage& storage, Index offset, const Shape& shape, Index siz
     void* elements = advanced(data_of(storage), storage.dtype, offset);
     Storage* range = make_storage(0, shape, size, storage.dtype);
     range->owner = Owner::base;
-    range->data.store(elements, std::memory_order_relaxed);
+    range->data = elements;
     range->base = retain(storage.owner == Owner::base ? storage.base : &storage);
     return range;
 }
@@ -111,7 +111,7 @@ Storage* new_outside(const void* elements, const Shape& shape, DType dtype, std:
     storage->exposed = kept == nullptr;
     storage->keeper = kept.release();
     // A null pointer, as an empty span has, would say that the elements are pending.
-    storage->data.store(elements != nullptr ? const_cast<void*>(elements) : &no_elements, std::memory_order_relaxed);
+    storage->data = elements != nullptr ? const_cast<void*>(elements) : &no_elements;
     return storage;
 }
 

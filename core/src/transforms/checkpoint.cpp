@@ -1,7 +1,9 @@
 #include "ebb/core/checkpoint.hpp"
 
+#include <algorithm>
 #include <optional>
 
+#include "ebb/core/create.hpp"
 #include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/detail/ops/rounding.hpp"
 #include "tape/tape.hpp"
@@ -160,6 +162,33 @@ struct Recomputation {
 };
 
 }  // namespace
+
+Tensor pack(std::span<const TensorOrReal> values) {
+    PoolVector<Tensor> parts;
+    PoolVector<Real> numbers;  // a run of them makes one part
+    const auto end_run = [&] {
+        if (!numbers.empty()) parts.push_back(stack(std::exchange(numbers, {})));
+    };
+    for (const TensorOrReal& value : values) {
+        if (const Real* number = std::get_if<Real>(&value)) {
+            numbers.push_back(*number);
+        } else if (const auto& x = std::get<Tensor>(value); is_floating(x.dtype())) {
+            end_run();
+            parts.push_back(reshape(x, {x.size()}));
+        }
+    }
+    end_run();
+    if (std::any_of(parts.begin(), parts.end(), [](const Tensor& part) { return part.dtype() == f64; })) {
+        for (Tensor& part : parts) part = cast(part, f64);
+    }
+    return parts.empty() ? Tensor{} : concat(parts);
+}
+
+void unpack_into(Tensor& value, const Tensor& packed, Index& offset) {
+    if (!is_floating(value.dtype())) return;
+    value = cast(segment(packed, offset, value.shape()), value.dtype());
+    offset += value.size();
+}
 
 TensorOrReal run_checkpointed(std::unique_ptr<const Recomputable> work) {
     const Rng rng = default_rng();

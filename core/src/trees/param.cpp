@@ -72,7 +72,7 @@ void CellHandle::scatter_add(const Tensor& indices, const Tensor& values, Index 
 Param::Param(Tensor initial) : CellHandle(std::move(initial)) {
     if (dtype() != bf16) require_floating("Param", cell_of(*this).tensor);
     cell_of(*this).trainable = true;
-    if (storage_of(cell_of(*this).tensor).form == Form::fused) data_of(storage_of(cell_of(*this).tensor));
+    settle(storage_of(cell_of(*this).tensor));
 }
 
 Mode::Mode() : State(ones({}, boolean)) { cell_of(*this).is_mode = true; }

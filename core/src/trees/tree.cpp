@@ -28,12 +28,17 @@ void require_flat_vector(TreeRef tree, const Tensor& flat) {
     if (flat.shape() != expected) fail("unflatten: expected shape {}, got {}", expected, flat.shape());
 }
 
-Tensor cast_if_floating(const Tensor& x, DType dtype) { return is_integral(x.dtype()) ? x : cast(x, dtype); }
+Tensor cast_if_floating(const Tensor& x, DType dtype) {
+    Tensor y = is_integral(x.dtype()) ? x : cast(x, dtype);
+    settle(storage_of(y));
+    return y;
+}
 
 Tensor constant_copy(const Tensor& x, DType) { return stop_gradient(x); }
 
 void fill_mapped(Cell& fresh, Tensor mapped) {
     if (mapped.dtype() != bf16) require_floating("map_params", mapped);
+    settle(storage_of(mapped));
     fresh.tensor = std::move(mapped);
 }
 

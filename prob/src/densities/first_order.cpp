@@ -1,5 +1,6 @@
 #include "densities/first_order.hpp"
 
+#include <algorithm>
 #include "ebb/core/layout.hpp"
 #include "ebb/core/math.hpp"
 
@@ -27,8 +28,14 @@ void FirstOrder::Linearised::backward(Backward& back, const Real& dy) const {
 Real FirstOrder::result(const char* name, double log_density) && {
     op_.name = name;
     op_.log_density = log_density;
-    const Many<Value> inputs{{inputs_.data(), op_.count}};
-    return settled(apply(std::move(op_), inputs));
+    // The rule is moved onto the tape directly: `apply` would list a varying number of operands in a vector.
+    const std::span<const Value> inputs(inputs_.data(), op_.count);
+    PerOperand<Operand> operands;
+    std::transform(inputs.begin(), inputs.end(), operands.begin(), [](Value x) { return detail::operand(x); });
+    if (is_observed() || !any_tracked(operands)) return settled(apply(std::move(op_), Many<Value>{inputs}));
+    Real density = log_density;
+    give_rule<Real>(append_node(name, density, {operands.data(), inputs.size()}, sizeof op_), op_);
+    return settled(density);
 }
 
 }  // namespace ebb::detail

@@ -19,13 +19,14 @@
 
 namespace ebb {
 
+#define EBB_ENUMERATOR(name, Element) name,
 /// The type of a tensor's elements. `f32` and `f64` are differentiated. `bf16` stores numbers in half the room, and
 /// arithmetic on it is done in f32. The others hold labels, pixels and masks.
-#define EBB_ENUMERATOR(name, Element) name,
 enum class DType : std::uint8_t { EBB_DTYPES(EBB_ENUMERATOR) };
 #undef EBB_ENUMERATOR
 
 #define EBB_CONSTANT(name, Element) inline constexpr DType name = DType::name;
+/// Each dtype under its own name, as in `zeros({3}, f64)`.
 EBB_DTYPES(EBB_CONSTANT)
 #undef EBB_CONSTANT
 

@@ -26,6 +26,11 @@ struct Dual {
     template <std::convertible_to<T> U>
     constexpr Dual(const U& constant) : primal(static_cast<T>(constant)) {}
     constexpr Dual(const T& x, const std::array<T, N>& derivatives) : primal(x), partials(derivatives) {}
+
+    template <std::integral Integer>
+    requires(!std::same_as<Integer, bool>) constexpr explicit operator Integer() const {
+        return static_cast<Integer>(primal);
+    }
 };
 
 namespace detail {
@@ -185,14 +190,23 @@ EBB_NAMED_BINARY_FUNCTIONS(EBB_DUAL_BINARY)
 EBB_OPERATORS(EBB_DUAL_OPERATOR)
 
 // clang-format off
+/// As for a double.
 template <detail::AnyDual D> D operator-(const D& x) { return negative(x); }
 template <detail::AnyDual D> D operator+(const D& x) { return x; }
+template <detail::AnyDual D> D& operator++(D& x) { return x += 1; }
+template <detail::AnyDual D> D& operator--(D& x) { return x -= 1; }
+template <detail::AnyDual D> D operator++(D& x, int) { return std::exchange(x, x + 1); }
+template <detail::AnyDual D> D operator--(D& x, int) { return std::exchange(x, x - 1); }
+template <detail::AnyDual D> long lround(const D& x) { return std::lround(value(x)); }
+template <detail::AnyDual D> long long llround(const D& x) { return std::llround(value(x)); }
+template <detail::AnyDual D> std::ostream& operator<<(std::ostream& stream, const D& x) { return stream << Real(value(x)); }
 template <detail::AnyDual D> D fabs(const D& x) { return abs(x); }
 template <detail::AnyDual D> bool isnan(const D& x) { return std::isnan(value(x)); }
 template <detail::AnyDual D> bool isinf(const D& x) { return std::isinf(value(x)); }
 template <detail::AnyDual D> bool isfinite(const D& x) { return std::isfinite(value(x)); }
 template <detail::AnyDual D> bool signbit(const D& x) { return std::signbit(value(x)); }
 
+/// Comparisons read the values alone.
 EBB_DUAL_PAIR constexpr bool operator==(const A& a, const B& b) { return value(a) == value(b); }
 EBB_DUAL_PAIR constexpr std::partial_ordering operator<=>(const A& a, const B& b) { return value(a) <=> value(b); }
 // clang-format on
@@ -204,6 +218,8 @@ EBB_DUAL_PAIR detail::CommonDual<A, B> fmax(const A& a, const B& b) {
     return where(std::isnan(value(a)), b, where(std::isnan(value(b)), a, maximum(a, b)));
 }
 EBB_DUAL_PAIR detail::CommonDual<A, B> fmin(const A& a, const B& b) { return -fmax(-a, -b); }
+EBB_DUAL_PAIR detail::CommonDual<A, B> max(const A& a, const B& b) { return where(a < b, b, a); }
+EBB_DUAL_PAIR detail::CommonDual<A, B> min(const A& a, const B& b) { return where(b < a, b, a); }
 EBB_DUAL_PAIR detail::CommonDual<A, B> fdim(const A& a, const B& b) { return relu(a - b); }
 #undef EBB_DUAL_PAIR
 
@@ -216,6 +232,19 @@ D clamp(const D& x, const std::type_identity_t<D>& low, const std::type_identity
 template <class A, class B, class C>
 requires detail::AnyDual<A> || detail::AnyDual<B> || detail::AnyDual<C>
 auto fma(const A& a, const B& b, const C& c) { return a * b + c; }
+
+template <class A, class B, class C>
+requires detail::AnyDual<A> || detail::AnyDual<B> || detail::AnyDual<C>
+auto hypot(const A& a, const B& b, const C& c) {
+    using D = decltype(a + b + c);
+    return hypot(hypot(D(a), b), c);
+}
+
+template <detail::AnyDual D>
+D ldexp(const D& x, int exponent) {
+    const int half = exponent / 2;  // 2^exponent alone may overflow where the result does not
+    return x * std::ldexp(1.0, half) * std::ldexp(1.0, exponent - half);
+}
 
 namespace detail {
 
@@ -253,4 +282,4 @@ std::vector<detail::Primal<X>> forward_gradient(F&& f, const std::vector<X>& x) 
 }  // namespace ebb
 
 template <std::size_t N, class T, class Tag>
-struct std::numeric_limits<ebb::Dual<N, T, Tag>> : std::numeric_limits<double> {};
+struct std::numeric_limits<ebb::Dual<N, T, Tag>> : ebb::detail::LimitsOfDouble<ebb::Dual<N, T, Tag>> {};

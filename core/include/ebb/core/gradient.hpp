@@ -21,6 +21,7 @@
 
 namespace ebb {
 
+/// What `value_and_gradient` returns. It unpacks: `auto [loss, g] = ...`.
 template <class Gradient>
 struct ValueAndGradient {
     double value;

@@ -12,6 +12,7 @@
 
 namespace ebb {
 
+/// Which way `jacobian` goes through the function. The result is the same.
 enum class JacobianMode {
     automatic,  ///< Whichever is cheaper, and works.
     forward,    ///< One sweep for each element of the arguments.

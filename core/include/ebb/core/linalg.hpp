@@ -55,6 +55,7 @@ Tensor inverse(const Tensor& a);
 /// The logarithm of the determinant of one matrix. Throws `MatrixError` if it is singular, or the determinant negative.
 Real logdet(const Tensor& a);
 
+/// A determinant as sign exp(log_abs), from `slogdet`.
 struct SignedLogdet {
     Tensor sign;     ///< [...]: 1 or -1.
     Tensor log_abs;  ///< [...]: the logarithm of the determinant's magnitude.
@@ -73,6 +74,7 @@ Tensor batch_det(const Tensor& a);
 /// The matrix exponential of `a` [..., n, n]. A matrix that is not finite gives NaNs.
 Tensor expm(const Tensor& a);
 
+/// a = vectors diag(values) vectors^T, from `eigh`.
 struct Eigensystem {
     Tensor values;   ///< [..., n], ascending.
     Tensor vectors;  ///< [..., n, n], as orthonormal columns. The largest entry of each is positive.
@@ -83,6 +85,7 @@ struct Eigensystem {
 /// does a second derivative that depends on such a value.
 Eigensystem eigh(const Tensor& a);
 
+/// a = q r, from `qr`.
 struct QrFactors {
     Tensor q;  ///< [..., m, k], with orthonormal columns.
     Tensor r;  ///< [..., k, n], upper triangular, with no negative entry on its diagonal.
@@ -92,6 +95,7 @@ struct QrFactors {
 /// The factors have no derivative unless the first k columns are independent: a gradient then throws `MatrixError`.
 QrFactors qr(const Tensor& a);
 
+/// a = u diag(s) vh, from `svd`.
 struct SvdFactors {
     Tensor u;   ///< [..., m, k], with orthonormal columns.
     Tensor s;   ///< [..., k], descending, and not negative.

@@ -5,6 +5,7 @@
 
 namespace ebb {
 
+/// How grave a message is. The log shows those at its level or above.
 enum class LogLevel { debug, info, warning, error, off };
 
 /// Drops messages below `level`. The default is `warning`, so a healthy program logs nothing.

@@ -33,27 +33,27 @@ Tensor& assign_result(const char* op, Tensor& target, Tensor result);
     inline Tensor& operator op##=(Tensor& a, const Tensor& b) { return detail::assign_result(#op "=", a, a op b); } \
     inline Tensor& operator op##=(Tensor& a, const Real& b) { return detail::assign_result(#op "=", a, a op b); }
 
-// abs, sqrt, cbrt, exp, exp2, expm1, log, log2, log10, log1p, sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh,
-// acosh, atanh, erf, erfc, lgamma, tgamma, digamma, floor, ceil, trunc, round (halves away from zero),
-// round_even, negative, square, sign, and the activations sigmoid, softplus, relu, leaky_relu, elu, selu, gelu,
-// gelu_tanh (its approximation by tanh), hard_swish, silu and mish.
+/// abs, sqrt, cbrt, exp, exp2, expm1, log, log2, log10, log1p, sin, cos, tan, asin, acos, atan, sinh, cosh, tanh,
+/// asinh, acosh, atanh, erf, erfc, lgamma, tgamma, digamma, floor, ceil, trunc, round (halves away from zero),
+/// round_even, negative, square, sign, and the activations sigmoid, softplus, relu, leaky_relu, elu, selu, gelu,
+/// gelu_tanh (its approximation by tanh), hard_swish, silu and mish.
 EBB_UNARY_FUNCTIONS(EBB_TENSOR_UNARY)
 
-// pow, atan2, hypot, fmod, copysign, maximum, minimum, logaddexp, leaky_relu(x, slope), elu(x, alpha),
-// polygamma(order, x), and strong_product: the product of the chain rule, in which an exact zero beats an infinity or
-// a NaN.
+/// pow, atan2, hypot, fmod, copysign, maximum, minimum, logaddexp, leaky_relu(x, slope), elu(x, alpha),
+/// polygamma(order, x), and strong_product: the product of the chain rule, in which an exact zero beats an infinity or
+/// a NaN.
 EBB_NAMED_BINARY_FUNCTIONS(EBB_TENSOR_BINARY)
 
-// +, -, * and /. The assigning forms throw where broadcasting would change the shape on the left.
+/// +, -, * and /. The assigning forms throw where broadcasting would change the shape on the left.
 EBB_OPERATORS(EBB_TENSOR_OPERATOR)
 
 inline Tensor operator-(const Tensor& x) { return negative(x); }
 
-// Comparisons give `boolean` tensors.
 #define EBB_BINARY(name)                           \
     Tensor name(const Tensor& a, const Tensor& b); \
     Tensor name(const Tensor& a, const Real& b);   \
     Tensor name(const Real& a, const Tensor& b);
+/// Comparisons broadcast, and give `boolean` tensors.
 EBB_BINARY(operator==)
 EBB_BINARY(operator!=)
 EBB_BINARY(operator<)

@@ -12,6 +12,7 @@ struct MemoryStats {
     std::size_t allocations = 0;  ///< How often the pool has asked the system for memory.
 };
 
+/// The figures of all threads together. `reset_peak_memory` starts the peak again from what is in use.
 MemoryStats memory_stats();
 void reset_peak_memory();
 

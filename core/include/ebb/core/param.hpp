@@ -192,7 +192,7 @@ public:
     void set_training(bool on);
 };
 
-// `p -= 0.1 * gradient` and the like write into the cell.
+/// `p -= 0.1 * gradient` and the like write into the cell.
 Param& operator+=(Param& p, const Tensor& other);
 Param& operator-=(Param& p, const Tensor& other);
 Param& operator*=(Param& p, const Tensor& other);

@@ -3,6 +3,7 @@
 #include <compare>
 #include <iosfwd>
 #include <limits>
+#include <utility>
 
 #include "ebb/core/detail/kernels/functions.hpp"
 #include "ebb/core/detail/tape/recorder.hpp"
@@ -13,20 +14,13 @@ class Real;
 
 namespace detail {
 
-/// How a `Real` depends on the tape: its derivative in the value named `id` is `scale`. A step with one tracked
-/// operand only changes the scale, and records nothing.
-struct Link {
-    double scale = 0;
-    Id id = 0;
-};
-
 inline Real linked(double value, Link link);
 inline Link link_of(const Real& x);
 constexpr double primal(const Real& x);
 
 }  // namespace detail
 
-/// A differentiable double. Numbers convert to it; `value(x)` is the only way back.
+/// A differentiable double. Numbers convert to it; `value(x)` is the only way back to a double.
 class Real {
 public:
     constexpr Real() = default;
@@ -34,6 +28,10 @@ public:
     constexpr Real(const Real&) = default;
     // Only lvalues are assigned to, so that `x[0] = 1` on a const tensor does not compile.
     constexpr Real& operator=(const Real&) & = default;
+
+    /// As for a double, it rounds towards zero. An integer has no derivative to lose.
+    template <std::integral T>
+    requires(!std::same_as<T, bool>) constexpr explicit operator T() const { return static_cast<T>(value_); }
 
     friend constexpr bool operator==(const Real& a, const Real& b) { return a.value_ == b.value_; }
     friend constexpr std::partial_ordering operator<=>(const Real& a, const Real& b) { return a.value_ <=> b.value_; }
@@ -121,14 +119,19 @@ template <Function f>
 [[gnu::always_inline]] inline Real evaluate(const Real& left, const Real& right) {
     const double a = primal(left), b = primal(right), y = Definition<f>::value(a, b);
     const Link to_a = link_of(left), to_b = link_of(right);
-    const bool a_first_order = !is_literal(to_a) && is_first_order(to_a.id),
-               b_first_order = !is_literal(to_b) && is_first_order(to_b.id);
-    if (a_first_order && b_first_order) [[likely]] {
-        return linked(y, joined(scaled(to_a, Definition<f>::template partial<0>(a, b, y)),
-                                scaled(to_b, Definition<f>::template partial<1>(a, b, y))));
+    const auto via_a = [&]() __attribute__((always_inline)) {
+        return scaled(to_a, Definition<f>::template partial<0>(a, b, y));
+    };
+    const auto via_b = [&]() __attribute__((always_inline)) {
+        return scaled(to_b, Definition<f>::template partial<1>(a, b, y));
+    };
+    const Id a_slot = is_literal(to_a) ? slot_limit : to_a.id - recorder.base;
+    const Id b_slot = is_literal(to_b) ? slot_limit : to_b.id - recorder.base;
+    if (!is_literal(to_a) && !is_literal(to_b) && (a_slot | b_slot) < slot_limit) [[likely]] {
+        return linked(y, joined(via_a(), via_b()));
     }
-    if (a_first_order && to_b.id == 0) return linked(y, scaled(to_a, Definition<f>::template partial<0>(a, b, y)));
-    if (b_first_order && to_a.id == 0) return linked(y, scaled(to_b, Definition<f>::template partial<1>(a, b, y)));
+    if (a_slot < slot_limit && to_b.id == 0) return linked(y, via_a());
+    if (b_slot < slot_limit && to_a.id == 0) return linked(y, via_b());
     if ((to_a.id | to_b.id) < first_tape_id) return linked(y, {0, to_a.id != 0 ? to_a.id : to_b.id});
     return linked(y, link_slowly(f, y, a, to_a.scale, to_a.id, b, to_b.scale, to_b.id).get());
 }
@@ -159,9 +162,11 @@ template <>
     }                                                                              \
     [[gnu::always_inline]] inline Real& operator op##=(Real& a, const Real& b) { return a = a op b; }
 #define EBB_REAL_UNARY(name, ...) \
-    inline Real name(const Real& x) { return detail::evaluate<detail::Function::name>(x); }
-#define EBB_REAL_BINARY(name, ...) \
-    inline Real name(const Real& a, const Real& b) { return detail::evaluate<detail::Function::name##_2>(a, b); }
+    [[gnu::always_inline]] inline Real name(const Real& x) { return detail::evaluate<detail::Function::name>(x); }
+#define EBB_REAL_BINARY(name, ...)                                          \
+    [[gnu::always_inline]] inline Real name(const Real& a, const Real& b) { \
+        return detail::evaluate<detail::Function::name##_2>(a, b);          \
+    }
 #define EBB_NUMBER_UNARY(name, ...)                                        \
     template <std::floating_point T>                                       \
     T name(T x) {                                                          \
@@ -181,6 +186,12 @@ EBB_OWN_BINARY_FUNCTIONS(EBB_NUMBER_BINARY)
 inline Real operator+(const Real& x) { return x; }
 inline Real& operator++(Real& x) { return x += 1; }
 inline Real& operator--(Real& x) { return x -= 1; }
+inline Real operator++(Real& x, int) { return std::exchange(x, x + 1); }
+inline Real operator--(Real& x, int) { return std::exchange(x, x - 1); }
+
+/// As `std::max` and `std::min`: of equals, the first. `maximum` and `minimum` share a tie, and pass on a NaN.
+inline Real max(const Real& a, const Real& b) { return a < b ? b : a; }
+inline Real min(const Real& a, const Real& b) { return b < a ? b : a; }
 
 /// `a` if the condition holds, else `b`.
 inline Real where(bool condition, const Real& a, const Real& b) { return condition ? a : b; }
@@ -193,7 +204,7 @@ inline Real clamp(const Real& x, const Real& low, const Real& high) {
     return x < low ? low : x > high ? high : x;
 }
 
-// The rest of <cmath>.
+/// As in `<cmath>`. Those that round have the derivative 0.
 inline Real fabs(const Real& x) { return abs(x); }
 inline Real fma(const Real& a, const Real& b, const Real& c) { return a * b + c; }
 inline Real hypot(const Real& a, const Real& b, const Real& c) { return hypot(hypot(a, b), c); }
@@ -214,6 +225,10 @@ inline Real modf(const Real& x, Real* whole) {
 }
 inline Real rint(const Real& x) { return std::rint(detail::primal(x)); }
 inline Real nearbyint(const Real& x) { return std::nearbyint(detail::primal(x)); }
+inline long lround(const Real& x) { return std::lround(detail::primal(x)); }
+inline long long llround(const Real& x) { return std::llround(detail::primal(x)); }
+inline long lrint(const Real& x) { return std::lrint(detail::primal(x)); }
+inline long long llrint(const Real& x) { return std::llrint(detail::primal(x)); }
 inline Real remainder(const Real& a, const Real& b) {
     const double rest = std::remainder(detail::primal(a), detail::primal(b));
     const Real differentiable = a - std::round((detail::primal(a) - rest) / detail::primal(b)) * b;
@@ -227,10 +242,52 @@ inline Real fmax(const Real& a, const Real& b) { return isnan(a) ? b : isnan(b) 
 inline Real fmin(const Real& a, const Real& b) { return isnan(a) ? b : isnan(b) ? a : minimum(a, b); }
 inline Real fdim(const Real& a, const Real& b) { return relu(a - b); }
 
+// The standard's operators on complex numbers deduce one type from both sides, and so take no plain number. This
+// names no `std::complex`, whose header is slow to compile.
+namespace detail {
+template <class Complex>
+concept ComplexOfReals = requires(const Complex& z) {
+    { z.imag() } -> std::same_as<Real>;
+    Complex(z.real(), z.imag());
+    requires !requires { z.size(); };
+};
+}  // namespace detail
+
+#define EBB_COMPLEX_OPERATOR(name, a_reads, da, b_reads, db, op)                             \
+    template <detail::ComplexOfReals Z, class N>                                             \
+    requires std::is_arithmetic_v<N> Z operator op(const Z& z, N x) { return z op Real(x); } \
+    template <detail::ComplexOfReals Z, class N>                                             \
+    requires std::is_arithmetic_v<N> Z operator op(N x, const Z& z) { return Real(x) op z; }
+EBB_OPERATORS(EBB_COMPLEX_OPERATOR)
+#undef EBB_COMPLEX_OPERATOR
+
+namespace detail {
+
+/// The limits of a double, as constants of type `T`.
+template <class T>
+struct LimitsOfDouble : std::numeric_limits<double> {
+#define EBB_LIMIT(name) \
+    static constexpr T name() noexcept { return std::numeric_limits<double>::name(); }
+    // NOLINTBEGIN(readability-identifier-naming): the names are the standard's.
+    EBB_LIMIT(min)
+    EBB_LIMIT(max)
+    EBB_LIMIT(lowest)
+    EBB_LIMIT(epsilon)
+    EBB_LIMIT(round_error)
+    EBB_LIMIT(infinity)
+    EBB_LIMIT(quiet_NaN)
+    EBB_LIMIT(signaling_NaN)
+    EBB_LIMIT(denorm_min)
+    // NOLINTEND(readability-identifier-naming)
+#undef EBB_LIMIT
+};
+
+}  // namespace detail
+
 }  // namespace ebb
 
 template <>
-struct std::numeric_limits<ebb::Real> : std::numeric_limits<double> {};
+struct std::numeric_limits<ebb::Real> : ebb::detail::LimitsOfDouble<ebb::Real> {};
 
 /// Takes a double's format, as in "{:.3f}".
 template <>

@@ -42,6 +42,7 @@ Tensor sum(const Tensor& x, const Axes& axes, ReduceOptions options = {});
 Real mean(const Tensor& x);
 Tensor mean(const Tensor& x, const Axes& axes, ReduceOptions options = {});
 
+/// The product. Its gradient is right where elements are zero, too.
 Real prod(const Tensor& x);
 Tensor prod(const Tensor& x, const Axes& axes, ReduceOptions options = {});
 
@@ -57,6 +58,7 @@ Tensor argmax(const Tensor& x, Index axis);
 Index argmin(const Tensor& x);
 Tensor argmin(const Tensor& x, Index axis);
 
+/// The sum of squared deviations from the mean, over the count less `correction`.
 Real variance(const Tensor& x);
 Real variance(const Tensor& x, VarianceOptions options);
 template <class = void>  // loses ties, since GCC 12 would take {.correction = 0} for a list of axes

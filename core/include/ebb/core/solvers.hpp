@@ -18,6 +18,7 @@ public:
     using Error::Error;
 };
 
+/// How `solve_ode` takes its steps.
 enum class OdeMethod {
     automatic,       ///< Explicit steps, and implicit ones from where the system proves stiff.
     dormand_prince,  ///< Explicit, of order 5.

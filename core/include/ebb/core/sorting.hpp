@@ -29,6 +29,7 @@ struct Sorted {
 /// The `k` largest or smallest of each line along the axis, the best first. Throws unless 0 <= k <= its length.
 [[nodiscard]] Sorted topk(const Tensor& x, Index k, TopkOptions options = {});
 
+/// What `unique_all` finds.
 struct Unique {
     Tensor values;   ///< [distinct], ascending.
     Tensor inverse;  ///< In the shape of `x`: where each of its elements is among `values`.

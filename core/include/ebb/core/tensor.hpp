@@ -55,11 +55,11 @@ concept Subscript = std::integral<T> || std::derived_from<T, Real>;
 }
 
 /// The position of an element. Throws, naming the indices and the shape, unless there is one valid index per axis.
-template <std::size_t rank>
-Index offset_of(const Shape& shape, const std::array<Index, rank>& indices);
+template <class... Indices>
+Index offset_of(const Shape& shape, Indices... indices);
 
 inline Real read_element(const Tensor& x, Index offset);
-void write_element(Tensor& x, Index offset, const Real& element);
+inline void write_element(Tensor& x, Index offset, const Real& element);
 
 void require_element_type(const Storage& storage, DType asked);
 /// The elements of the constant `x`, which is given a copy first if it shares them. The second is for a pointer that
@@ -106,13 +106,13 @@ public:
     /// it can be assigned to; both are differentiable. An index is an integer or a `Real`, as in `alpha[group[i]]`.
     /// Throws for one that is out of range, or not whole, and for an i64 element that a double cannot hold.
     template <detail::Subscript... Indices>
-    Real operator()(Indices... indices) const& {
+    [[gnu::always_inline]] Real operator()(Indices... indices) const& {
         return detail::read_element(*this, offset(indices...));
     }
     template <detail::Subscript... Indices>
     detail::Element operator()(Indices... indices) &;
     template <detail::Subscript I>
-    Real operator[](I i) const& {
+    [[gnu::always_inline]] Real operator[](I i) const& {
         return (*this)(i);
     }
     template <detail::Subscript I>
@@ -152,7 +152,7 @@ private:
 
     template <class... Indices>
     [[gnu::always_inline]] Index offset(Indices... indices) const {
-        return detail::offset_of<sizeof...(Indices)>(storage_->shape, {detail::index_from(indices)...});
+        return detail::offset_of(storage_->shape, detail::index_from(indices)...);
     }
 
     detail::Storage* storage_ = &detail::empty_storage;
@@ -178,8 +178,8 @@ inline Tensor adopt(Storage* storage, Id id) {
     x.id_ = id;
     return x;
 }
-inline Storage& storage_of(const Tensor& x) { return *x.storage_; }
-inline Id id_of(const Tensor& x) { return x.id_; }
+[[gnu::always_inline]] inline Storage& storage_of(const Tensor& x) { return *x.storage_; }
+[[gnu::always_inline]] inline Id id_of(const Tensor& x) { return x.id_; }
 inline void set_id(Tensor& x, Id id) { x.id_ = id; }
 
 /// Whether `x` is tracked by a running call. Throws if that call is on another thread.
@@ -228,46 +228,77 @@ inline void require_same_dtype(const char* op, const Tensor& a, const Tensor& b)
 
 [[noreturn]] void bad_indices(const Shape& shape, std::span<const Index> indices);
 
-template <std::size_t rank>
-[[noreturn, gnu::cold, gnu::noinline]] void bad_element(const Shape& shape, std::array<Index, rank> indices) {
-    bad_indices(shape, indices);
+/// The indices come one by one, so that the caller need not gather them until it has failed.
+template <class... Indices>
+[[noreturn, gnu::cold, gnu::noinline]] void bad_element(const Shape& shape, Indices... indices) {
+    bad_indices(shape, std::array<Index, sizeof...(indices)>{indices...});
 }
 
-template <std::size_t rank>
-[[gnu::always_inline]] inline Index offset_of(const Shape& shape, const std::array<Index, rank>& indices) {
-    static_assert(rank <= Shape::max_rank);
-    if (shape.size() != rank) bad_element(shape, indices);
+template <class... Indices>
+[[gnu::always_inline]] inline Index offset_of(const Shape& shape, Indices... indices) {
+    static_assert(sizeof...(indices) <= Shape::max_rank);
+    if (shape.size() != sizeof...(indices)) bad_element(shape, indices...);
     Index offset = 0;
-    for (std::size_t axis = 0; axis != rank; ++axis) {
-        const Index length = shape.begin()[axis];
-        if (static_cast<std::size_t>(indices[axis]) >= static_cast<std::size_t>(length)) bad_element(shape, indices);
-        offset = offset * length + indices[axis];
-    }
+    const Index* length = shape.begin();
+    [[maybe_unused]] const auto step = [&](Index i) __attribute__((always_inline)) {
+        if (static_cast<std::size_t>(i) >= static_cast<std::size_t>(*length)) bad_element(shape, indices...);
+        offset = offset * *length++ + i;
+    };
+    (step(indices), ...);
     return offset;
 }
 
 [[gnu::cold]] Attempt<double> read_value_slowly(Storage& storage, Index offset) noexcept;
 [[gnu::cold]] Attempt<Id> link_element_slowly(const Storage& storage, Id tensor, Index offset) noexcept;
+[[gnu::cold]] Attempt<bool> write_element_slowly(Tensor& x, Index offset, double number, double scale, Id id) noexcept;
+
+/// These two are for f32 or f64 elements that this thread knows to be there.
+[[gnu::always_inline]] inline double load_float(const Storage& storage, Index offset) {
+    if (storage.dtype == f64) [[likely]] {
+        return static_cast<const double*>(storage.data)[offset];
+    }
+    return static_cast<const float*>(storage.data)[offset];
+}
+/// Returns the number as it was rounded.
+[[gnu::always_inline]] inline double store_float(Storage& storage, Index offset, double number) {
+    if (storage.dtype == f64) [[likely]] {
+        return static_cast<double*>(storage.data)[offset] = number;
+    }
+    return static_cast<float*>(storage.data)[offset] = static_cast<float>(number);
+}
 
 [[gnu::always_inline]] inline Real read_element(const Tensor& x, Index offset) {
     Storage& storage = storage_of(x);
-    const void* data = storage.data.load(std::memory_order_acquire);
-    double element = 0;
-    if (data != nullptr && storage.dtype == f64) [[likely]] {
-        element = static_cast<const double*>(data)[offset];
-    } else if (data != nullptr && storage.dtype == f32) {
-        element = static_cast<const float*>(data)[offset];
-    } else {
-        element = read_value_slowly(storage, offset).get();
-    }
     const Id id = id_of(x);
-    if (is_first_order(id)) [[likely]] {
-        if (const Id first = recorder.variables[id - recorder.base].elements; first != 0) [[likely]] {
-            return linked(element, {1, (first + offset) | recorder.nested});
+    if (const Id slot = id - recorder.base; slot < slot_limit) [[likely]] {
+        const Variable& variable = recorder.variables[slot];
+        if (variable.table != nullptr) return variable.table[offset];
+        if (variable.first != 0)
+            return linked(load_float(storage, offset), {1, (variable.first + offset) | recorder.nested});
+    } else if (id == 0 && is_floating(storage.dtype) && !is_pending(storage) && !is_tracing()) {
+        return load_float(storage, offset);
+    }
+    const double element = read_value_slowly(storage, offset).get();
+    return linked(element, {1, link_element_slowly(storage, id, offset).get()});
+}
+
+[[gnu::always_inline]] inline void write_element(Tensor& x, Index offset, const Real& element) {
+    Storage& storage = storage_of(x);
+    const Link link = link_of(element);
+    if (is_unique(storage)) [[likely]] {
+        if (const Id slot = id_of(x) - recorder.base; slot < slot_limit) [[likely]] {
+            const Variable& variable = recorder.variables[slot];
+            if (variable.latest == Latest::in_table && is_first_order_or_constant(link)) [[likely]] {
+                variable.table[offset] = linked(store_float(storage, offset, primal(element)), link);
+
+                return;
+            }
+        } else if ((id_of(x) | link.id) == 0 && is_floating(storage.dtype) && !is_pending(storage)) {
+            store_float(storage, offset, primal(element));
+            return;
         }
     }
-    if (id == 0 && !is_tracing()) return element;
-    return linked(element, {1, link_element_slowly(storage, id, offset).get()});
+    write_element_slowly(x, offset, primal(element), link.scale, link.id).get();
 }
 
 /// What indexing a mutable tensor gives: a snapshot of the element, which writes back only while it is a temporary.
@@ -279,19 +310,26 @@ public:
     Element(const Element&) = default;
 
     // NOLINTBEGIN(misc-unconventional-assign-operator): a temporary has no self worth returning.
-    Real operator=(const Real& x) && {
+    [[gnu::always_inline]] Real operator=(const Real& x) && {
         write_element(*tensor_, offset_, x);
         return x;
     }
-    Real operator=(const Element& x) && { return std::move(*this) = static_cast<const Real&>(x); }
+    [[gnu::always_inline]] Real operator=(const Element& x) && {
+        return std::move(*this) = static_cast<const Real&>(x);
+    }
     Real& operator=(const Real& x) & { return Real::operator=(x); }
     Real& operator=(const Element& x) & { return Real::operator=(x); }
     // NOLINTEND(misc-unconventional-assign-operator)
 
-    Real operator+=(const Real& x) && { return std::move(*this) = Real(*this) + x; }
-    Real operator-=(const Real& x) && { return std::move(*this) = Real(*this) - x; }
-    Real operator*=(const Real& x) && { return std::move(*this) = Real(*this) * x; }
-    Real operator/=(const Real& x) && { return std::move(*this) = Real(*this) / x; }
+    [[gnu::always_inline]] Real operator+=(const Real& x) && { return std::move(*this) = Real(*this) + x; }
+    [[gnu::always_inline]] Real operator-=(const Real& x) && { return std::move(*this) = Real(*this) - x; }
+    [[gnu::always_inline]] Real operator*=(const Real& x) && { return std::move(*this) = Real(*this) * x; }
+    [[gnu::always_inline]] Real operator/=(const Real& x) && { return std::move(*this) = Real(*this) / x; }
+
+    Real operator++() && { return std::move(*this) += 1; }
+    Real operator--() && { return std::move(*this) -= 1; }
+    Real operator++(int) && { return stepped_by(1); }
+    Real operator--(int) && { return stepped_by(-1); }
 
     friend void swap(Element&& a, Element&& b) {
         write_element(*a.tensor_, a.offset_, b);
@@ -299,6 +337,11 @@ public:
     }
 
 private:
+    Real stepped_by(double step) const {
+        write_element(*tensor_, offset_, *this + step);
+        return *this;
+    }
+
     Tensor* tensor_;
     Index offset_;
 };

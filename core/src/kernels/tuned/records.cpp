@@ -35,11 +35,10 @@ EBB_INLINE double hand_back(const ScalarRecord& record, double adjoint, std::siz
     return adjoints[previous];
 }
 
-Slot sweep_records(const ScalarRecord* records, Slot count, Slot first_slot, double* adjoints) {
+void sweep_records(const ScalarRecord* records, Slot count, Slot first_slot, double* adjoints) {
     std::size_t slot = first_slot + count - 1;
     double adjoint = adjoints[slot];
-    const ScalarRecord* end = records + count;
-    for (; end != records && (end[-1].a & ScalarRecord::mark) == 0; --end) {
+    for (const ScalarRecord* end = records + count; end != records; --end) {
         --slot;
         if (is_ordinary(adjoint)) [[likely]] {
             adjoint = hand_back<chained_plainly>(end[-1], adjoint, slot, adjoints);
@@ -48,15 +47,13 @@ Slot sweep_records(const ScalarRecord* records, Slot count, Slot first_slot, dou
         }
     }
     adjoints[slot] = adjoint;
-    return static_cast<Slot>(end - records);
 }
 
-Slot sweep_records_together(const ScalarRecord* records, Slot count, Slot first_slot, double* adjoints) {
+void sweep_records_together(const ScalarRecord* records, Slot count, Slot first_slot, double* adjoints) {
     using Lanes = simd::Vec<double>;
     constexpr Index parts = sweep_directions / Lanes::lanes;
-    const ScalarRecord* end = records + count;
     const double* own = adjoints + (first_slot + count) * sweep_directions;
-    for (; end != records && (end[-1].a & ScalarRecord::mark) == 0; --end) {
+    for (const ScalarRecord* end = records + count; end != records; --end) {
         own -= sweep_directions;
         Lanes adjoint[parts];
         simd::Mask<double> any{};
@@ -76,7 +73,6 @@ Slot sweep_records_together(const ScalarRecord* records, Slot count, Slot first_
         hand_on(end[-1].a, end[-1].da);
         hand_on(end[-1].b, end[-1].db);
     }
-    return static_cast<Slot>(end - records);
 }
 
 bool collect_adjoints(const double* adjoints, Index stride, Index count, DType dtype, void* to) {

@@ -127,21 +127,41 @@ struct Take : Selection {
     }
 };
 
-/// Takes one contiguous run, and shares its elements.
-struct TakeRange : Take {
-    Tensor result(const Tensor& x) const {
-        return adopt(new_range(storage_of(x), begin * split.inner, *lengths, size()));
-    }
-};
-
-/// Whether sharing beats copying. The bound on the whole limits the memory that the part keeps alive, and also the
-/// copy that a write to the whole must make while the part lives.
-bool pays_to_share(const Tensor& x, const Selection& selection) {
+/// Whether sharing a part's elements beats copying them. The bound on the whole limits the memory that the part keeps
+/// alive, and also the copy that a write to the whole must make while the part lives.
+bool pays_to_share(const Tensor& x, Index part) {
     constexpr Index most_parts = 4;
     const Storage& whole = base_of(storage_of(x));
-    return selection.positions.dtype() != i64 && selection.step == 1 && selection.split.outer == 1 &&
-           whole.size <= most_parts * selection.size() && !whole.exposed;
+    return part >= thresholds.shared_range_elements && whole.size <= most_parts * part && !whole.exposed;
 }
+
+/// Takes one contiguous run of elements.
+struct TakeRun {
+    const char* name;
+    const Selection* selection;  ///< These two are valid only until the op has run.
+    const Shape* lengths;
+    Index offset, size;
+
+    void list(Attributes& attributes) const { selection->list(attributes); }
+    Tensor result(const Tensor& x) const {
+        if (pays_to_share(x, size)) return adopt(new_range(storage_of(x), offset, *lengths, size));
+        Tensor y = adopt(new_storage(*lengths, size, x.dtype()));
+        std::memcpy(out<void>(y), advanced(in<void>(x), x.dtype(), offset), byte_count(storage_of(y)));
+        return y;
+    }
+    void backward(Backward& back, const Tensor& dy) const {
+        if (!back.needs(0)) return;
+        Tensor& total = back.total(0);
+        if (!is_unique(total)) total = duplicate(total);
+        void* run = advanced(out<void>(total), dy.dtype(), offset);
+        map_arrays(Function::add_2, dy.dtype(), size, run, run, in<void>(dy));
+    }
+    void backward_in_ops(Backward& back, const Tensor& dy) const {
+        if (!back.needs(0)) return;
+        Tensor& total = back.total(0);
+        apply_in_place(AddAt{{name, -1, {1, total.size(), 1}, offset, size}}, total, dy);
+    }
+};
 
 /// Takes rows of an embedding.
 struct LookUp : Take {
@@ -165,8 +185,9 @@ struct LookUp : Take {
 }  // namespace
 
 Tensor take(const Tensor& x, const Selection& selection, const Shape& shape) {
-    if (selection.size() >= thresholds.shared_range_elements && pays_to_share(x, selection)) {
-        return apply(TakeRange{{selection, &shape}}, x);
+    if (selection.split.outer == 1 && selection.step == 1 && selection.positions.dtype() != i64) {
+        return apply(
+            TakeRun{selection.name, &selection, &shape, selection.begin * selection.split.inner, selection.size()}, x);
     }
     return apply(Take{selection, &shape}, x);
 }

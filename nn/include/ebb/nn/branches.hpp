@@ -8,6 +8,7 @@ namespace ebb {
 /// captures. More branches are combined from left to right.
 using Connection = Tensor (*)(const Tensor&, const Tensor&);
 
+/// The usual ways to combine the outputs of two branches.
 struct Join {
     /// These two throw unless the shapes are equal: they do not broadcast.
     static Tensor add(const Tensor& a, const Tensor& b);

@@ -105,12 +105,15 @@ using Conv1dOptions = detail::ConvOptions<1>;
 using Conv2dOptions = detail::ConvOptions<2>;
 using Conv3dOptions = detail::ConvOptions<3>;
 
+/// `Conv1d{in, out, kernel, activation, options}` convolves [batch, in, length].
 class Conv1d : public detail::ConvLayer<1> {
     using ConvLayer::ConvLayer;
 };
+/// `Conv2d{in, out, kernel, activation, options}` convolves [batch, in, height, width].
 class Conv2d : public detail::ConvLayer<2> {
     using ConvLayer::ConvLayer;
 };
+/// `Conv3d{in, out, kernel, activation, options}` convolves [batch, in, depth, height, width].
 class Conv3d : public detail::ConvLayer<3> {
     using ConvLayer::ConvLayer;
 };
@@ -119,12 +122,15 @@ using ConvTranspose1dOptions = detail::ConvTransposeOptions<1>;
 using ConvTranspose2dOptions = detail::ConvTransposeOptions<2>;
 using ConvTranspose3dOptions = detail::ConvTransposeOptions<3>;
 
+/// The transpose of `Conv1d`, built in the same way. A stride enlarges its output.
 class ConvTranspose1d : public detail::ConvTransposeLayer<1> {
     using ConvTransposeLayer::ConvTransposeLayer;
 };
+/// The transpose of `Conv2d`, built in the same way. A stride enlarges its output.
 class ConvTranspose2d : public detail::ConvTransposeLayer<2> {
     using ConvTransposeLayer::ConvTransposeLayer;
 };
+/// The transpose of `Conv3d`, built in the same way. A stride enlarges its output.
 class ConvTranspose3d : public detail::ConvTransposeLayer<3> {
     using ConvTransposeLayer::ConvTransposeLayer;
 };

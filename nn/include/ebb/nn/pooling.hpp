@@ -70,9 +70,11 @@ using Pool3dOptions = detail::PoolOptions<3>;
 class MaxPool1d : public detail::PoolLayer<detail::PoolKind::max, 1> {
     using PoolLayer::PoolLayer;
 };
+/// `MaxPool1d` for images.
 class MaxPool2d : public detail::PoolLayer<detail::PoolKind::max, 2> {
     using PoolLayer::PoolLayer;
 };
+/// `MaxPool1d` for volumes.
 class MaxPool3d : public detail::PoolLayer<detail::PoolKind::max, 3> {
     using PoolLayer::PoolLayer;
 };
@@ -81,21 +83,27 @@ class MaxPool3d : public detail::PoolLayer<detail::PoolKind::max, 3> {
 class MeanPool1d : public detail::PoolLayer<detail::PoolKind::mean, 1> {
     using PoolLayer::PoolLayer;
 };
+/// `MeanPool1d` for images.
 class MeanPool2d : public detail::PoolLayer<detail::PoolKind::mean, 2> {
     using PoolLayer::PoolLayer;
 };
+/// `MeanPool1d` for volumes.
 class MeanPool3d : public detail::PoolLayer<detail::PoolKind::mean, 3> {
     using PoolLayer::PoolLayer;
 };
 
+/// `AdaptiveMaxPool{size}` chooses its windows so that the spatial axes of the output have that size.
 class AdaptiveMaxPool : public detail::AdaptivePoolLayer<detail::PoolKind::max> {
     using AdaptivePoolLayer::AdaptivePoolLayer;
 };
+/// The same, with the mean of each window.
 class AdaptiveMeanPool : public detail::AdaptivePoolLayer<detail::PoolKind::mean> {
     using AdaptivePoolLayer::AdaptivePoolLayer;
 };
 
+/// The largest element of each channel: [batch, channels, ...] to [batch, channels].
 class GlobalMaxPool : public detail::GlobalPoolLayer<detail::PoolKind::max> {};
+/// The mean of each channel.
 class GlobalMeanPool : public detail::GlobalPoolLayer<detail::PoolKind::mean> {};
 
 }  // namespace ebb

@@ -29,6 +29,7 @@ struct RecurrentRunOptions {
     RecurrentState state{};  ///< Before the first step.
 };
 
+/// What a recurrent layer's `run` and `step` return.
 struct RecurrentResult {
     Tensor outputs;
     RecurrentState state;  ///< After each sequence's last step.

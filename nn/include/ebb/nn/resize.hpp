@@ -10,6 +10,7 @@
 
 namespace ebb {
 
+/// How `resize` and `Upsample` find the values between elements.
 enum class Interpolation : unsigned char {
     nearest,  ///< Element i is element i / scale of the input, rounded down.
     linear,   ///< Along each axis: bilinear on images, and trilinear in volumes.

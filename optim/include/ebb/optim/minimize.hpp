@@ -11,6 +11,7 @@ struct MinimizeOptions {
     Index history_size = 100;     ///< How many steps shape the curvature. Each holds two f64 copies of the unknowns.
 };
 
+/// Where `minimize` stopped, and why.
 struct MinimizeResult {
     double value;
     Index iterations, evaluations;

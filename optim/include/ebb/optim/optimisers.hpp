@@ -132,11 +132,12 @@ struct LionOptions {
     ROW(Adam)               \
     ROW(AdamW) ROW(AmsGrad) ROW(AdaMax) ROW(NAdam) ROW(RAdam) ROW(RmsProp) ROW(AdaGrad) ROW(AdaDelta) ROW(Lion)
 
-// `Sgd`, `Adam` and so on.
 #define EBB_DECLARE_OPTIMISER(Name)                                                                 \
     using Name = OptimiserWith<Name##Options>;                                                      \
     extern template std::shared_ptr<const detail::AnyRule> detail::hold_rule(const Name##Options&); \
     extern template const Name##Options* detail::held_rule(const detail::AnyRule&);
+/// The optimisers `Sgd`, `Adam` and so on. Each is built from a learning rate and its options: `Adam{1e-3, {.eps =
+/// 1e-6}}`.
 EBB_OPTIMISERS(EBB_DECLARE_OPTIMISER)
 
 }  // namespace ebb

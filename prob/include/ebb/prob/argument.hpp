@@ -43,16 +43,30 @@ private:
 /// What a distribution takes for a parameter: a number, a `Real`, a `Tensor` or a `Param`.
 class Argument {
 public:
-    Argument() = default;
+    Argument() : tensor_() {}
     template <std::convertible_to<Real> Number>
-    [[gnu::always_inline]] Argument(const Number& number) : number_(number) {}
+    [[gnu::always_inline]] Argument(const Number& number) : number_(number), tensor_() {}
     template <std::convertible_to<Tensor> Values>
     requires(!std::derived_from<std::remove_cvref_t<Values>, Param>) Argument(Values&& values)
         : tensor_(std::forward<Values>(values)), source_(tensor_), is_tensor_(true) {}
     template <std::derived_from<Param> Values>
     Argument(const Values& param) : tensor_(param), source_(static_cast<const Param&>(param)), is_tensor_(true) {}
 
-    bool is_tensor() const { return is_tensor_; }
+    // All are inlined, even on the way of an exception, so that the address of a number never escapes.
+    [[gnu::always_inline]] Argument(const Argument& other) noexcept
+        : number_(other.number_), tensor_(other.tensor_), source_(other.source_), is_tensor_(other.is_tensor_) {}
+    Argument& operator=(const Argument& other) noexcept {
+        tensor_ = other.tensor_;
+        number_ = other.number_;
+        source_ = other.source_;
+        is_tensor_ = other.is_tensor_;
+        return *this;
+    }
+    [[gnu::always_inline]] ~Argument() {
+        if (is_tensor_) detail::release(&detail::storage_of(tensor_));
+    }
+
+    [[gnu::always_inline]] bool is_tensor() const { return is_tensor_; }
     /// Each is for an argument of its kind only.
     const Real& number() const { return number_; }
     [[gnu::always_inline]] const Tensor& tensor() const {
@@ -64,7 +78,9 @@ public:
 
 private:
     Real number_;
-    Tensor tensor_;
+    union {
+        Tensor tensor_;  ///< In a union, so that no destructor is called with its address.
+    };
     detail::ParamSource source_;
     bool is_tensor_ = false;
 };

@@ -9,6 +9,7 @@
 
 namespace ebb {
 
+/// A probabilistic model: a function that declares its unknowns and its observations on a `Trace`.
 using Model = std::function<void(Trace&)>;
 
 /// Values of sites, by names such as "sigma" and "x[2]".
@@ -62,6 +63,7 @@ private:
     Index size_ = 0;
 };
 
+/// The model's log-density, as a function of one unconstrained vector.
 inline LogDensity log_density(Model model, LogDensityOptions options = {}) {
     return LogDensity(std::move(model), options);
 }

@@ -12,6 +12,7 @@ struct ModeOptions {
     SiteValues start{};  ///< Values to start some sites at; see `LogDensity::start`.
 };
 
+/// What `find_mode` found.
 struct ModeResult {
     std::map<std::string, Tensor> values;  ///< Of the latent, recorded and generated sites, in f64.
     double log_density;                    ///< The sum of the model's terms there.

@@ -55,6 +55,7 @@ struct Support {
     Argument lower = -detail::infinity, upper = detail::infinity;
 };
 
+/// A value inside a support, from `constrain`.
 template <class Value>
 struct Constrained {
     Value value;

@@ -1,13 +1,46 @@
 #pragma once
 
-#include <tuple>
-
 #include "ebb/core/detail/tape/track.hpp"
 #include "ebb/prob/detail/cumulative.hpp"
 #include "ebb/prob/detail/family.hpp"
 #include "ebb/prob/support.hpp"
 
 namespace ebb {
+namespace detail {
+
+/// The parameters of a distribution. It is no array, whose destructor is a loop, and no tuple, whose destructor GCC 12
+/// calls out of line: either would keep the distribution in memory.
+template <std::size_t count>
+struct ParameterList {
+    template <class First, class... Rest>
+    [[gnu::always_inline]] ParameterList(std::in_place_t, First&& given, Rest&&... others)
+        : first(std::forward<First>(given)), rest(std::in_place, std::forward<Rest>(others)...) {}
+    ParameterList(const ParameterList&) = default;
+    ParameterList(ParameterList&&) noexcept = default;
+    ParameterList& operator=(const ParameterList&) = default;
+    ParameterList& operator=(ParameterList&&) noexcept = default;
+    [[gnu::always_inline]] ~ParameterList() {
+    }  // NOLINT(modernize-use-equals-default): GCC 12 would ignore the attribute
+
+    template <std::size_t k>
+    [[gnu::always_inline]] const Argument& at() const {
+        if constexpr (k == 0) {
+            return first;
+        } else {
+            return rest.template at<k - 1>();
+        }
+    }
+
+    Argument first;
+    [[no_unique_address]] ParameterList<count - 1> rest;
+};
+
+template <>
+struct ParameterList<0> {
+    explicit ParameterList(std::in_place_t) {}
+};
+
+}  // namespace detail
 
 /// The distribution that a family (see law.hpp) gives with some parameters. Where those are tensors it is a batch of
 /// independent distributions, which broadcasts against the values. The arithmetic is in double precision.
@@ -24,14 +57,14 @@ public:
     /// Throws an `InvalidParameter` that names the distribution, the parameter and its value.
     template <std::convertible_to<Argument>... Given>
     requires(sizeof...(Given) == arity) [[gnu::always_inline, gnu::flatten]] explicit Univariate(Given&&... given)
-        : parameters_{Argument(std::forward<Given>(given))...} {
+        : parameters_(std::in_place, std::forward<Given>(given)...) {
         check(Positions{});
     }
     Univariate(const Univariate&) = default;
     Univariate(Univariate&&) noexcept = default;
     Univariate& operator=(const Univariate&) = default;
     Univariate& operator=(Univariate&&) noexcept = default;
-    [[gnu::always_inline, gnu::flatten]] ~Univariate() = default;
+    [[gnu::always_inline]] ~Univariate() {}  // NOLINT(modernize-use-equals-default): as above
 
     /// The log-density at `x`; over a tensor or a batch, the sum, as one step on the tape. Outside the support it is
     /// -inf, with a gradient of zero. Throws unless the shapes broadcast.
@@ -78,8 +111,8 @@ public:
 
 protected:
     template <std::size_t k>
-    const Argument& parameter() const {
-        return std::get<k>(parameters_);
+    [[gnu::always_inline]] const Argument& parameter() const {
+        return parameters_.template at<k>();
     }
 
 private:
@@ -92,11 +125,11 @@ private:
             detail::require_one_tail(Family::name, shape());
             return log_tail(side, detail::widened(x))();
         }
-        const auto operands = std::apply(
+        const auto operands = detail::spread<arity>(
             [&](const auto&... each) {
                 return std::array{x, each.number()...};
             },
-            parameters_);
+            [&](auto k) -> const Argument& { return parameter<k>(); });
         return detail::tail_formula<Family>(side, operands.data());
     }
     Tensor log_tail(laws::Side side, const Tensor& x) const {
@@ -104,12 +137,21 @@ private:
     }
 
     [[gnu::always_inline, gnu::flatten]] std::array<Argument, arity> arguments() const {
-        return std::apply([](const auto&... each) { return std::array<Argument, arity>{each...}; }, parameters_);
+        return arguments(Positions{});
     }
 
     template <std::size_t... k>
+    [[gnu::always_inline]] std::array<Argument, arity> arguments(std::index_sequence<k...>) const {
+        return {parameter<k>()...};
+    }
+
+    /// A constant of its own, since GCC 12 would read the array's at run time.
+    template <std::size_t k>
+    static constexpr auto domain = Family::parameters[k].domain;
+
+    template <std::size_t... k>
     [[gnu::always_inline]] void check(std::index_sequence<k...>) const {
-        (detail::require(Family::name, Family::parameters[k].name, Family::parameters[k].domain, parameter<k>()), ...);
+        (detail::require(Family::name, Family::parameters[k].name, domain<k>, parameter<k>()), ...);
     }
 
     template <std::size_t... k>
@@ -157,11 +199,7 @@ private:
         return detail::family<Family>().formula(copies.data());
     }
 
-    template <std::size_t... k>
-    static auto tuple_of(std::index_sequence<k...>) -> std::tuple<decltype(Argument(k))...>;
-
-    // Not an array, whose destructor is a loop that would keep it in memory.
-    decltype(tuple_of(Positions{})) parameters_;
+    detail::ParameterList<arity> parameters_;
 };
 
 /// `distribution.logpdf(x)`.

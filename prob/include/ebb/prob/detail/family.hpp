@@ -98,7 +98,7 @@ concept HasCurvatures = requires {
 
 /// The log-density for any `x`, in the support or not.
 template <class Family, class T>
-T log_density_at(const T& x, const auto&... parameters) {
+[[gnu::always_inline]] inline T log_density_at(const T& x, const auto&... parameters) {
     using laws::where;
     return where(is_outside<Family>(x, parameters...), -infinity, Family::log_density(x, parameters...));
 }

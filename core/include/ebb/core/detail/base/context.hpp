@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <type_traits>
 #include <utility>
 
@@ -12,7 +13,7 @@ class MixedPrecision;
 class SharedBatch;
 class Tracer;
 
-/// Everything but the tape that changes how ebb behaves on one thread. Each member is set for a scope.
+/// Everything but the tape that changes how ebb behaves on one thread.  Each switch is set for a scope.
 struct ThreadContext {
     Tracer* tracer = nullptr;             ///< Is shown each op, during an export.
     Interceptor* interceptor = nullptr;   ///< Stands between the thread and all cells, during a checkpoint.
@@ -20,9 +21,13 @@ struct ThreadContext {
     SharedBatch* shared_batch = nullptr;  ///< The whole batch, while a `World` computes one rank's part of a loss.
     Compilation* compilation = nullptr;   ///< The running call of a compiled function.
     MixedPrecision* mixed_precision = nullptr;  ///< Large products round their operands to bf16.
-    bool serial = false;        ///< Kernels start no threads, since this one already runs beside others.
-    bool predicting = false;    ///< Layers refuse train mode.
-    bool lazy_weights = false;  ///< New layers draw their weights only if those are read.
+    std::uint64_t trunk_base =
+        1ULL << 48;                  ///< The first id of the tape that this thread records a branch of, or no id.
+    std::uint64_t summing_call = 0;  ///< The last gradient call in which a fused sum found its gradients ahead...
+    int sums_ahead = 0;              ///< ...and how many did.
+    bool serial = false;             ///< Kernels start no threads, since this one already runs beside others.
+    bool predicting = false;         ///< Layers refuse train mode.
+    bool lazy_weights = false;       ///< New layers draw their weights only if those are read.
 };
 
 extern constinit thread_local ThreadContext thread_context;

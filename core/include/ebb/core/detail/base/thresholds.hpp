@@ -41,9 +41,10 @@ struct Thresholds {
     /// ...and under `compile` from here, below which planning would only cost.
     Index compiled_elements = 1 << 14;
 
-    /// A tensor of up to this many elements gets a block of scalar slots when one of them is read.
-    Index block_elements = 1 << 27;
-
+    /// A tensor of up to this many elements gets a link for each when one of them is read or written...
+    Index table_elements = 1 << 26;
+    /// ...and a pass over this many of them costs as much as recording one access as a node.
+    Index elements_per_node = 32;
     /// A Jacobian's directions are swept several at once if the tape has at most this many elements of tensors for
     /// each scalar record. Only records gain by it, and each direction holds adjoints of its own.
     double elements_per_record = 4;

@@ -9,9 +9,6 @@ using Slot = std::uint32_t;
 
 /// A scalar step with two operands, and its derivative in each. Its own slot follows from its place among the others.
 struct ScalarRecord {
-    /// In `a`, this says that the bytes hold something else.
-    static constexpr Slot mark = Slot{1} << 31;
-
     /// A step with one operand. The other is the constants' slot, and the sweep is quickest if that gets no zero.
     [[gnu::always_inline]] static ScalarRecord of_one(Slot operand, double partial) { return {operand, 0, partial, 1}; }
 

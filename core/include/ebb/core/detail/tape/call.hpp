@@ -9,6 +9,8 @@
 
 namespace ebb::detail {
 
+class Branch;
+
 /// A position on a tape.
 struct Mark {
     std::size_t entry = 0;
@@ -29,6 +31,7 @@ public:
     void fill(const Cell& watched, Cell& fresh) const;
 
 private:
+    friend class Branch;
     friend class Call;
     friend class Sweep;
     explicit Adjoints(const Call& call) : call_(&call) {}
@@ -117,12 +120,15 @@ public:
 
 private:
     friend class Adjoints;
+    friend class Branch;
     friend class Sweep;
 
     struct Watched {
         Slot slot;  ///< 0 for a frozen cell.
         bool unread;
     };
+
+    explicit Call(Branch& branch);
 
     [[noreturn]] void reaches_no_parameter() const;
     void end_recording() noexcept;
@@ -135,6 +141,7 @@ private:
 
     const char* name_;
     Call* outer_;
+    Branch* branch_ = nullptr;  ///< If this call is one, what it knows of cells is its trunk's to say.
     Recorder before_;
     bool recording_ = true;
     bool missed_a_param_ = false;

@@ -8,6 +8,10 @@
 #include "ebb/core/dtype.hpp"
 #include "ebb/core/shape.hpp"
 
+namespace ebb {
+class Real;
+}
+
 namespace ebb::detail {
 
 /// Names a tracked value; 0 is a constant. Ids are never reused, so one that outlives its call is seen to be dead.
@@ -24,13 +28,30 @@ inline bool is_origin(Id id) { return id != 0 && id < first_tape_id; }
 /// Marks a `Real` made under a nested gradient, whose arithmetic must be recorded with its second derivatives.
 inline constexpr Id nested_bit = Id{1} << 63;
 
+/// How a `Real` depends on the tape: its derivative in the value named `id` is `scale`. A step with one tracked
+/// operand only changes the scale, and records nothing.
+struct Link {
+    double scale = 0;
+    Id id = 0;
+};
+
 struct Node;
+
+/// Where the tape has the latest elements of a tensor.
+enum class Latest : unsigned char {
+    in_tensor,  ///< Its adjoint stands for them all.
+    in_table,   ///< Writes have gone to its table alone. They are stacked when it is next used whole.
+    lost,       ///< It was made on a branch of the tape, which is gone.
+};
 
 /// What the tape knows of a tracked tensor.
 struct Variable {
-    Id elements = 0;       ///< The first of a block of scalar ids, one for each element, once one has been read.
-    bool written = false;  ///< Changed in place, so a block would go stale: each read is recorded instead.
+    Id first = 0;  ///< Of a block of scalar ids, one for each element, once one has been read and until one is written.
+    Real* table = nullptr;  ///< From then on the tensor is also kept as a vector of `Real`s.
+    Latest latest = Latest::in_tensor;
+    bool written = false;  ///< It has been changed in place.
     DType dtype = f32;
+    Slot debt = 0;  ///< How many elements must be recorded singly before the next pass over all of them.
     const Node* producer = nullptr;  ///< Null for an input of a gradient call.
     Index size = 0;
     Shape shape = {};

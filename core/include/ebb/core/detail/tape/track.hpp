@@ -31,7 +31,14 @@ struct Value {
     const Real* real = nullptr;
 };
 
-[[gnu::always_inline]] inline Operand operand(const Tensor& x) { return {slot_of(id_of(x)), false, 1}; }
+/// Records that a tensor is made of the elements in its table. Throws if it was lost with a branch.
+[[gnu::cold]] void stack_elements(Slot variable);
+
+[[gnu::always_inline]] inline Operand operand(const Tensor& x) {
+    const Slot slot = slot_of(id_of(x));
+    if (slot != 0 && recorder.variables[slot].latest != Latest::in_tensor) stack_elements(slot);
+    return {slot, false, 1};
+}
 inline Operand operand(const Real& x) { return {slot_of(link_of(x).id), true, link_of(x).scale}; }
 inline Operand operand(Value x) { return x.tensor != nullptr ? operand(*x.tensor) : operand(*x.real); }
 
@@ -44,13 +51,14 @@ inline Operand operand(Value x) { return x.tensor != nullptr ? operand(*x.tensor
 /// A step on the tape. Its operands follow it in memory, and then what its rule keeps.
 struct Node {
     enum class Kind : unsigned char {
-        tensor,    ///< Its output is a new tensor.
+        tensor,    ///< It made the tensor `output`.
         scalar,    ///< Its output is a `Real`.
         update,    ///< It changed the tensor `output` in place.
         elements,  ///< It gave the elements of its operand a block of scalar slots, from `output` on.
     };
 
     std::span<const Operand> operands() const { return {reinterpret_cast<const Operand*>(this + 1), operand_count}; }
+    std::span<Operand> operands() { return {reinterpret_cast<Operand*>(this + 1), operand_count}; }
     void* kept() const { return const_cast<Operand*>(operands().data() + operand_count); }
 
     const char* name = nullptr;  ///< It must live for ever.
@@ -160,6 +168,11 @@ void record(const char* name, Output& output, std::span<const Operand> operands,
 /// The rule of a step whose output is its first operand, for all that a derivative can tell.
 struct HandOn {
     void backward(Backward& back, auto& dy) const { back.add(0, std::move(dy)); }
+};
+
+/// The rule of a tensor that is made of its scalar operands.
+struct ToElements {
+    void backward(Backward& back, const Tensor& dy) const { back.add_elements(dy); }
 };
 
 /// The rule of a sum of two tensors.

@@ -50,7 +50,8 @@ struct Storage {
     bool exposed = false;
     std::uint16_t block_bytes = 0;  ///< Of the one block, for `Owner::header`.
     Index size = 0;
-    std::atomic<void*> data{nullptr};  ///< Null while the elements are pending. It is set once.
+    /// Null while the elements are pending. Any thread may then set it, once, so read it through `data_of`.
+    void* data = nullptr;
     Storage* base = nullptr;
     Pending* pending = nullptr;                     ///< Owned, and kept to the end, so that any thread may follow it.
     std::shared_ptr<const void>* keeper = nullptr;  ///< Owned. It keeps outside memory alive, if anything does.
@@ -73,14 +74,24 @@ inline void release(Storage* storage) noexcept {
 
 [[gnu::cold]] void* compute_pending(Storage& storage);
 
-inline bool is_pending(const Storage& storage) { return storage.data.load(std::memory_order_acquire) == nullptr; }
+[[gnu::always_inline]] inline void* data_if_any(const Storage& storage) {
+    return __atomic_load_n(&storage.data, __ATOMIC_ACQUIRE);
+}
+inline void publish_data(Storage& storage, void* data) { __atomic_store_n(&storage.data, data, __ATOMIC_RELEASE); }
+
+[[gnu::always_inline]] inline bool is_pending(const Storage& storage) { return data_if_any(storage) == nullptr; }
 
 [[gnu::always_inline]] inline void* data_of(Storage& storage) {
-    void* data = storage.data.load(std::memory_order_acquire);
+    void* data = data_if_any(storage);
     if (data == nullptr) [[unlikely]] {
         return compute_pending(storage);
     }
     return data;
+}
+
+/// Computes a fused tensor that is going to be kept, and would otherwise keep its operands alive.
+inline void settle(Storage& storage) {
+    if (storage.form == Form::fused) data_of(storage);
 }
 
 inline std::size_t byte_count(const Storage& storage) {
@@ -91,11 +102,13 @@ inline std::size_t byte_count(const Storage& storage) {
 inline const Storage& base_of(const Storage& storage) { return storage.owner == Owner::base ? *storage.base : storage; }
 
 /// Whether nothing else sees the elements, so that they may be overwritten.
-inline bool is_unique(const Storage& storage) {
-    const auto alone = [](const Storage& one) {
-        return one.references.load(std::memory_order_acquire) == 1 && one.owner != Owner::outside;
-    };
-    return alone(storage) && (storage.owner != Owner::base || alone(*storage.base));
+[[gnu::always_inline]] inline bool is_unique(const Storage& storage) {
+    if (storage.references.load(std::memory_order_acquire) != 1) return false;
+    if (storage.owner <= Owner::pool) [[likely]] {
+        return true;
+    }
+    return storage.owner == Owner::base && storage.base->owner != Owner::outside &&
+           storage.base->references.load(std::memory_order_acquire) == 1;
 }
 
 // Each of these has one reference, which is the caller's. `size` is that of `shape`.

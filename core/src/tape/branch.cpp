@@ -1,0 +1,118 @@
+#include "tape/branch.hpp"
+
+#include "kernels/records.hpp"
+
+namespace ebb::detail {
+namespace {
+
+struct RefuseAdjoint {
+    void backward(Backward&, const Tensor&) const { escaped_from_branch(); }
+};
+
+/// Branches share the trunk's tables, and so must find each tensor up to date with its own.
+Mark settled_end(Tape& tape) {
+    for (Slot slot = 1; slot < tape.next_variable(); ++slot) {
+        if (tape.variable(slot).latest == Latest::in_table) stack_elements(slot);
+    }
+    return tape.mark();
+}
+
+}  // namespace
+
+void escaped_from_branch() {
+    fail(
+        "parallel_sum: a term handed out a tracked value other than as its result, and the loss computes with it. Only "
+        "the sum is differentiated: make the value a part of that, or hand out value() or stop_gradient of it");
+}
+
+Fork::Fork() : call(*recorder.call), tape(*recorder.tape), at(settled_end(tape)), outermost(recorder.outermost) {}
+
+Call::Call(Branch& branch) : name_(branch.trunk().name_), outer_(nullptr), branch_(&branch), before_(recorder) {
+    const Fork& fork = branch.fork_;
+    tape_ = std::allocate_shared<Tape>(PoolAllocator<Tape>{}, fork.tape, fork.at, fork.outermost);
+    recorder.call = this;
+}
+
+Id Branch::id_of(const Cell& cell) {
+    if (const Id* known = cell_ids_.find(&cell)) return *known;
+    const std::lock_guard lock(fork_.mutex);
+    return cell_ids_.insert(const_cast<Cell*>(&cell), fork_.call.id_of(cell));
+}
+
+void Branch::note_untracked(Id id) {
+    if (std::exchange(last_untracked_, id) == id) return;
+    const std::lock_guard lock(fork_.mutex);
+    fork_.call.note_untracked(id);
+}
+
+/// The sweep needs an adjoint for every slot, and the trunk may be long. So the branch's own slots are moved down to
+/// start at 1, and each use of one of the trunk's gets a new slot after those. Returns which the new ones stand for.
+PoolVector<Slot> Branch::renumber() {
+    Tape& tape = *call_.tape_;
+    std::size_t most_uses = 1;
+    for (std::size_t position = 0; position < call_.end_.entry; ++position) {
+        const Tape::Entry& entry = tape.entry(position);
+        most_uses += 2 * std::size_t{entry.count} + (entry.node != nullptr ? entry.node->operand_count : 0);
+    }
+    const Scratch<Slot> originals(static_cast<Index>(most_uses));
+    const Slot shift = fork_.at.scalar - 1, own_end = call_.end_.scalar - shift;
+    Slot uses = 0;
+    const auto renumbered = [&, room = originals.data()](Slot slot) {
+        if (slot > shift) return slot - shift;
+        if (slot == 0) return slot;
+        room[uses] = slot;
+        return own_end + uses++;
+    };
+    const auto move = [&](Operand& one) { one.slot = one.scalar ? renumbered(one.slot) : one.slot; };
+
+    for (std::size_t position = 0; position < call_.end_.entry; ++position) {
+        Tape::Entry& entry = tape.entry(position);
+        entry.first_slot -= shift;
+        for (ScalarRecord& record : std::span(entry.records, entry.count)) {
+            record.a = renumbered(record.a);
+            record.b = renumbered(record.b);
+        }
+        if (entry.node == nullptr) continue;
+        for (Operand& one : entry.node->operands()) move(one);
+        const bool gives_scalars = entry.node->kind == Node::Kind::scalar || entry.node->kind == Node::Kind::elements;
+        if (gives_scalars && entry.node->output != 0) entry.node->output -= shift;
+    }
+    move(call_.output_);
+    call_.end_.scalar = own_end + uses;
+    return {originals.data(), originals.data() + uses};
+}
+
+BranchResult Branch::finish(const Real& output) && {
+    call_.finish(output);
+    BranchResult result{.value = primal(output), .scalars = {}, .partials = {}, .tensors = {}, .end = call_.end_};
+    if (call_.output_.slot == 0) return result;
+
+    result.scalars = renumber();
+    Adjoints adjoints = call_.gradient();
+    const double* end = adjoints.plain_ + call_.end_.scalar;
+    result.partials.assign(end - result.scalars.size(), end);
+    for (Slot slot = 1; slot < fork_.at.variable; ++slot) {
+        if (std::optional<Tensor>& adjoint = adjoints.tensors_[slot - 1]) {
+            result.tensors.emplace_back(slot, with_shape(std::move(*adjoint), fork_.tape.variable(slot).shape));
+        }
+    }
+    return result;
+}
+
+void retire_ids(Mark fork, Mark end) {
+    Tape& tape = *recorder.tape;
+    while (tape.next_variable() < end.variable) {
+        const Slot lost = tape.add_variable(Tensor{});
+        recorder.variables[lost].latest = Latest::lost;
+    }
+    // The inlined steps check no scalar, so those become the elements of a tensor that refuses any adjoint.
+    const Index count = end.scalar - fork.scalar;
+    if (count == 0) return;
+    Tensor trap = adopt(new_zeros({count}, count, f32));
+    RefuseAdjoint rule;
+    give_rule<Tensor>(append_node("parallel_sum", trap, {}, sizeof rule), rule);
+    Node& block = with_operands(tape.add_node("index", Node::Kind::elements, 1), std::array{operand(trap)});
+    block.output = tape.add_slots(count);
+}
+
+}  // namespace ebb::detail
