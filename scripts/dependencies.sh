@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # The two routes to the dependencies: conda-forge environments in .deps/, or the system's packages.
-# Both know the groups base, mpi, onnx and lint, which third_party/ declares. Conda has openblas too.
+# Both know the groups base, mpi, onnx, lint and docs, which third_party/ declares. Conda has openblas too.
 
 # shellcheck source=scripts/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"

@@ -4,7 +4,7 @@ set -euo pipefail
 # shellcheck source=scripts/build.sh
 source "$(dirname "${BASH_SOURCE[0]}")/build.sh"
 
-checks=(format layering python shell tidy)
+checks=(format layering docs python shell tidy)
 
 # each_file PATTERN... : the files of the project that match, new ones too, one to a line.
 each_file() {
@@ -20,6 +20,10 @@ check_format() {
 
 check_layering() {
     scripts/layering.sh
+}
+
+check_docs() {
+    scripts/docs.sh
 }
 
 check_python() {
