@@ -1,4 +1,4 @@
-# Compiles and links the C++ of README.md and docs/*.md. The target docs_<page> checks one page and
+# Builds and runs the C++ of README.md and docs/*.md. The target docs_<page> checks one page and
 # test_docs all of them.
 
 find_program(EBB_AWK NAMES awk gawk mawk REQUIRED)
@@ -36,7 +36,10 @@ function(ebb_add_page page)
     set(program ${stem}_program)
     add_executable(${program} EXCLUDE_FROM_ALL ${copy})
     ebb_optimise(${program} 0)
-    add_dependencies(${name} ${program})
+    add_custom_command(OUTPUT ${stem}.passed DEPENDS ${program} run.cmake
+      COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:${program}> -DNAME=${stem} -DDATA=${PROJECT_SOURCE_DIR}/data
+              -P ${CMAKE_CURRENT_SOURCE_DIR}/run.cmake)
+    target_sources(${name} PRIVATE ${stem}.passed)
     if(component)
       target_link_libraries(${program} ${component})
     elseif(stem STREQUAL name) # A whole program must bring its own includes.

@@ -19,6 +19,8 @@ function close_block(    file) {
         includes = includes block_includes
         if (at_namespace_scope) {
             declarations = declarations block
+        } else if (not_run) {
+            statements = statements "if (false) {\n" block "}\n"
         } else {
             # A scope within the last one: the block sees the names above it, and may reuse them.
             statements = statements "{\n" block
@@ -26,7 +28,7 @@ function close_block(    file) {
         }
     }
     closer = ""
-    at_namespace_scope = 0
+    at_namespace_scope = not_run = 0
 }
 
 closer != "" && $0 ~ closer { close_block(); next }
@@ -40,6 +42,7 @@ quoted != "" { if ($1 == quoted) quoted = ""; next }
 /^[ \t]*```/ { match($0, /`+/); quoted = substr($0, RSTART, RLENGTH); next }
 
 /^<!-- cpp: namespace -->$/ { at_namespace_scope = 1; next }
+/^<!-- cpp: not run -->$/ { not_run = 1; next }
 /^<!-- cpp: needs [a-z]+ -->$/ { next }
 /^<!-- cpp: namespace$/ { at_namespace_scope = 1; open_block("^-->"); next }
 /^<!-- cpp$/ { open_block("^-->"); next }
@@ -49,7 +52,7 @@ END {
     if (closer != "") declarations = declarations origin() "#error a block is never closed\n"
     if (declarations statements != "") {
         printf "#include <ebb/ebb.hpp>\n#include <fmt/format.h>\n%susing namespace ebb;\n%s" \
-               "void page() {\n%s%s}\nint main() {}\n",
+               "int main() {\n%s%s}\n",
                includes, declarations, statements, closing_braces > (stem ".cpp")
     }
 }
