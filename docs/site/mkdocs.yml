@@ -29,6 +29,7 @@ nav:
       - docs/from-pytorch-and-flux.md
   - Train a network:
       - docs/layers.md
+      - docs/fit.md
       - docs/training.md
       - docs/parameters.md
       - docs/convolutions.md
@@ -40,6 +41,9 @@ nav:
   - Read data:
       - docs/data.md
       - docs/images-and-batches.md
+  - Tune a language model:
+      - docs/pretrained.md
+      - docs/tokenizers.md
   - Ship a model:
       - docs/checkpoints.md
       - docs/serving.md

@@ -26,6 +26,7 @@ struct MuonOptions {
     void update_tensor(TensorStep& step) const;
 };
 
+/// Built like any other optimiser: `Muon{1e-3, {.match_rms_adamw = true}}`.
 using Muon = OptimiserWith<MuonOptions>;
 
 }  // namespace ebb
