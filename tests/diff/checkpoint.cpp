@@ -144,12 +144,14 @@ TEST_CASE("checkpoints lower the peak of memory") {
         return h;
     };
     const auto peak_of = [&](const Block& step) {
-        const std::size_t before = memory_stats().in_use;
-        reset_peak_memory();
         const auto loss = [&](Tensor h) {
             for (int i = 0; i < 16; ++i) h = step(h);
             return sum(h);
         };
+        gradient(loss, x);  // makes the plans of fused groups, which are kept
+        const std::size_t before = memory_stats().in_use;
+        reset_peak_memory();
+
         gradient(loss, x);
         CHECK(memory_stats().in_use == before);
         return memory_stats().peak - before;

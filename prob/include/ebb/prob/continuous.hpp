@@ -59,7 +59,7 @@ struct ShapeAndScale {
 
 /// Whether doubles can hold the derivative of 1 / scale. The next two throw for a tracked scale where they cannot.
 inline bool is_moderate_scale(double scale) { return scale >= 1e-150 && scale <= 1e150; }
-void require_slope_of_reciprocal(const char* owner, const Argument& scale);
+void require_derivative_of_reciprocal(const char* owner, const Argument& scale);
 Tensor reciprocal(const char* owner, const Tensor& scale);
 
 [[gnu::always_inline]] inline Argument rate_from(const char* owner, Choice& rate, const Choice& scale) {
@@ -69,7 +69,7 @@ Tensor reciprocal(const char* owner, const Tensor& scale);
     if (given.is_tensor() || !is_moderate_scale(primal(given.number()))) {
         require(owner, "scale", Domain::divisor, given);
         if (given.is_tensor()) return reciprocal(owner, given.tensor());
-        require_slope_of_reciprocal(owner, Argument(given.number()));
+        require_derivative_of_reciprocal(owner, Argument(given.number()));
     }
     return 1 / given.number();
 }

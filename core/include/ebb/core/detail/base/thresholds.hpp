@@ -44,7 +44,7 @@ struct Thresholds {
     /// A tensor of up to this many elements gets a link for each when one of them is read or written...
     Index table_elements = 1 << 26;
     /// ...and a pass over this many of them costs as much as recording one access as a node.
-    Index elements_per_node = 32;
+    Index elements_per_node = 8;
     /// A Jacobian's directions are swept several at once if the tape has at most this many elements of tensors for
     /// each scalar record. Only records gain by it, and each direction holds adjoints of its own.
     double elements_per_record = 4;
