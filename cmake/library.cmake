@@ -64,7 +64,7 @@ if(EBB_IO)
   ebb_add_module(train USES core optim io LEVEL 2 LINKS ZLIB::ZLIB)
   ebb_add_module(pretrained USES core nn io LEVEL 2
     LINKS ICU::i18n ICU::uc
-    HEADERS nlohmann_json::nlohmann_json ebb_boost)
+    HEADERS nlohmann_json::nlohmann_json)
 
   add_library(ebb INTERFACE)
   add_library(ebb::ebb ALIAS ebb)
