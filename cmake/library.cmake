@@ -87,7 +87,7 @@ ebb_join_sources(composed ${ops}/images/*.cpp ${ops}/cumprod.cpp ${ops}/einsum.c
 ebb_join_sources(linalg ${ops}/linalg/*.cpp)
 ebb_join_sources(transforms core/src/fusion/*.cpp core/src/transforms/*.cpp core/src/trees/*.cpp)
 ebb_join_sources(solvers core/src/solvers/*.cpp)
-ebb_join_sources(kernels core/src/base/*.cpp core/src/kernels/*.cpp)
+ebb_join_sources(kernels core/src/base/*.cpp core/src/tensor/free_ranges.cpp core/src/kernels/*.cpp)
 
 # Core loads OpenBLAS when it first needs it, from where the build found it.
 set_source_files_properties(core/src/kernels/linalg/lapack.cpp PROPERTIES

@@ -1,9 +1,11 @@
-// Freed blocks are kept in lists by size class: small ones with the thread that freed them, the rest under one lock.
+// Small blocks that are freed go to lists by size class, which belong to the thread that freed them up to a budget.
+// Large ones are whole pages, mapped from the system, and are split and merged under one lock.
 
 #include "ebb/core/detail/tensor/pool.hpp"
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -11,18 +13,12 @@
 #include <bit>
 #include <cstdint>
 #include <mutex>
-#include <span>
 
 #include "ebb/core/detail/base/headroom.hpp"
 #include "ebb/core/error.hpp"
 #include "ebb/core/memory.hpp"
-
-#if __has_include(<sanitizer/asan_interface.h>)
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(block, bytes)
-#define ASAN_UNPOISON_MEMORY_REGION(block, bytes)
-#endif
+#include "tensor/free_ranges.hpp"
+#include "tensor/poison.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -47,12 +43,14 @@ constexpr std::size_t largest_small_block = 32 << 10, thread_budget = 2 << 20, h
 /// Under a limit the pool is the first to run out, so that the small allocations of the library and its host succeed.
 constexpr std::size_t left_for_others = 4 << 20;
 
+/// What may be cached beyond half of the most that was in use.
+constexpr std::size_t always_kept = 16 << 20;
+
 struct FreeBlock {
     FreeBlock* next;
     std::size_t bytes;
 };
 
-template <std::size_t largest>
 struct FreeLists {
     void push(void* block, SizeClass size) {
         ASAN_UNPOISON_MEMORY_REGION(block, sizeof(FreeBlock));
@@ -69,26 +67,23 @@ struct FreeLists {
         return block;
     }
 
-    template <class Take>
-    void drain(Take take) {
-        for (FreeBlock*& head : heads) {
-            while (head != nullptr) {
-                const SizeClass size = size_class(head->bytes);
-                take(pop(size), size);
-            }
-        }
+    /// There must be one.
+    std::pair<void*, SizeClass> pop_largest() {
+        const auto head = std::find_if(heads.rbegin(), heads.rend(), [](FreeBlock* one) { return one != nullptr; });
+        const SizeClass size = size_class((*head)->bytes);
+        return {pop(size), size};
     }
 
     // Only the owner writes the count, but `memory_stats` reads it from any thread.
     std::size_t bytes() const { return held.load(std::memory_order_relaxed); }
     void set_bytes(std::size_t count) { held.store(count, std::memory_order_relaxed); }
 
-    std::array<FreeBlock*, size_class(largest).index + 1> heads{};
+    std::array<FreeBlock*, size_class(largest_small_block).index + 1> heads{};
     std::atomic<std::size_t> held{0};
 };
 
 struct ThreadCache {
-    FreeLists<largest_small_block> lists;
+    FreeLists lists;
     std::size_t budget = 0;  ///< 0 before the thread is enrolled, and again once it is ending.
     bool enrolled = false;
     ThreadCache* next = nullptr;
@@ -99,13 +94,29 @@ constinit thread_local ThreadCache cache;
 
 constinit struct Shared {
     std::mutex mutex;
-    FreeLists<largest_block> lists;
+    FreeLists lists;
     ThreadCache* threads = nullptr;
     std::size_t reserved = 0, peak = 0, limit = 0, allocations = 0;
-    std::size_t highest_use = 0;       ///< Like `peak`, but never reset.
-    std::size_t allowance = 32 << 20;  ///< What may be cached beyond half of that.
-    std::array<bool, size_class(largest_block).index + 1> trimmed{};
+    std::size_t highest_use = 0;  ///< Like `peak`, but since the last `release_memory`.
 } shared_pool;
+
+/// Only under the lock.
+FreeRanges& free_ranges() {
+    alignas(FreeRanges) static std::byte place[sizeof(FreeRanges)];
+    static auto* const ranges = ::new (place) FreeRanges;
+    return *ranges;
+}
+
+/// All but the threads' own lists.
+std::size_t shared_bytes() { return shared_pool.lists.bytes() + free_ranges().bytes(); }
+std::size_t handed_out() { return shared_pool.reserved - shared_bytes(); }
+
+bool is_small(SizeClass size) { return size.bytes <= largest_small_block; }
+
+std::size_t bytes_taken(SizeClass size) {
+    static const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+    return is_small(size) ? size.bytes : (size.bytes + page - 1) & ~(page - 1);
+}
 
 [[maybe_unused]] const int fork_guard =
     pthread_atfork([] { shared_pool.mutex.lock(); }, [] { shared_pool.mutex.unlock(); },
@@ -116,35 +127,39 @@ constinit struct Shared {
                    });
 
 void share_own_cache() {
-    cache.lists.drain([](void* block, SizeClass size) { shared_pool.lists.push(block, size); });
+    while (cache.lists.bytes() != 0) {
+        const auto [block, size] = cache.lists.pop_largest();
+        shared_pool.lists.push(block, size);
+    }
 }
 
-void give_back(void* block, SizeClass size) {
-    ASAN_UNPOISON_MEMORY_REGION(block, size.bytes);
-    ::operator delete (block, std::align_val_t{pool_alignment});
-    shared_pool.reserved -= size.bytes;
+/// Gives cached memory back to the system, until the pool has at most `bytes` in all or caches nothing.
+void shrink_to(std::size_t bytes) {
+    while (shared_pool.reserved > bytes && shared_bytes() != 0) {
+        if (free_ranges().bytes() > shared_pool.lists.bytes()) {
+            const FreeRanges::Range range = free_ranges().take_smallest();
+            ASAN_UNPOISON_MEMORY_REGION(range.data(), range.size());
+            // It fails if the hole would take the process past its limit on mappings.
+            if (munmap(range.data(), range.size()) != 0) return free_ranges().add(range);
+            shared_pool.reserved -= range.size();
+        } else {
+            const auto [block, size] = shared_pool.lists.pop_largest();
+            ASAN_UNPOISON_MEMORY_REGION(block, size.bytes);
+            ::operator delete (block, std::align_val_t{pool_alignment});
+            shared_pool.reserved -= size.bytes;
+        }
+    }
 }
 
 void release_cached() {
     share_own_cache();
-    shared_pool.lists.drain(give_back);
+    shrink_to(0);
 }
 
-/// Makes room for a block of a class that has none, so that a tensor that keeps growing does not leave a trail of all
-/// its sizes. A class that is missed after it was trimmed is in use after all, and earns the pool a larger allowance.
-void trim_for(SizeClass wanted) {
-    if (std::exchange(shared_pool.trimmed[wanted.index], false)) shared_pool.allowance += 2 * wanted.bytes;
-    const std::size_t in_use = shared_pool.reserved - shared_pool.lists.bytes() + wanted.bytes;
-    shared_pool.highest_use = std::max(shared_pool.highest_use, in_use);
-    const std::size_t most = shared_pool.highest_use + shared_pool.highest_use / 2 + shared_pool.allowance;
-    for (FreeBlock* const& head :
-         std::span(shared_pool.lists.heads).subspan(size_class(largest_small_block).index + 1)) {
-        while (head != nullptr && shared_pool.reserved + wanted.bytes > most) {
-            const SizeClass size = size_class(head->bytes);
-            give_back(shared_pool.lists.pop(size), size);
-            shared_pool.trimmed[size.index] = true;
-        }
-    }
+/// Before the pool grows by `bytes`, it drops what is too small or of other sizes, if it has much more than it needs.
+void make_room(std::size_t bytes) {
+    const std::size_t needed = std::max(shared_pool.highest_use, handed_out() + bytes);
+    shrink_to(needed + needed / 2 + always_kept - bytes);
 }
 
 /// Lists the thread's cache for as long as the thread lives.
@@ -169,20 +184,25 @@ void enrol_thread() {
     thread_local const Enrolment enrolment;
 }
 
-void* ask_system(std::size_t bytes) {
+void* map_pages(std::size_t bytes) {
+    void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED) return nullptr;
+#ifdef MADV_HUGEPAGE
+    // Huge pages make the first touch of a large tensor, and every later walk over it, cheaper.
+    if (bytes >= huge_page) madvise(pages, bytes, MADV_HUGEPAGE);
+#endif
+    return pages;
+}
+
+void* ask_system(SizeClass size) {
+    const std::size_t bytes = bytes_taken(size);
     if (shared_pool.limit != 0 && shared_pool.reserved + bytes > shared_pool.limit) return nullptr;
     if (!has_headroom(bytes + left_for_others)) return nullptr;
-    void* block = ::operator new (bytes, std::align_val_t{pool_alignment}, std::nothrow);
+    void* block =
+        is_small(size) ? ::operator new (bytes, std::align_val_t{pool_alignment}, std::nothrow) : map_pages(bytes);
     if (block == nullptr) return nullptr;
     shared_pool.reserved += bytes;
     ++shared_pool.allocations;
-#ifdef MADV_HUGEPAGE
-    // Huge pages make the first touch of a large tensor, and every later walk over it, cheaper.
-    const std::size_t lead = -reinterpret_cast<std::uintptr_t>(block) % huge_page;
-    if (bytes >= lead + huge_page) {
-        madvise(static_cast<char*>(block) + lead, (bytes - lead) / huge_page * huge_page, MADV_HUGEPAGE);
-    }
-#endif
     return block;
 }
 
@@ -192,30 +212,31 @@ void* ask_system(std::size_t bytes) {
     void* block = nullptr;
     if (bytes <= largest_block) {
         const SizeClass size = size_class(bytes);
-        block = shared_pool.lists.pop(size);
+        block = is_small(size) ? shared_pool.lists.pop(size) : free_ranges().take(bytes_taken(size));
         if (block == nullptr) {
-            if (size.bytes > largest_small_block) trim_for(size);
-            block = ask_system(size.bytes);
+            make_room(bytes_taken(size));
+            block = ask_system(size);
         }
         if (block == nullptr) {
             release_cached();
-            block = ask_system(size.bytes);
+            block = ask_system(size);
         }
     }
     if (block == nullptr) {
         throw OutOfMemory(
-            fmt::format("out of memory: asked for {} bytes with {} in use{}", bytes,
-                        shared_pool.reserved - shared_pool.lists.bytes(),
+            fmt::format("out of memory: asked for {} bytes with {} in use{}", bytes, handed_out(),
                         shared_pool.limit != 0 ? fmt::format(" and a limit of {}", shared_pool.limit) : ""));
     }
-    shared_pool.peak = std::max(shared_pool.peak, shared_pool.reserved - shared_pool.lists.bytes());
+    shared_pool.peak = std::max(shared_pool.peak, handed_out());
+    shared_pool.highest_use = std::max(shared_pool.highest_use, handed_out());
     return block;
 }
 
 [[gnu::noinline]] void free_shared(void* block, SizeClass size) {
     enrol_thread();
     const std::lock_guard lock(shared_pool.mutex);
-    shared_pool.lists.push(block, size);
+    is_small(size) ? shared_pool.lists.push(block, size)
+                   : free_ranges().add({static_cast<std::byte*>(block), bytes_taken(size)});
 }
 
 }  // namespace
@@ -245,7 +266,7 @@ using detail::shared_pool;
 
 MemoryStats memory_stats() {
     const std::lock_guard lock(shared_pool.mutex);
-    std::size_t cached = shared_pool.lists.bytes();
+    std::size_t cached = detail::shared_bytes();
     for (const auto* thread = shared_pool.threads; thread != nullptr; thread = thread->next)
         cached += thread->lists.bytes();
     cached = std::min(cached, shared_pool.reserved);  // a block on its way between two threads may be counted in both
@@ -255,7 +276,7 @@ MemoryStats memory_stats() {
 void reset_peak_memory() {
     const std::lock_guard lock(shared_pool.mutex);
     detail::share_own_cache();
-    shared_pool.peak = shared_pool.reserved - shared_pool.lists.bytes();
+    shared_pool.peak = detail::handed_out();
 }
 
 void set_memory_limit(std::size_t bytes) {
@@ -267,6 +288,7 @@ void set_memory_limit(std::size_t bytes) {
 void release_memory() {
     const std::lock_guard lock(shared_pool.mutex);
     detail::release_cached();
+    shared_pool.highest_use = detail::handed_out();
 }
 
 }  // namespace ebb
