@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <limits>
 
+#include "ebb/core/detail/base/cpu_quota.hpp"
 #include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/threads.hpp"
 
@@ -101,8 +102,8 @@ public:
         check(MPI_Allreduce(MPI_IN_PLACE, used.data(), most_cores, MPI_BYTE, MPI_BOR, machine), "MPI_Allreduce");
         MPI_Comm_free(&machine);
         const int own = static_cast<int>(cores.size()), all = static_cast<int>(std::count(used.begin(), used.end(), 1));
-        const bool told = std::getenv("OMP_NUM_THREADS") != nullptr || thread_count() != own;
-        if (!told) set_threads(std::max(1, std::min(own, all / neighbours)));
+        const bool told = std::getenv("OMP_NUM_THREADS") != nullptr || thread_count() != detail::within_cpu_quota(own);
+        if (!told) set_threads(std::max(1, std::min(own, detail::within_cpu_quota(all) / neighbours)));
         // OpenMP would pin the threads of every rank to the same first few cores.
         if (own * neighbours > all) {
             detail::run_in_parts(thread_count(), thread_count(), [&](Index, Index) { detail::run_on(cores); });

@@ -6,10 +6,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <exception>
 #include <thread>
 #include <utility>
 
+#include "ebb/core/detail/base/cpu_quota.hpp"
 #include "ebb/core/detail/base/headroom.hpp"
 #include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/error.hpp"
@@ -25,6 +27,14 @@ constinit std::atomic<int> chosen_count{0};
 constinit std::atomic<bool> forked{false};
 [[maybe_unused]] const int threads_fork_guard = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
+/// What OpenMP takes when nobody tells it: every core that the process sees.
+const int untold_count = std::getenv("OMP_NUM_THREADS") == nullptr ? omp_get_num_procs() : 0;
+
+int default_count() {
+    const int count = omp_get_max_threads();
+    return count == untold_count ? detail::within_cpu_quota(count) : count;
+}
+
 }  // namespace
 
 void set_threads(int count) {
@@ -37,7 +47,7 @@ int thread_count() {
     const int chosen = chosen_count.load(std::memory_order_relaxed);
     // oneDNN leaves out the share of any thread that it planned for and OpenMP does not start.
     const int allowed = omp_get_max_active_levels() == 0 ? 1 : omp_get_thread_limit();
-    return std::min(chosen != 0 ? chosen : omp_get_max_threads(), allowed);
+    return std::min(chosen != 0 ? chosen : default_count(), allowed);
 }
 
 namespace detail {
