@@ -89,14 +89,19 @@ public:
 
     /// Only while nobody else holds the tensor, and it has no elements.
     void append(TableRows piece) {
+        appended_ += piece.positions.size();
         pieces_.push_back(std::move(piece));
         is_merged_ = false;
     }
+
+    /// The rows that have come since the last merge.
+    Index appended() const { return appended_; }
 
     TableRows rows() {
         const std::lock_guard lock(mutex);
         if (!is_merged_) pieces_ = {merged(pieces_)};
         is_merged_ = true;
+        appended_ = 0;
         return pieces_[0];
     }
 
@@ -108,6 +113,7 @@ private:
     }
 
     PoolVector<TableRows> pieces_;
+    Index appended_ = 0;
     bool is_merged_ = false;
 };
 
@@ -138,7 +144,9 @@ std::optional<TableRows> rows_of(const Tensor& table) {
     if (storage.references.load(std::memory_order_acquire) != 1 || !is_pending(storage)) {
         total = table_of(total.shape(), ours->rows());
     }
-    form_of<RowSum>(total)->append(std::move(piece));
+    RowSum& sum = *form_of<RowSum>(total);
+    sum.append(std::move(piece));
+    if (sum.appended() > total.shape(0)) sum.rows();  // or a long sum would outgrow the table
     return true;
 }
 

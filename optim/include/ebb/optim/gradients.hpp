@@ -10,8 +10,9 @@ namespace detail {
 double tree_norm(TreeRef gradients);
 double clip_tree_norm(TreeRef gradients, double max_norm);
 void clip_tree_values(TreeRef gradients, double limit);
-/// total = (1 - share) total + share gradients.
-void mix_gradients(TreeRef total, TreeRef gradients, double share);
+/// total = keep total + share gradients.
+void mix_gradients(TreeRef total, double keep, TreeRef gradients, double share);
+void scale_gradients(TreeRef gradients, double factor);
 void require_weight(double weight);
 }  // namespace detail
 
@@ -46,28 +47,33 @@ public:
     /// `weight` is the batch's number of samples. Throws unless it is above 0, and the gradients match those so far.
     void add(const Gradients& gradients, double weight = 1) {
         detail::require_weight(weight);
-        if (mean_) {
-            detail::mix_gradients(*mean_, gradients, weight / (weight_ + weight));
+        if (total_) {
+            const double unit = weight_ + weight <= unit_ ? unit_ : 2 * (weight_ + weight);
+            detail::mix_gradients(*total_, unit_ / unit, gradients, weight / unit);
+            unit_ = unit;
+            weight_ += weight;
         } else {
-            mean_ = map_params([](const Tensor& g) { return g; }, gradients);
-            weight_ = 0;
+            total_ = map_params([](const Tensor& g) { return g; }, gradients);
+            weight_ = unit_ = weight;
         }
-        weight_ += weight;
     }
 
-    bool empty() const { return !mean_; }
+    bool empty() const { return !total_; }
 
     /// Hands over the mean and starts again. A parameter is unused if no batch used it. Throws if nothing was added.
     Gradients take() {
-        if (!mean_) detail::fail("Accumulator::take: no gradients have been added");
-        Gradients result = std::move(*mean_);
-        mean_.reset();
-        return result;
+        if (!total_) detail::fail("Accumulator::take: no gradients have been added");
+        detail::scale_gradients(*total_, unit_ / weight_);
+        Gradients mean = std::move(*total_);
+        total_.reset();
+        return mean;
     }
 
 private:
-    std::optional<Gradients> mean_;
-    double weight_ = 0;
+    /// The weighted sum over `unit_`, which is at least the sum of the weights so that it cannot overflow. The unit
+    /// doubles now and then: a running mean would rescale every row at every batch, however few the batch has.
+    std::optional<Gradients> total_;
+    double weight_ = 0, unit_ = 0;
 };
 
 }  // namespace ebb
