@@ -1,9 +1,12 @@
 #include "ebb/io/augment.hpp"
 
 #include <cmath>
+#include <cstring>
 
 #include "ebb/core/create.hpp"
+#include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/detail/base/require.hpp"
+#include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/detail/ops/windows.hpp"
 #include "ebb/core/indexing.hpp"
 #include "ebb/core/math.hpp"
@@ -12,7 +15,7 @@
 namespace ebb {
 namespace {
 
-using detail::fail;
+using namespace detail;
 
 void require_images(const char* op, const Tensor& images, bool fits, const char* layout) {
     if (!fits) fail("{}: expected images {}, got shape {}", op, layout, images.shape());
@@ -34,16 +37,41 @@ void require_crop(const char* op, const Tensor& images, Index height, Index widt
          images.shape(-1), images.shape(), height, width);
 }
 
-Tensor crop(const Tensor& images, Index top, Index left, Index height, Index width) {
-    return slice(slice(images, -2, top, top + height), -1, left, left + width);
-}
+/// Cuts a window out of each plane, or as its adjoint puts one back among zeros.
+struct Crop {
+    static constexpr const char* name = "crop";
+    Shape whole, part;
+    PoolVector<Index> corners;  ///< The offset of the window in a plane, for each of some equal runs of planes.
+    bool adjoint = false;
 
-template <class Change>
-Tensor change_each(const Tensor& images, const Change& change) {
-    std::vector<Tensor> changed;
-    changed.reserve(images.shape(0));
-    for (Index i = 0; i < images.shape(0); ++i) changed.push_back(change(row(images, i)));
-    return stack(changed);
+    const Shape& shape(const Tensor&) const { return adjoint ? whole : part; }
+    void compute(Tensor& y, const Tensor& x) const {
+        const auto bytes = static_cast<Index>(element_bytes(x.dtype()));
+        const Index height = part[-2], line = part[-1] * bytes, stride = whole[-1] * bytes;
+        const Index planes = element_count(part) / (height * part[-1]), area = whole[-2] * stride;
+        const auto* from = in<std::byte>(x);
+        auto* to = out<std::byte>(y);
+        parallel_for(planes, 0.05 * static_cast<double>(height * line), [&](Index begin, Index end) {
+            if (adjoint) std::memset(to + begin * area, 0, (end - begin) * area);
+            for (Index plane = begin; plane < end; ++plane) {
+                const Index corner = plane * area + corners[plane / (planes / std::ssize(corners))] * bytes;
+                for (Index i = 0; i < height; ++i) {
+                    const Index outside = corner + i * stride, inside = (plane * height + i) * line;
+                    std::memcpy(to + (adjoint ? outside : inside), from + (adjoint ? inside : outside), line);
+                }
+            }
+        });
+    }
+    void backward(Backward& back, const Tensor& dy) const {
+        back.add(0, apply(Crop{whole, part, corners, !adjoint}, dy));
+    }
+};
+
+Tensor crop(const Tensor& images, PoolVector<Index> corners, Index height, Index width) {
+    Shape part = images.shape();
+    part[-2] = height;
+    part[-1] = width;
+    return apply(Crop{images.shape(), part, std::move(corners)}, images);
 }
 
 /// `numbers` as [channels, 1, 1], or [1, 1, 1].
@@ -67,12 +95,11 @@ Tensor resize_images(const Tensor& images, Index height, Index width) {
 
     Shape shape = images.shape();
     const Index planes = images.size() / (shape[-2] * shape[-1]);
-    const Tensor levels = reshape(images.dtype() == u8 ? cast(images, f32) : images, {1, planes, shape[-2], shape[-1]});
+    const Tensor levels = reshape(images, {1, planes, shape[-2], shape[-1]});
     shape[-2] = height;
     shape[-1] = width;
     const detail::Resampling resampling{detail::Resampling::Kind::antialiased, 2, {1, height, width}};
-    const Tensor resized = reshape(detail::resample(levels, resampling), shape);
-    return images.dtype() == u8 ? cast(round_even(resized), u8) : resized;
+    return reshape(detail::resample(levels, resampling), shape);
 }
 
 Tensor center_crop(const Tensor& images, Index height, Index width) {
@@ -80,23 +107,29 @@ Tensor center_crop(const Tensor& images, Index height, Index width) {
     require_crop("center_crop", images, height, width);
     // Halves go to the even side, as in torchvision.
     const auto margin = [](Index spare) { return std::llrint(static_cast<double>(spare) / 2); };
-    return crop(images, margin(images.shape(-2) - height), margin(images.shape(-1) - width), height, width);
+    const Index top = margin(images.shape(-2) - height), left = margin(images.shape(-1) - width);
+    if (is_tracing())
+        return slice(slice(images, -2, top, top + height), -1, left, left + width);  // which can be exported
+    return crop(images, {top * images.shape(-1) + left}, height, width);
 }
 
 Tensor random_crop(const Tensor& images, Index height, Index width, Rng& rng) {
     require_image_batch("random_crop", images);
     require_crop("random_crop", images, height, width);
-    if (images.shape(0) == 0) return crop(images, 0, 0, height, width);
-    return change_each(images, [&](const Tensor& image) {
-        const Index top = rng.below(image.shape(1) - height + 1), left = rng.below(image.shape(2) - width + 1);
-        return crop(image, top, left, height, width);
-    });
+    PoolVector<Index> corners(images.shape(0));
+    for (Index& corner : corners) {
+        const Index top = rng.below(images.shape(2) - height + 1), left = rng.below(images.shape(3) - width + 1);
+        corner = top * images.shape(3) + left;
+    }
+    return crop(images, std::move(corners), height, width);
 }
 
 Tensor random_flip(const Tensor& images, Rng& rng) {
     require_image_batch("random_flip", images);
     if (images.shape(0) == 0) return images;
-    return change_each(images, [&](const Tensor& image) { return rng.below(2) == 0 ? image : flip(image, -1); });
+    std::vector<Tensor> each(images.shape(0));
+    for (Index i = 0; i < images.shape(0); ++i) each[i] = rng.below(2) == 0 ? row(images, i) : flip(row(images, i), -1);
+    return stack(each);
 }
 
 Tensor normalize_images(const Tensor& images, const std::vector<double>& mean, const std::vector<double>& deviation) {

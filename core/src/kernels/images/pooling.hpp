@@ -1,6 +1,6 @@
 #pragma once
 
-// Max and mean pooling of planes, for floats and doubles. oneDNN's would drop a NaN. The kernels may use threads.
+// Max pooling of planes, for floats and doubles. oneDNN's would drop a NaN. The kernels may use threads.
 
 #include "ebb/core/detail/kernels/dispatch.hpp"
 #include "ebb/core/detail/kernels/window.hpp"
@@ -22,7 +22,7 @@ struct Pooling {
     Window window;
     Size3d input, output;
     Index planes;
-    bool adaptive = false;  ///< For maxima: even bins take the window's place.
+    bool adaptive = false;  ///< Even bins take the window's place.
 };
 
 /// `x` has planes of the input's size and `y` of the output's. Winners, like `y`, are positions within a plane of `x`:
@@ -34,10 +34,6 @@ struct PoolingKernels {
     /// The elements at the winners' positions, and the adjoint of that.
     void (*pick)(const Pooling& pooling, const T* winners, const T* x, T* y);
     void (*place)(const Pooling& pooling, const T* winners, const T* y, T* x);
-
-    /// The means, and the adjoint of that.
-    void (*average)(const Pooling& pooling, const T* x, T* y);
-    void (*share_out)(const Pooling& pooling, const T* y, T* x);
 };
 
 }  // namespace ebb::detail

@@ -112,32 +112,61 @@ template <class T>
     });
 }
 
-/// Calls `body(position)` for each element of a plane that lies in all three bins.
-EBB_INLINE void each_in(Size3d plane, Bin slices, Bin rows, Bin columns, auto body) {
-    for (Index k = slices.begin; k < slices.end; ++k) {
-        for (Index i = rows.begin; i < rows.end; ++i) {
-            for (Index j = columns.begin; j < columns.end; ++j) body((k * plane.height + i) * plane.width + j);
-        }
-    }
-}
-
+/// Bins have no common stride, so here each lane takes a plane: a row of each is transposed at a time.
 template <class T>
-void find_maxima_in_bins(const Pooling& pooling, const T* x, T* y, T* winners, Index begin, Index end) {
-    const Size3d input = pooling.input, output = pooling.output;
-    Index to = begin * output.volume();
-    for (const T* plane = x + begin * input.volume(); plane != x + end * input.volume(); plane += input.volume()) {
-        each_row(output, [&](Index slice, Index row) {
-            const Bin slices = even_bin(slice, output.depth, input.depth),
-                      rows = even_bin(row, output.height, input.height);
-            for (Index column = 0; column < output.width; ++column, ++to) {
-                Index winner = -1;
-                T best = 0;
-                each_in(input, slices, rows, even_bin(column, output.width, input.width), [&](Index i) {
-                    if (winner < 0 || plane[i] > best || plane[i] != plane[i]) best = plane[winner = i];
-                });
-                y[to] = best;
-                if (winners != nullptr) winners[to] = std::bit_cast<T>(static_cast<Winner<T>>(winner));
+[[gnu::flatten]] void find_maxima_in_bins(const Pooling& pooling, const T* x, T* y, T* winners, Index begin,
+                                          Index end) {
+    using Ints = typename Vec<T>::Ints;
+    constexpr Index lanes = Vec<T>::lanes, longest_piece = 512;
+    const Size3d output = pooling.output;
+    const Size3d input = output == 1 ? Size3d{1, 1, pooling.input.volume()} : pooling.input;
+    const Index inputs = input.volume(), outputs = output.volume();
+    const Scratch<T> piece(longest_piece * lanes), best(output.width * lanes), where_best(output.width * lanes);
+    const Scratch<Bin> bins(output.width);
+    for (Index i = 0; i < output.width; ++i) bins[i] = even_bin(i, output.width, input.width);
+
+    // Lets the elements [left, right) of the row at `start` compete in their bins, from the bin `first` on.
+    const auto compete = [&](Index start, Index left, Index right, Index first) {
+        for (Index i = first; i < output.width && bins[i].begin < right; ++i) {
+            Vec<T> largest = Vec<T>::load(&best[i * lanes]);
+            Ints winner = Vec<T>::load(&where_best[i * lanes]).bits();
+            for (Index j = std::max(bins[i].begin, left); j < std::min(bins[i].end, right); ++j) {
+                const Vec<T> element = Vec<T>::load(&piece[(j - left) * lanes]);
+                const simd::Mask<T> wins = (element > largest) | (element != element);
+                largest = where(wins, element, largest);
+                winner = wins.bits ? Ints{} + static_cast<Winner<T>>(start + j) : winner;
             }
+            largest.store(&best[i * lanes]);
+            Vec<T>::from_bits(winner).store(&where_best[i * lanes]);
+        }
+    };
+    for (Index plane = begin; plane < end; plane += lanes) {
+        const Index count = std::min(lanes, end - plane);
+        each_row(output, [&](Index slice, Index row) {
+            const Bin slices = even_bin(slice, output.depth, input.depth);
+            const Bin rows = even_bin(row, output.height, input.height);
+            const auto start_of = [&](Index k, Index i) {
+                return ((slices.begin + k) * input.height + rows.begin + i) * input.width;
+            };
+            // Until something beats -inf, the winner is the bin's first element.
+            for (Index i = 0; i < output.width; ++i) {
+                Vec<T>(-std::numeric_limits<T>::infinity()).store(&best[i * lanes]);
+                const auto corner = static_cast<Winner<T>>(start_of(0, 0) + bins[i].begin);
+                Vec<T>::from_bits(Ints{} + corner).store(&where_best[i * lanes]);
+            }
+            each_row({slices.end - slices.begin, rows.end - rows.begin, 1}, [&](Index k, Index i) {
+                for (Index left = 0, first = 0; left < input.width; left += longest_piece) {
+                    const Index right = std::min(left + longest_piece, input.width);
+                    simd::transpose<true>(x + plane * inputs + start_of(k, i) + left, inputs, count, right - left,
+                                          piece.data(), lanes);
+                    while (bins[first].end <= left) ++first;
+                    compete(start_of(k, i), left, right, first);
+                }
+            });
+            const Index to = plane * outputs + (slice * output.height + row) * output.width;
+            simd::transpose(best.data(), lanes, output.width, count, y + to, outputs);
+            if (winners != nullptr)
+                simd::transpose(where_best.data(), lanes, output.width, count, winners + to, outputs);
         });
     }
 }
@@ -156,63 +185,21 @@ void pick(const Pooling& pooling, const T* winners, const T* x, T* y) {
     }
 }
 
-/// Clears each plane of `x`, and calls `add(that plane, the offset of its plane in the output)`.
 template <class T>
-void spread(const Pooling& pooling, T* x, const auto& add) {
+void place(const Pooling& pooling, const T* winners, const T* y, T* x) {
     const Index inputs = pooling.input.volume(), outputs = pooling.output.volume();
-    for_planes(pooling, [&](Index begin, Index end) {
+    for_planes(pooling, [=](Index begin, Index end) {
         for (Index plane = begin; plane < end; ++plane) {
-            std::fill_n(x + plane * inputs, inputs, T{0});
-            add(x + plane * inputs, plane * outputs);
+            T* to = x + plane * inputs;
+            std::fill_n(to, inputs, T{0});
+            for (Index i = plane * outputs; i < (plane + 1) * outputs; ++i)
+                to[std::bit_cast<Winner<T>>(winners[i])] += y[i];
         }
     });
 }
 
 template <class T>
-void place(const Pooling& pooling, const T* winners, const T* y, T* x) {
-    spread(pooling, x, [=, count = pooling.output.volume()](T* to, Index offset) {
-        for (Index i = offset; i < offset + count; ++i) to[std::bit_cast<Winner<T>>(winners[i])] += y[i];
-    });
-}
-
-template <class T>
-void average(const Pooling& pooling, const T* x, T* y) {
-    for_planes(
-        pooling, [&](Index begin, Index end) __attribute__((flatten)) {
-            slide(pooling, x, begin, end, T{0}, [y, size = pooling.window.size](auto part, Size3d, auto tap) {
-                Vec<T> total = 0;
-                each_row(size, [&](Index k, Index i) {
-                    Vec<T> across = 0;
-                    for (Index j = 0; j < size.width; ++j) across += tap(k, i, j);
-                    total += across;
-                });
-                part.store(y, total / size.volume());
-            });
-        });
-}
-
-template <class T>
-void share_out(const Pooling& pooling, const T* y, T* x) {
-    spread(pooling, x, [pooling, y](T* to, Index offset) {
-        const T* from = y + offset;
-        const Window& window = pooling.window;
-        const T weight = 1 / static_cast<T>(window.size.volume());
-        const auto covered = [&](int axis, Index place) {
-            const Index first = place * window.stride[axis] - window.before[axis];
-            return Bin{std::max<Index>(first, 0), std::min(first + window.size[axis], pooling.input[axis])};
-        };
-        each_row(pooling.output, [&](Index slice, Index row) {
-            const Bin slices = covered(0, slice), rows = covered(1, row);
-            for (Index column = 0; column < pooling.output.width; ++column) {
-                const T share = *from++ * weight;
-                each_in(pooling.input, slices, rows, covered(2, column), [=](Index i) { to[i] += share; });
-            }
-        });
-    });
-}
-
-template <class T>
-constexpr PoolingKernels<T> pooling_kernels{find_maxima, pick, place, average, share_out};
+constexpr PoolingKernels<T> pooling_kernels{find_maxima, pick, place};
 
 }  // namespace
 }  // namespace ebb::detail::EBB_SET

@@ -1,43 +1,111 @@
 #include "ebb/core/detail/kernels/resample.hpp"
 
-#include "ebb/core/detail/base/parallel.hpp"
-#include "ebb/core/detail/kernels/simd.hpp"
+#include "ebb/core/detail/tensor/pool.hpp"
+#include "kernels/tuned/transpose.hpp"
 
 namespace ebb::detail::EBB_SET {
 namespace {
 
+using simd::Vec;
+
+/// This many vectors share the cost of reading a term.
+constexpr Index vectors_a_term = 4;
+
+/// One row of the matrix, for `count` vectors that lie `x_step` apart in `x` and `y_step` apart in `y`.
+template <Index count, class T>
+EBB_INLINE void mix_row(const MixingMatrix<T>& matrix, Index row, Index inner, auto part, const T* x, Index x_step,
+                        T* y, Index y_step) {
+    Vec<T> sums[count] = {};
+    for (Index k = matrix.edges[row], end = matrix.edges[row + 1]; k < end; ++k) {
+        const T* from = x + matrix.terms[k].from * inner;
+        const Vec<T> weight = matrix.terms[k].weight;
+        EBB_UNROLL for (Index v = 0; v < count; ++v) sums[v] += weight * part.load(from + v * x_step);
+    }
+    if (matrix.divisor != 1) {
+        EBB_UNROLL for (Index v = 0; v < count; ++v) sums[v] /= matrix.divisor;
+    }
+    EBB_UNROLL for (Index v = 0; v < count; ++v) part.store(y + row * inner + v * y_step, sums[v]);
+}
+
 template <class T>
-void mix_block(const MixingMatrix mixing, const T* x, Index inner, T* y) {
-    for (Index row = 0; row < mixing.rows; ++row, y += inner) {
-        const Share *first = mixing.shares + mixing.edges[row], *last = mixing.shares + mixing.edges[row + 1];
-        if (inner == 1) {
-            double sum = 0;
-            for (const Share* share = first; share != last; ++share) sum += share->weight * x[share->from];
-            *y = static_cast<T>(sum);
-            continue;
-        }
-        simd::for_each_part<T>(0, inner, [=](auto part) {
-            simd::Vec<T> sum = 0;
-            for (const Share* share = first; share != last; ++share) {
-                sum += share->weight * part.load(x + share->from * inner);
+[[gnu::flatten, gnu::noinline]] void mix_vectors(const MixingMatrix<T> matrix, const T* x, AxisSplit split, T* y) {
+    constexpr Index lanes = Vec<T>::lanes, tile = vectors_a_term * lanes;
+    const Index inner = split.inner, tiled = inner / tile * tile;
+    const Index inputs = split.length * inner, outputs = matrix.rows * inner;
+    for (Index first = 0; first < split.outer; first += vectors_a_term) {
+        const Index last = std::min(first + vectors_a_term, split.outer);
+        for (Index i = first; i < last && tiled != 0; ++i) {
+            for (Index row = 0; row < matrix.rows; ++row) {
+                for (Index column = 0; column < tiled; column += tile) {
+                    mix_row<vectors_a_term>(matrix, row, inner, simd::Part<T, true>{column, lanes}, x + i * inputs,
+                                            lanes, y + i * outputs, lanes);
+                }
             }
-            part.store(y, sum);
+        }
+        // The columns that fill no tile take theirs from several blocks.
+        simd::for_each_part<T>(tiled, inner, [&](auto part) {
+            for (Index row = 0; row < matrix.rows; ++row) {
+                if (last - first == vectors_a_term) {
+                    mix_row<vectors_a_term>(matrix, row, inner, part, x + first * inputs, inputs, y + first * outputs,
+                                            outputs);
+                    continue;
+                }
+                for (Index i = first; i < last; ++i) {
+                    mix_row<1>(matrix, row, inner, part, x + i * inputs, 0, y + i * outputs, 0);
+                }
+            }
         });
     }
 }
 
+/// Along the last axis, strips of lines are transposed, so that each has a lane.
 template <class T>
-void mix_middle(const MixingMatrix& mixing, const T* x, AxisSplit split, T* y) {
-    const Index vectors = 1 + split.inner / simd::Vec<T>::lanes;
-    parallel_for(split.outer, static_cast<double>(mixing.edges[mixing.rows] * vectors), [&](Index begin, Index end) {
-        for (Index i = begin; i < end; ++i) {
-            mix_block(mixing, x + i * split.length * split.inner, split.inner, y + i * mixing.rows * split.inner);
+void mix_transposed(const MixingMatrix<T>& matrix, const T* x, Index lines, Index length, T* y) {
+    constexpr Index lanes = Vec<T>::lanes;
+    const auto whole_vectors = [](Index count) { return (count + lanes - 1) / lanes * lanes; };
+    const Index strip = std::min(vectors_a_term * lanes, whole_vectors(lines));
+    const Scratch<T> before(strip * length), after(strip * matrix.rows);
+    for (Index first = 0; first < lines; first += strip) {
+        const Index count = std::min(strip, lines - first), width = whole_vectors(count);
+        simd::transpose<true>(x + first * length, length, count, length, before.data(), width);
+        mix_vectors(matrix, before.data(), {1, length, width}, after.data());
+        simd::transpose(after.data(), width, matrix.rows, count, y + first * matrix.rows, matrix.rows);
+    }
+}
+
+template <class Sum, class T>
+void mix_scalars(const MixingMatrix<T> matrix, const T* x, Index lines, Index length, T* y) {
+    for (Index line = 0; line < lines; ++line, x += length) {
+        for (Index row = 0; row < matrix.rows; ++row) {
+            Sum sum = 0;
+            for (Index k = matrix.edges[row]; k < matrix.edges[row + 1]; ++k) {
+                sum += Sum{matrix.terms[k].weight} * x[matrix.terms[k].from];
+            }
+            *y++ = static_cast<T>(sum / matrix.divisor);
         }
-    });
+    }
 }
 
 template <class T>
-constexpr ResampleKernels<T> resample_kernels{mix_middle};
+void mix_middle(const MixingMatrix<T>& matrix, const T* x, AxisSplit split, T* y) {
+    if (split.inner != 1) return mix_vectors(matrix, x, split, y);
+    // A long sum would drift in f32, and a lone line would leave most lanes empty.
+    if (matrix.longest_row > 64) return mix_scalars<double>(matrix, x, split.outer, split.length, y);
+    if (split.outer < 3) return mix_scalars<T>(matrix, x, split.outer, split.length, y);
+    mix_transposed(matrix, x, split.outer, split.length, y);
+}
+
+template <class T>
+void round_to_bytes(const T* x, Index count, std::uint8_t* y) {
+    // Beside this number only whole ones can be told apart, so the sum rounds to the nearest, and halves to the even.
+    constexpr auto all_whole = static_cast<T>(sizeof(T) == 4 ? 0x1p23 : 0x1p52);
+#pragma omp simd
+    for (Index i = 0; i < count; ++i)
+        y[i] = static_cast<std::uint8_t>(static_cast<int>((x[i] + all_whole) - all_whole));
+}
+
+template <class T>
+constexpr ResampleKernels<T> resample_kernels{mix_middle, round_to_bytes};
 
 }  // namespace
 }  // namespace ebb::detail::EBB_SET

@@ -1,7 +1,9 @@
 #include "kernels/images/pooling.hpp"
 
+#include <algorithm>
 #include <optional>
 
+#include "ops/images/mixing.hpp"
 #include "ops/images/windows.hpp"
 
 namespace ebb::detail {
@@ -42,11 +44,32 @@ struct MaxPool : Pool {
 };
 
 struct MeanPool : Pool {
+    /// The matrix that sums the windows along an axis.
+    PoolVector<Share> sums_along(int axis) const {
+        const Window& window = pooling.window;
+        PoolVector<Share> shares;
+        if (window.size[axis] == 1 && pooling.input[axis] == pooling.output[axis]) return shares;
+        for (Index i = 0; i < pooling.output[axis]; ++i) {
+            const Index first = i * window.stride[axis] - window.before[axis];
+            const Index end = std::min(first + window.size[axis], pooling.input[axis]);
+            for (Index k = std::max<Index>(first, 0); k < end; ++k) shares.push_back({i, k, 1});
+        }
+        return shares;
+    }
     void compute(Tensor& y, const Tensor& x) const {
-        with_float_type(x.dtype(), [&]<class T>(T) {
-            const auto& kernels = tuned<PoolingKernels<T>>();
-            (adjoint ? kernels.share_out : kernels.average)(pooling, in<T>(x), out<T>(y));
-        });
+        Mixing mixing{pooling.input, pooling.output, {sums_along(0), sums_along(1), sums_along(2)}};
+        const auto count = static_cast<double>(pooling.window.size.volume());
+        if (!adjoint) {
+            mixing.divisor = count;
+            return mixing.run(x, y);
+        }
+        // The adjoint has the larger result, so it spares that the division.
+        const auto matrix =
+            std::find_if(mixing.shares.begin(), mixing.shares.end(), [](auto& m) { return !m.empty(); });
+        if (matrix != mixing.shares.end()) {
+            for (Share& share : *matrix) share.weight /= count;
+        }
+        std::move(mixing).transposed().run(x, y);
     }
     void backward(Backward& back, const Tensor& dy) const { back.add(0, adjoint_of(*this, dy)); }
 };

@@ -1,12 +1,11 @@
-// Resizing and adaptive means are linear, and treat each axis apart. So each is one sparse matrix for an axis, and its
-// adjoint is the same with the matrices transposed.
+// Resizing and adaptive means, as a sparse matrix for each axis.
 
 #include "ebb/core/detail/kernels/resample.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "kernels/images/pooling.hpp"
+#include "ops/images/mixing.hpp"
 #include "ops/images/windows.hpp"
 
 namespace ebb::detail {
@@ -53,24 +52,6 @@ PoolVector<Share> shares_along(const Resampling& resampling, int axis, Index len
     return shares;
 }
 
-/// `x` with its axis `along` multiplied by a matrix of `rows` rows.
-Tensor mixed(const Tensor& x, int along, Index rows, const PoolVector<Share>& shares) {
-    PoolVector<Index> edges(rows + 1);
-    for (const Share& share : shares) ++edges[share.to];
-    std::partial_sum(edges.begin(), edges.end(), edges.begin());
-    PoolVector<Share> by_rows(shares.size());
-    for (auto share = shares.rbegin(); share != shares.rend(); ++share) by_rows[--edges[share->to]] = *share;
-
-    Shape shape = x.shape();
-    shape[along] = rows;
-    Tensor y = uninitialised(shape, x.dtype());
-    with_float_type(x.dtype(), [&]<class T>(T) {
-        tuned<ResampleKernels<T>>().mix_middle({rows, edges.data(), by_rows.data()}, in<T>(x),
-                                               split_at(x.shape(), along, along + 1), out<T>(y));
-    });
-    return y;
-}
-
 struct Resample {
     const char* name;
     Resampling resampling;
@@ -86,22 +67,17 @@ struct Resample {
         }
     }
 
-    Tensor result(const Tensor& x) const {
-        const Size3d from = adjoint ? resampling.output : input, to = adjoint ? input : resampling.output;
-        if (from == to) return duplicate(x);
-        element_count(with_image_size(x, resampling.axes, to));  // throws before a matrix of that size is made
-        Tensor y = x;
-        for (int turn = 0; turn < most_spatial_axes; ++turn) {
-            // The last axis is mixed without vectors, so its turn comes while the image is smallest.
-            const int axis = to.width > from.width ? most_spatial_axes - 1 - turn : turn;
-            if (from[axis] == to[axis]) continue;
-            PoolVector<Share> shares = shares_along(resampling, axis, input[axis]);
-            if (adjoint) {
-                for (Share& share : shares) std::swap(share.to, share.from);
-            }
-            y = mixed(y, x.rank() - most_spatial_axes + axis, to[axis], shares);
+    Shape shape(const Tensor& x) const {
+        return with_image_size(x, resampling.axes, adjoint ? input : resampling.output);
+    }
+    void compute(Tensor& y, const Tensor& x) const {
+        if (y.size() == 0) return;
+        Mixing mixing{input, resampling.output};
+        for (int axis = 0; axis < most_spatial_axes; ++axis) {
+            if (input[axis] != resampling.output[axis])
+                mixing.shares[axis] = shares_along(resampling, axis, input[axis]);
         }
-        return y;
+        (adjoint ? std::move(mixing).transposed() : std::move(mixing)).run(x, y);
     }
     void backward(Backward& back, const Tensor& dy) const { back.add(0, adjoint_of(*this, dy)); }
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "ebb/core/detail/kernels/dispatch.hpp"
 #include "ebb/core/shape.hpp"
 
@@ -9,23 +11,29 @@ namespace ebb::detail {
 /// and 33 / 1.1 are, i times this rounds down to it.
 constexpr double nearest_step(double scale) { return (1 + 0x1p-50) / scale; }
 
-/// An element of a sparse matrix: position `to` gets `weight` times position `from`.
-struct Share {
-    Index to, from;
-    double weight;
+template <class T>
+struct MixingTerm {
+    Index from;
+    T weight;
 };
 
-/// A sparse matrix by rows: those of position i are the shares from `edges[i]` to `edges[i + 1]`.
+/// A sparse matrix by rows: position i gets the sum of the terms from `edges[i]` to `edges[i + 1]`, over `divisor`.
+template <class T>
 struct MixingMatrix {
     Index rows;
     const Index* edges;
-    const Share* shares;
+    const MixingTerm<T>* terms;
+    Index longest_row;
+    T divisor;
 };
 
 template <class T>
 struct ResampleKernels {
-    /// Multiplies the middle axis of `x` by the matrix, which gives [outer, rows, inner]. It may use threads.
-    void (*mix_middle)(const MixingMatrix& mixing, const T* x, AxisSplit split, T* y);
+    /// Multiplies the middle axis of `x` by the matrix, which gives [outer, rows, inner].
+    void (*mix_middle)(const MixingMatrix<T>& matrix, const T* x, AxisSplit split, T* y);
+
+    /// Each element must round to a byte. Halves go to the even neighbour.
+    void (*round_to_bytes)(const T* x, Index count, std::uint8_t* y);
 };
 
 }  // namespace ebb::detail

@@ -39,6 +39,7 @@ struct Resampling {
     std::array<double, most_spatial_axes> scales{};
 };
 
+/// `x` may also be u8, and is then rounded.
 Tensor resample(const Tensor& x, const Resampling& resampling);
 
 }  // namespace ebb::detail
