@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ebb/core/detail/kernels/vectors.hpp"
 #include "ebb/core/layout.hpp"
+#include "ebb/core/linalg.hpp"
 #include "ebb/core/math.hpp"
 
 namespace ebb {
@@ -45,20 +45,6 @@ Tensor scaled_draws(const char* name, Scaling scaling, Distribution distribution
     return uniform(shape, -bound, bound, dtype, rng);
 }
 
-/// Gram-Schmidt on Gaussian rows gives a uniformly random orthonormal set. The second pass removes what rounding left.
-void orthonormalise(double* rows, Index count, Index length) {
-    const VectorKernels& vectors = tuned<VectorKernels>();
-    for (double* row = rows; row != rows + count * length; row += length) {
-        for (int pass = 0; pass < 2; ++pass) {
-            for (const double* earlier = rows; earlier != row; earlier += length) {
-                vectors.mix(1, row, -vectors.dot(row, earlier, length), earlier, length);
-            }
-        }
-        const double size = std::sqrt(vectors.dot(row, row, length));
-        for (Index i = 0; i < length; ++i) row[i] /= size;
-    }
-}
-
 }  // namespace
 
 #define EBB_INITIALISER(scaling, distribution)                                                                   \
@@ -76,18 +62,21 @@ EBB_INITIALISER(lecun, normal)
 Tensor orthogonal(const Shape& shape, DType dtype, Rng& rng) {
     const Index columns = fan_in("orthogonal", shape, dtype), rows = shape[0];
     const Index count = std::min(rows, columns), length = std::max(rows, columns);
-    Tensor basis = randn({count, length}, f64, rng);
-    orthonormalise(basis.mutable_data<double>().data(), count, length);
-    return cast(reshape(rows <= columns ? basis : transpose(basis), shape), dtype);
+    if (count == 0) return uninitialised(shape, dtype);
+    // The factor of a Gaussian matrix is uniformly random, since the diagonal of r is never negative.
+    const Tensor basis = qr(transpose(randn({count, length}, f64, rng))).q;
+    return cast(reshape(rows <= columns ? transpose(basis) : basis, shape), dtype);
 }
 
 Tensor truncated_normal(const Shape& shape, DType dtype, Rng& rng) {
     require_float_dtype("truncated_normal", dtype);
-    Tensor draws = randn(shape, f64, rng);
-    for (double& draw : draws.mutable_data<double>()) {
-        while (std::abs(draw) > 2) draw = rng.normal();
-    }
-    return cast(draws, dtype);
+    Tensor draws = randn(shape, dtype, rng);
+    with_float_type(dtype, [&]<class T>(T) {
+        for (T& draw : std::span(out<T>(draws), draws.size())) {
+            while (std::abs(draw) > 2) draw = static_cast<T>(rng.normal());
+        }
+    });
+    return draws;
 }
 
 }  // namespace ebb
