@@ -32,9 +32,10 @@ struct LabelledRows {
     const std::int64_t* labels;
     T* exponentials;  ///< [count, classes]: exp(logit - the row's largest).
     T* others;        ///< [count]: their sums without the label's, which would round a confident row's loss away.
+    T smoothing = 0;  ///< The share of each target that is spread over all classes.
 
     LabelledRows part(Index begin, Index end) const {
-        return {end - begin, classes, labels + begin, exponentials + begin * classes, others + begin};
+        return {end - begin, classes, labels + begin, exponentials + begin * classes, others + begin, smoothing};
     }
 };
 
@@ -46,7 +47,7 @@ struct CrossEntropyKernels {
     /// Writes each row's loss and returns their sum.
     double (*forward)(LabelledRows<T> rows, const T* logits, T* losses);
 
-    /// (softmax - one-hot) times each row's element of `each`, or times `all` if that is null.
+    /// (softmax - target) times each row's element of `each`, or times `all` if that is null.
     void (*backward)(LabelledRows<T> rows, const T* each, T all, T* derivatives);
 };
 

@@ -29,10 +29,12 @@ Tensor spread_labels(const Tensor& logits, const Tensor& labels, double on, doub
 template <class Result>
 struct CrossEntropy {
     const char* name;
-    double factor;
+    double factor, smoothing;
     Tensor logits = {}, labels = {}, kept = {};
 
-    void list(Attributes& attributes) const { attributes.add_number("factor", factor); }
+    void list(Attributes& attributes) const {
+        attributes.add_number("factor", factor).add_number("label_smoothing", smoothing);
+    }
 
     Result result(const Tensor& given, const Tensor& classes) {
         logits = given;
@@ -70,14 +72,21 @@ struct CrossEntropy {
     template <class T>
     LabelledRows<T> rows() const {
         T* exponentials = const_cast<T*>(in<T>(kept));
-        return {labels.size(), logits.shape(-1), in<std::int64_t>(labels), exponentials, exponentials + logits.size()};
+        return {labels.size(),
+                logits.shape(-1),
+                in<std::int64_t>(labels),
+                exponentials,
+                exponentials + logits.size(),
+                static_cast<T>(smoothing)};
     }
     double row_nanoseconds() const { return nanoseconds_a_logit * static_cast<double>(logits.shape(-1)); }
 
     /// The label's derivative is minus the others' sum: softmax less 1 would lose it where the row is confident.
     Tensor derivatives() const {
         const Tensor others = softmax(logits) * spread_labels(logits, labels, 0, 1);
-        return others - spread_labels(logits, labels, 1, 0) * sum(others, -1, {.keep_dims = true});
+        const Tensor plain = others - spread_labels(logits, labels, 1, 0) * sum(others, -1, {.keep_dims = true});
+        const double share = smoothing / static_cast<double>(logits.shape(-1));
+        return smoothing == 0 ? plain : plain + spread_labels(logits, labels, smoothing - share, -share);
     }
 
     Tensor scaled_derivatives(const Tensor* each, double all) const {
@@ -95,12 +104,14 @@ struct CrossEntropy {
     }
 };
 
-Real against_labels(const char* name, const Tensor& logits, const Tensor& labels, Reduction how) {
-    return apply(CrossEntropy<Real>{name, factor_of(how, labels.size())}, logits, checked_labels(name, logits, labels));
+Real against_labels(const char* name, const Tensor& logits, const Tensor& labels, Reduction how, double smoothing = 0) {
+    return apply(CrossEntropy<Real>{name, factor_of(how, labels.size()), smoothing}, logits,
+                 checked_labels(name, logits, labels));
 }
 
-Tensor against_labels(const char* name, const Tensor& logits, const Tensor& labels, Reduction::None) {
-    return apply(CrossEntropy<Tensor>{name, 1}, logits, checked_labels(name, logits, labels));
+Tensor against_labels(const char* name, const Tensor& logits, const Tensor& labels, Reduction::None,
+                      double smoothing = 0) {
+    return apply(CrossEntropy<Tensor>{name, 1, smoothing}, logits, checked_labels(name, logits, labels));
 }
 
 Tensor checked_weights(const Tensor& logits, const Tensor& weights) {
@@ -112,12 +123,11 @@ Tensor checked_weights(const Tensor& logits, const Tensor& weights) {
     return cast(weights, logits.dtype());
 }
 
-/// The loss of each row. `target` holds probabilities if it is `soft`, and else labels.
+/// The loss of each row, from a whole row of targets. `target` holds probabilities if it is `soft`, and else labels.
 template <class R>
 Tensor general_losses(const Tensor& logits, const Tensor& target, bool soft, const CrossEntropyOptions<R>& options) {
     constexpr const char* name = "cross_entropy";
     const double smoothing = options.label_smoothing;
-    if (!(smoothing >= 0 && smoothing <= 1)) fail("{}: expected label_smoothing in [0, 1], got {}", name, smoothing);
     require_scores(name, logits);
     const double share = smoothing / static_cast<double>(logits.shape(-1));
     Tensor mass = soft ? matching_target(name, logits, target)
@@ -130,7 +140,16 @@ Tensor general_losses(const Tensor& logits, const Tensor& target, bool soft, con
 
 /// The weight of each label's class.
 Tensor weights_of(const Tensor& logits, const Tensor& labels, const Tensor& class_weights) {
-    return gather(cast(class_weights, logits.dtype()), cast(labels, i64));
+    return gather(checked_weights(logits, class_weights), cast(labels, i64));
+}
+
+/// The loss of each row against its label.
+template <class R>
+Tensor labelled_losses(const Tensor& logits, const Tensor& labels, const CrossEntropyOptions<R>& options) {
+    const bool weighted = options.class_weights.size() != 0;
+    if (weighted && options.label_smoothing != 0) return general_losses(logits, labels, false, options);
+    const Tensor losses = against_labels("cross_entropy", logits, labels, Reduction::none, options.label_smoothing);
+    return weighted ? strong_product(weights_of(logits, labels, options.class_weights), losses) : losses;
 }
 
 template <class R>
@@ -140,10 +159,9 @@ auto ignoring_rows(const Tensor& logits, const Tensor& target, const CrossEntrop
     // An ignored row is worked out for class 0, and then masked.
     const Tensor counts = given != tensor({*options.ignore_label}, Shape{}, i64), labels = where(counts, given, 0);
     const bool weighted = options.class_weights.size() != 0;
-    const Tensor all = weighted || options.label_smoothing != 0
-                           ? general_losses(where(unsqueeze(counts, -1), logits, 0), labels, false, options)
-                           : against_labels(name, logits, labels, Reduction::none);
-    Tensor losses = where(counts, all, 0);
+    // The kernel passes over what a masked row holds, but the general ops would pass its NaNs on.
+    const Tensor read = weighted && options.label_smoothing != 0 ? where(unsqueeze(counts, -1), logits, 0) : logits;
+    Tensor losses = where(counts, labelled_losses(read, labels, options), 0);
     if constexpr (keeps_terms<R>) {
         return losses;
     } else {
@@ -156,13 +174,15 @@ auto ignoring_rows(const Tensor& logits, const Tensor& target, const CrossEntrop
 template <class R>
 auto cross_entropy_of(const Tensor& logits, const Tensor& target, const CrossEntropyOptions<R>& options) {
     require_logits("cross_entropy", logits);
+    const double smoothing = options.label_smoothing;
+    if (!(smoothing >= 0 && smoothing <= 1))
+        fail("cross_entropy: expected label_smoothing in [0, 1], got {}", smoothing);
     if (options.ignore_label) return ignoring_rows(logits, target, options);
     const bool soft = !is_integral(target.dtype()) && target.rank() == logits.rank();
     const bool weighted = options.class_weights.size() != 0;
-    if (!soft && !weighted && options.label_smoothing == 0) {
-        return against_labels("cross_entropy", logits, target, options.reduction);
-    }
-    const Tensor losses = general_losses(logits, target, soft, options);
+    if (!soft && !weighted) return against_labels("cross_entropy", logits, target, options.reduction, smoothing);
+    const Tensor losses =
+        soft ? general_losses(logits, target, true, options) : labelled_losses(logits, target, options);
     if constexpr (!keeps_terms<R>) {
         if (weighted && !soft && options.reduction.kind == Reduction::mean)
             return mean_by_weight(losses, sum(weights_of(logits, target, options.class_weights)));

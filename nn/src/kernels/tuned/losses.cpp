@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ebb/core/detail/kernels/simd/lines.hpp"
 #include "ebb/core/detail/kernels/simd_math.hpp"
 
 namespace ebb::detail::EBB_SET {
@@ -77,6 +78,11 @@ double cross_entropy(loss::LabelledRows<T> rows, const T* logits, T* losses) {
         store_row(rows.exponentials + i * classes, classes, rows.exponentials + rows.count * classes,
                   [&](auto part) { return part.load(row) - shift; });
         losses[i] = shift - row[rows.labels[i]];
+        if (rows.smoothing == 0) continue;
+        const Vec<T> share = rows.smoothing / static_cast<T>(classes);
+        const Vec<T> spread =
+            sum_over(simd::OneLine<T>{i, 0, classes}, [&](auto part) { return share * (shift - part.load(row)); });
+        losses[i] = spread.v[0] + (rows.smoothing < 1 ? (1 - rows.smoothing) * losses[i] : 0);
     }
     simd::for_each_part<T>(0, rows.count * classes,
                            [&](auto part) { part.store(rows.exponentials, exp(part.load(rows.exponentials))); });
@@ -110,8 +116,10 @@ void cross_entropy_derivatives(loss::LabelledRows<T> rows, const T* each, T all,
             std::fill_n(to, classes, T{0});  // A row that is masked out may hold NaNs.
             continue;
         }
-        store_row(to, classes, derivatives + rows.count * classes, [&](auto part) { return part.load(from) * scale; });
-        to[rows.labels[i]] = -scale * rows.others[i];
+        const T spread = dy * rows.smoothing, each_class = spread / static_cast<T>(classes);
+        store_row(to, classes, derivatives + rows.count * classes,
+                  [&](auto part) { return part.load(from) * scale - each_class; });
+        to[rows.labels[i]] = (spread - each_class) - scale * rows.others[i];
     }
 }
 
