@@ -100,6 +100,8 @@ private:
         } else if (op.kind == ElementOp::Kind::where) {
             const int zero = add(program_.set_up, Kind::zero, op.to);
             share = write_op(op, k == 0 ? dy : zero, k == 0 ? zero : dy, operand_value(i, 2));
+        } else if (op.kind == ElementOp::Kind::clamp) {
+            share = write_op({ElementOp::Kind::clamp_adjoint, op.to, op.to}, dy, operand_value(i, 0), values_[i]);
         } else if (describe(op.function).constant[k] != 1) {
             const Reads reads = describe(op.function).reads[k];
             program_.steps.push_back({Kind::adjoint,
@@ -182,7 +184,8 @@ void assign_tiles(Program& program, int places) {
 }
 
 const char* name_of(ElementOp op) {
-    return std::array{describe(op.function).name, "compare", "where", "cast"}[static_cast<std::size_t>(op.kind)];
+    return std::array{
+        describe(op.function).name, "compare", "where", "cast", "clamp", "clamp'"}[static_cast<std::size_t>(op.kind)];
 }
 
 std::string text_of(const Program& program, DType dtype) {

@@ -9,10 +9,12 @@ namespace ebb::detail {
 /// Any op whose result at each position depends only on its operands at that position.
 struct ElementOp {
     enum class Kind : unsigned char {
-        function,  ///< Of `a`, or of `a` and `b`.
-        compare,   ///< `a` with `b`.
-        where,     ///< `a` where the mask `c` holds, else `b`.
-        cast,      ///< Of `a`, to a dtype that can hold it.
+        function,       ///< Of `a`, or of `a` and `b`.
+        compare,        ///< `a` with `b`.
+        where,          ///< `a` where the mask `c` holds, else `b`.
+        cast,           ///< Of `a`, to a dtype that can hold it.
+        clamp,          ///< `a` held within `b` and `c`, which are constants.
+        clamp_adjoint,  ///< From the adjoint `a`, for the argument `b` and the result `c`.
     };
 
     Kind kind = Kind::function;
@@ -32,6 +34,8 @@ struct ElementOp {
             case Kind::compare: return tuned<MaskKernels>().compare(comparison, from, count, y, a, b);
             case Kind::where: return tuned<MaskKernels>().choose(to, count, y, c, a, b);
             case Kind::cast: return tuned<CopyKernels>().convert(from, a, count, to, y);
+            case Kind::clamp: return tuned<MaskKernels>().clamp(to, count, y, a, b, c);
+            case Kind::clamp_adjoint: return tuned<MaskKernels>().clamp_adjoint(to, count, y, a, b, c);
         }
     }
 

@@ -18,6 +18,9 @@ struct CopyKernels {
     /// Copies all `count` positions of a view. It may use threads.
     void (*copy_view)(DType dtype, const Strided& view, const void* from, Index count, void* to);
 
+    /// Copies a matrix to rows that lie `stride` apart. It may use threads.
+    void (*copy_rows)(DType dtype, Index rows, Index width, const void* from, void* to, Index stride);
+
     /// Converts elements, each of which must fit. It may use threads.
     void (*convert)(DType from_dtype, const void* from, Index count, DType to_dtype, void* to);
 };

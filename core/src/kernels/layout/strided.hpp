@@ -30,14 +30,18 @@ public:
             index[axis] = begin % lengths_[axis];
             offset += index[axis] * strides_[axis];
         }
-        const int last = rank_ - 1;
-        for (Index done = 0; done < count;) {
-            const Index run = std::min(count - done, lengths_[last] - index[last]);
-            visit(done, offset, run, strides_[last]);
+        // Runs may be short, so the state of the last two axes is kept where no store can change it.
+        const int last = rank_ - 1, second = std::max(last - 1, 0);
+        const Index width = lengths_[last], stride = strides_[last], rows = lengths_[second], step = strides_[second];
+        for (Index done = 0, row = index[second], column = index[last]; done < count; column = 0) {
+            const Index run = std::min(count - done, width - column);
+            visit(done, offset, run, stride);
             done += run;
-            offset -= index[last] * strides_[last];
-            index[last] = 0;
-            for (int axis = last; axis-- > 0;) {
+            offset += step - column * stride;
+            if (++row < rows) continue;
+            row = 0;
+            offset -= rows * step;
+            for (int axis = second; axis-- > 0;) {
                 offset += strides_[axis];
                 if (++index[axis] < lengths_[axis]) break;
                 offset -= lengths_[axis] * strides_[axis];
@@ -45,6 +49,9 @@ public:
             }
         }
     }
+
+    /// If it is one run over and over, as a row that broadcasts is: the length of that run. Otherwise 0.
+    [[gnu::always_inline]] Index period() const { return rank_ == 2 && strides_[0] == 0 ? lengths_[1] : 0; }
 
     /// If its last two axes are those of a matrix transposed: that matrix's rows and columns.
     [[gnu::always_inline]] std::optional<std::array<Index, 2>> transposed_matrix() const {

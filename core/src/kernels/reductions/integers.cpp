@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <limits>
+#include <numeric>
 
 #include "ebb/core/detail/base/parallel.hpp"
 
@@ -32,6 +33,54 @@ void fold_lines(const std::int64_t* x, AxisSplit lines, bool running, std::int64
     });
 }
 
+/// Combines the middle by `combine`. Neighbours along the last axis are kept apart, which compilers vectorise.
+template <class Total, class Combine>
+void fold_bytes(const std::uint8_t* x, AxisSplit lines, Total* y, Total start, Combine combine) {
+    constexpr Index apart = 256;
+    const auto fold_rows = [=](const std::uint8_t* from, Index rows, Index width, Total* __restrict to) {
+        std::fill_n(to, width, start);
+        for (Index i = 0; i < rows; ++i, from += width) {
+#pragma omp simd
+            for (Index j = 0; j < width; ++j) to[j] = combine(to[j], Total{from[j]});
+        }
+    };
+    const Index length = lines.length, inner = lines.inner, rows = length / apart;
+    parallel_for(lines.outer, 0.1 * static_cast<double>(length * inner), [=](Index begin, Index end) {
+        for (Index block = begin; block < end; ++block) {
+            const std::uint8_t* from = x + block * length * inner;
+            if (inner != 1) {
+                fold_rows(from, length, inner, y + block * inner);
+                continue;
+            }
+            Total total = std::accumulate(from + rows * apart, from + length, start, combine);
+            if (rows != 0) {
+                std::array<Total, apart> totals;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+                fold_rows(from, rows, apart, totals.data());
+                total = std::accumulate(totals.begin(), totals.end(), total, combine);
+            }
+            y[block] = total;
+        }
+    });
+}
+
+template <class T>
+void find_extremes(Extreme which, const T* x, AxisSplit lines, std::int64_t* y) {
+    const Index length = lines.length, inner = lines.inner;
+    const std::int64_t flip = which == Extreme::largest ? 0 : -1;  // Flipping all bits reverses the order.
+    parallel_for(lines.outer * inner, static_cast<double>(length), [=](Index begin, Index end) {
+        for (Index line = begin; line < end; ++line) {
+            const T* from = x + line / inner * length * inner + line % inner;
+            std::int64_t best = from[0] ^ flip, position = 0;
+            for (Index i = 1; i < length; ++i) {
+                if ((from[i * inner] ^ flip) <= best) continue;
+                best = from[i * inner] ^ flip;
+                position = i;
+            }
+            y[line] = position;
+        }
+    });
+}
+
 }  // namespace
 
 void fold_integers(Function f, const std::int64_t* x, AxisSplit lines, bool running, std::int64_t* y) {
@@ -45,21 +94,20 @@ void fold_integers(Function f, const std::int64_t* x, AxisSplit lines, bool runn
     }
 }
 
-void find_extreme_integers(Extreme which, const std::int64_t* x, AxisSplit lines, std::int64_t* y) {
-    const Index length = lines.length, inner = lines.inner;
-    const std::int64_t flip = which == Extreme::largest ? 0 : -1;  // Flipping all bits reverses the order.
-    parallel_for(lines.outer * inner, static_cast<double>(length), [=](Index begin, Index end) {
-        for (Index line = begin; line < end; ++line) {
-            const std::int64_t* from = x + line / inner * length * inner + line % inner;
-            std::int64_t best = from[0] ^ flip, position = 0;
-            for (Index i = 1; i < length; ++i) {
-                if ((from[i * inner] ^ flip) <= best) continue;
-                best = from[i * inner] ^ flip;
-                position = i;
-            }
-            y[line] = position;
-        }
-    });
+void sum_bytes(const std::uint8_t* x, AxisSplit lines, std::int64_t* y) {
+    fold_bytes<std::int64_t>(x, lines, y, 0, std::plus<std::int64_t>{});
+}
+
+void extreme_bytes(Extreme which, const std::uint8_t* x, AxisSplit lines, std::uint8_t* y) {
+    using Byte = std::uint8_t;
+    if (which == Extreme::largest)
+        return fold_bytes<Byte>(x, lines, y, 0, [](Byte a, Byte b) { return a > b ? a : b; });
+    fold_bytes<Byte>(x, lines, y, 255, [](Byte a, Byte b) { return a < b ? a : b; });
+}
+
+void find_extreme_integers(Extreme which, DType dtype, const void* x, AxisSplit lines, std::int64_t* y) {
+    with_type_among<std::int64_t, std::uint8_t>(
+        dtype == boolean ? u8 : dtype, [&]<class T>(T) { find_extremes(which, static_cast<const T*>(x), lines, y); });
 }
 
 void multiply_integers(Index batch, Index m, Index n, Index k, IntegerMatrix a, IntegerMatrix b, std::int64_t* y) {

@@ -1,9 +1,10 @@
 #pragma once
 
-// Reductions and products of i64 arrays, which doubles would round. Sums and products wrap on overflow. They may use
-// threads.
+// Reductions and products of integer arrays, which doubles would round. Sums and products wrap on overflow. They may
+// use threads.
 
 #include "ebb/core/detail/kernels/functions.hpp"
+#include "ebb/core/dtype.hpp"
 #include "kernels/reductions/reduce.hpp"
 
 namespace ebb::detail {
@@ -12,8 +13,12 @@ namespace ebb::detail {
 /// `running`, it has the shape of `x` and gets every partial result.
 void fold_integers(Function f, const std::int64_t* x, AxisSplit lines, bool running, std::int64_t* y);
 
-/// The position of the first extreme along the middle, whose length is not 0.
-void find_extreme_integers(Extreme which, const std::int64_t* x, AxisSplit lines, std::int64_t* y);
+/// The sums and the extremes of bytes along the middle.
+void sum_bytes(const std::uint8_t* x, AxisSplit lines, std::int64_t* y);
+void extreme_bytes(Extreme which, const std::uint8_t* x, AxisSplit lines, std::uint8_t* y);
+
+/// The position of the first extreme along the middle, whose length is not 0. `x` is i64, u8 or `boolean`.
+void find_extreme_integers(Extreme which, DType dtype, const void* x, AxisSplit lines, std::int64_t* y);
 
 /// A matrix, with the steps from one row to the next and from one column to the next.
 struct IntegerMatrix {

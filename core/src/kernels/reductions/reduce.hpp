@@ -23,6 +23,9 @@ struct ReduceKernels {
     /// The sums, divided by `divisor` before they are rounded.
     void (*sum_middle)(const T* x, AxisSplit split, double divisor, T* y);
 
+    /// The same over both ends, which leaves [length].
+    void (*sum_around)(const T* x, AxisSplit split, double divisor, T* y);
+
     /// A NaN wins. `length` is not 0.
     void (*extreme_middle)(Extreme which, const T* x, AxisSplit split, T* y);
 

@@ -31,6 +31,10 @@ EBB_INLINE void copy_run(const T* from, Index stride, Index count, T* to) {
             const Vec copies = Vec::from_bits(typename Vec::Ints{} + bits);
             return simd::for_each_part<T>(0, count, [=](auto part) { part.store(to, copies); });
         }
+    } else if (stride == 1 && count > 8) {
+        return void(std::memcpy(to, from, count * sizeof(T)));
+    } else if (stride == 0 && sizeof(T) == 1 && count > 8) {
+        return void(std::memset(to, *from, count));
     }
     for (Index i = 0; i < count; ++i) std::memcpy(to + i, from + i * stride, sizeof(T));
 }
@@ -46,26 +50,68 @@ void fill_elements(DType dtype, const void* element, Index count, void* to) {
 [[gnu::noinline]] void copy_range(DType dtype, const Strided& view, const void* from, Index begin, Index count,
                                   void* to) {
     with_width(dtype, [&]<class T>(T) {
-        view.for_each_run(begin, count, [=](Index done, Index offset, Index run, Index stride) {
-            copy_run(static_cast<const T*>(from) + offset, stride, run, static_cast<T*>(to) + done);
+        T* const copies = static_cast<T*>(to);
+        // Short runs that repeat are copied from those already written, twice as many each time.
+        const Index period = view.period(), read = period != 0 && period < 16 ? std::min(count, 8 * period) : count;
+        view.for_each_run(begin, read, [=](Index done, Index offset, Index run, Index stride) {
+            copy_run(static_cast<const T*>(from) + offset, stride, run, copies + done);
+        });
+        for (Index done = read; done < count; done *= 2)
+            copy_run(copies, 1, std::min(done, count - done), copies + done);
+    });
+}
+
+void copy_rows(DType dtype, Index rows, Index width, const void* from, void* to, Index stride) {
+    with_width(dtype, [=]<class T>(T) {
+        const auto* source = static_cast<const T*>(from);
+        auto* target = static_cast<T*>(to);
+        parallel_for(rows, 1 + copy_ns * static_cast<double>(width), [=](Index begin, Index end) {
+            if (width == 1) {
+                for (Index i = begin; i < end; ++i) std::memcpy(target + i * stride, source + i, sizeof(T));
+            } else {
+                for (Index i = begin; i < end; ++i) copy_run(source + i * width, 1, width, target + i * stride);
+            }
         });
     });
 }
 
+/// Floats move a square of registers at a time, and narrower elements a square that stays in the cache.
+template <class T>
+void transpose_matrix(const T* from, Index stride, Index rows, Index columns, T* to) {
+    if constexpr (std::is_floating_point_v<T>) {
+        simd::transpose(from, stride, rows, columns, to, rows);
+    } else {
+        constexpr Index side = 64;
+        T square[side * side];
+        for (Index top = 0; top < rows; top += side) {
+            for (Index left = 0; left < columns; left += side) {
+                const Index height = std::min(side, rows - top), width = std::min(side, columns - left);
+                const T* corner = from + top * stride + left;
+                Index step = stride;
+                if (stride > side) {  // Rows that lie a power of two apart would evict one another.
+                    for (Index i = 0; i < height; ++i) copy_run(corner + i * stride, 1, width, square + i * side);
+                    corner = square;
+                    step = side;
+                }
+                for (Index j = 0; j < width; ++j) copy_run(corner + j, step, height, to + (left + j) * rows + top);
+            }
+        }
+    }
+}
+
 void copy_view(DType dtype, const Strided& view, const void* from, Index count, void* to) {
     const auto matrix = view.transposed_matrix();
-    if (!matrix || !is_floating(dtype)) {
+    if (!matrix) {
         return parallel_for(count, 2 * copy_ns, [&](Index begin, Index end) {
             copy_range(dtype, view, from, begin, end - begin, advanced(to, dtype, begin));
         });
     }
-    // A matrix moves a square of registers at a time.
     const Index rows = (*matrix)[0], columns = (*matrix)[1];
-    with_float_type(dtype, [&]<class T>(T) {
+    with_width(dtype, [&]<class T>(T) {
         for (Index begin = 0; begin < count; begin += rows * columns) {
             view.for_each_run(begin, 1, [&](Index, Index offset, Index, Index stride) {
-                simd::transpose(static_cast<const T*>(from) + offset, stride, rows, columns,
-                                static_cast<T*>(to) + begin, rows);
+                transpose_matrix(static_cast<const T*>(from) + offset, stride, rows, columns,
+                                 static_cast<T*>(to) + begin);
             });
         }
     });
@@ -93,7 +139,7 @@ void convert_elements(DType from_dtype, const void* from, Index count, DType to_
     });
 }
 
-constexpr CopyKernels copy_kernels{fill_elements, copy_range, copy_view, convert_elements};
+constexpr CopyKernels copy_kernels{fill_elements, copy_range, copy_view, copy_rows, convert_elements};
 
 }  // namespace
 }  // namespace ebb::detail::EBB_SET

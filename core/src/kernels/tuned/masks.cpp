@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "ebb/core/detail/kernels/simd.hpp"
+#include "ebb/core/detail/kernels/simd/arithmetic.hpp"
 
 namespace ebb::detail::EBB_SET {
 namespace {
@@ -58,7 +58,28 @@ void map_integers(Function f, Index count, void* y, const void* a, const void* b
     }
 }
 
-constexpr MaskKernels mask_kernels{compare, choose, map_integers};
+EBB_INLINE void combine_triples(DType dtype, Index count, void* y, const void* a, const void* b, const void* c,
+                                auto f) {
+    with_float_type(dtype, [=]<class T>(T) {
+        simd::for_each_part<T>(0, count, [=](auto part) {
+            const auto load = [=](const void* array) { return part.load(static_cast<const T*>(array)); };
+            part.store(static_cast<T*>(y), f(load(a), load(b), load(c)));
+        });
+    });
+}
+
+[[gnu::flatten]] void clamp(DType dtype, Index count, void* y, const void* x, const void* low, const void* high) {
+    combine_triples(dtype, count, y, x, low, high,
+                    [](auto given, auto least, auto most) { return at_most(at_least(given, least), most); });
+}
+
+[[gnu::flatten]] void clamp_adjoint(DType dtype, Index count, void* dx, const void* dy, const void* x, const void* y) {
+    combine_triples(dtype, count, dx, dy, x, y, [](auto adjoint, auto given, auto held) {
+        return where((given < held) | (given > held), 0, adjoint);
+    });
+}
+
+constexpr MaskKernels mask_kernels{compare, choose, map_integers, clamp, clamp_adjoint};
 
 }  // namespace
 }  // namespace ebb::detail::EBB_SET

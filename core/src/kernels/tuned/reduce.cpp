@@ -131,6 +131,19 @@ void sum_middle(const T* x, AxisSplit split, double divisor, T* y) {
 }
 
 template <class T>
+void sum_around(const T* x, AxisSplit split, double divisor, T* y) {
+    const Index length = split.length, inner = split.inner;
+    parallel_for(length, static_cast<double>(split.outer * (40 + inner)) * read_ns, [&](Index begin, Index end) {
+        const Scratch<double> totals(end - begin);
+        std::fill_n(totals.data(), end - begin, 0);
+        for (Index block = 0; block < split.outer; ++block) {
+            for (Index i = begin; i < end; ++i) totals[i - begin] += sum_run(x + (block * length + i) * inner, inner);
+        }
+        for (Index i = begin; i < end; ++i) y[i] = static_cast<T>(totals[i - begin] / divisor);
+    });
+}
+
+template <class T>
 void extreme_middle(Extreme which, const T* x, AxisSplit split, T* y) {
     const auto kernel =
         which == Extreme::largest ? extreme_block<Extreme::largest, T> : extreme_block<Extreme::smallest, T>;
@@ -142,32 +155,51 @@ void extreme_middle(Extreme which, const T* x, AxisSplit split, T* y) {
 
 template <class T>
 void find_extreme_middle(Extreme which, const T* x, AxisSplit split, std::int64_t* y) {
-    const auto [outer, length, inner] = split;
+    const Index outer = split.outer, length = split.length, inner = split.inner;
     const Scratch<T> extremes(outer * inner);
     extreme_middle(which, x, split, extremes.data());
-    for (Index i = 0; i < outer * inner; ++i) {
-        const T* line = x + i / inner * length * inner + i % inner;
-        Index position = 0;
-        while (line[position * inner] != extremes[i] && !std::isnan(line[position * inner])) ++position;
-        y[i] = position;
+    for (Index block = 0, i = 0; block < outer; ++block) {
+        for (Index column = 0; column < inner; ++column, ++i) {
+            const T* line = x + block * length * inner + column;
+            const auto loses = [&](Index k) { return line[k * inner] < extremes[i] || line[k * inner] > extremes[i]; };
+            Index position = 0;
+            if (std::isnan(extremes[i])) [[unlikely]] {
+                while (!std::isnan(line[position * inner])) ++position;
+            } else if (length <= 32) {  // Where the search ends could not be predicted, so a short line is read whole.
+                for (Index k = 0, before = 1; k < length; ++k) position += before &= Index{loses(k)};
+            } else {
+                while (loses(position)) ++position;
+            }
+            y[i] = position;
+        }
     }
 }
 
 template <class T>
 void running_sum_middle(const T* x, AxisSplit split, bool reversed, T* y) {
-    const auto [outer, length, inner] = split;
+    const Index outer = split.outer, length = split.length, inner = split.inner;
     const Scratch<double> totals(inner);
     for (Index block = 0; block < outer; ++block) {
+        if (inner == 1) {  // A lone total stays in a register.
+            double total = 0;
+            for (Index step = 0; step < length; ++step) {
+                const Index i = block * length + (reversed ? length - 1 - step : step);
+                y[i] = static_cast<T>(total += x[i]);
+            }
+            continue;
+        }
         std::fill_n(totals.data(), inner, 0);
         for (Index step = 0; step < length; ++step) {
             const Index start = (block * length + (reversed ? length - 1 - step : step)) * inner;
+#pragma omp simd
             for (Index i = 0; i < inner; ++i) y[start + i] = static_cast<T>(totals[i] += x[start + i]);
         }
     }
 }
 
 template <class T>
-constexpr ReduceKernels<T> reduce_kernels{sum_all, sum_middle, extreme_middle, find_extreme_middle, running_sum_middle};
+constexpr ReduceKernels<T> reduce_kernels{sum_all,        sum_middle,          sum_around,
+                                          extreme_middle, find_extreme_middle, running_sum_middle};
 
 }  // namespace
 }  // namespace ebb::detail::EBB_SET

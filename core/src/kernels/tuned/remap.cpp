@@ -8,6 +8,7 @@ namespace ebb::detail::EBB_SET {
 namespace {
 
 /// Each mover has `run(source, step, result, count)` for elements that have a source, and `blank` for the others.
+/// `one(block, source, result)` is either of those for one element, whose source counts from the start of its block.
 template <class T>
 struct Copier {
     const T* source;
@@ -32,6 +33,9 @@ struct Copier {
 #pragma omp simd
         for (Index i = 0; i < count; ++i) written[i] = element;
     }
+    void one(Index block, Index from, Index to) const {
+        result[to] = from == Stretch::blank ? filler : source[block + from];
+    }
 };
 
 template <class T>
@@ -53,6 +57,19 @@ struct Adder {
         }
     }
     void blank(Index, Index) const {}
+    void one(Index block, Index from, Index to) const {
+        if (from != Stretch::blank) source[block + from] += result[to];
+    }
+};
+
+/// Writes down where each element comes from.
+struct Lister {
+    Index* sources;
+
+    void run(Index from, Index step, Index to, Index count) const {
+        for (Index i = 0; i < count; ++i) sources[to + i] = from + i * step;
+    }
+    void blank(Index to, Index count) const { run(Stretch::blank, 0, to, count); }
 };
 
 template <class Mover>
@@ -77,6 +94,17 @@ void move_along(const Mover& mover, const AxisMap* axis, const AxisMap* last, In
 
 template <class Mover>
 void move_blocks(const Mover& mover, const Remapping& map) {
+    // A short block would cost more to walk than to move, so it is walked once for all.
+    if (constexpr Index longest_listed = 32; map.block <= longest_listed) {
+        Index sources[longest_listed];
+        move_along(Lister{sources}, map.axes, map.axes + map.rank - 1, 0, 0);
+        return parallel_for(map.blocks, 0.5 * static_cast<double>(map.block), [&](Index begin, Index end) {
+            const Mover own = mover;
+            for (Index i = begin, block = map.block, source_block = map.source_block; i < end; ++i) {
+                for (Index j = 0; j < block; ++j) own.one(i * source_block, sources[j], i * block + j);
+            }
+        });
+    }
     parallel_for(map.blocks, 0.2 * static_cast<double>(map.block), [&](Index begin, Index end) {
         for (Index i = begin; i < end; ++i) {
             move_along(mover, map.axes, map.axes + map.rank - 1, i * map.source_block, i * map.block);

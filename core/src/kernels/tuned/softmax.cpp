@@ -5,6 +5,7 @@
 #include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/detail/kernels/simd/lines.hpp"
 #include "ebb/core/detail/kernels/simd_math.hpp"
+#include "kernels/tuned/transpose.hpp"
 
 namespace ebb::detail::EBB_SET {
 namespace {
@@ -105,8 +106,39 @@ void log_softmax_adjoint(const T* y, const T* dy, AxisSplit split, T* dx) {
     });
 }
 
+/// Runs `kernel(a, b, split, y)`. Many short rows are transposed first, so that each has a lane. `b` may be null.
 template <class T>
-constexpr SoftmaxKernels<T> softmax_kernels{softmax, log_softmax, logsumexp, softmax_adjoint, log_softmax_adjoint};
+void with_short_rows_in_lanes(const T* a, const T* b, AxisSplit split, T* y, auto kernel) {
+    constexpr Index longest = 2 * Vec<T>::lanes, strip = 8 * Vec<T>::lanes;
+    const Index length = split.length;
+    if (split.inner != 1 || length > longest || split.outer < strip) return kernel(a, b, split, y);
+    const auto run = [=](Index begin, Index end) {
+        T turned[3][longest * strip];
+        for (Index first = begin * strip; first < std::min(end * strip, split.outer); first += strip) {
+            const Index rows = std::min(strip, split.outer - first);
+            simd::transpose(a + first * length, length, rows, length, turned[0], rows);
+            if (b != nullptr) simd::transpose(b + first * length, length, rows, length, turned[1], rows);
+            kernel(turned[0], turned[1], {1, length, rows}, turned[2]);
+            simd::transpose(turned[2], rows, length, rows, y + first * length, length);
+        }
+    };
+    parallel_for((split.outer + strip - 1) / strip, static_cast<double>(strip * length), run);
+}
+
+template <class T>
+void log_softmax_of_any(const T* x, AxisSplit split, T* y) {
+    with_short_rows_in_lanes<T>(x, nullptr, split, y,
+                                [](const T* a, const T*, AxisSplit lines, T* to) { log_softmax(a, lines, to); });
+}
+
+template <class T>
+void log_softmax_adjoint_of_any(const T* y, const T* dy, AxisSplit split, T* dx) {
+    with_short_rows_in_lanes(y, dy, split, dx, log_softmax_adjoint<T>);
+}
+
+template <class T>
+constexpr SoftmaxKernels<T> softmax_kernels{softmax, log_softmax_of_any, logsumexp, softmax_adjoint,
+                                            log_softmax_adjoint_of_any};
 
 }  // namespace
 }  // namespace ebb::detail::EBB_SET

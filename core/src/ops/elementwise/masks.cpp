@@ -51,6 +51,30 @@ struct Where {
     }
 };
 
+/// Between constant bounds, in f32 or f64.
+struct Clamp {
+    static constexpr const char* name = "clamp";
+    Tensor low, high;
+    Tensor x = {}, y = {};
+
+    Tensor result(const Tensor& given) const {
+        return map_elements({ElementOp::Kind::clamp, given.dtype(), given.dtype()}, given.shape(),
+                            {&given, &low, &high});
+    }
+    void save(Needs, const Tensor& held, const Tensor& given) {
+        note_recorded(held);
+        x = given;
+        y = held;
+    }
+    void backward(Backward& back, const Tensor& dy) const {
+        const Tensor adjoint = with_shape(stop_gradient(dy), x.shape()), given = stop_gradient(x),
+                     held = stop_gradient(y);
+        back.add(0, map_elements({ElementOp::Kind::clamp_adjoint, x.dtype(), x.dtype()}, x.shape(),
+                                 {&adjoint, &given, &held}));
+    }
+    void backward_in_ops(Backward& back, const Tensor& dy) const { back.add(0, where((x < y) | (x > y), 0, dy)); }
+};
+
 Tensor compared(const char* op, Comparison comparison, const Tensor& a, const Tensor& b, bool swapped) {
     const DType dtype = common_dtype(op, a, b);
     return apply(Compare{op, comparison, swapped}, cast(stop_gradient(a), dtype), cast(stop_gradient(b), dtype));
@@ -115,8 +139,12 @@ Tensor where(const Tensor& condition, const Real& a, const Real& b) { return whe
 Tensor clamp(const Tensor& x, const Real& low, const Real& high) {
     if (!(low <= high)) fail("clamp: expected low <= high, got {} and {}", value(low), value(high));
     const auto list = [&](Attributes& bounds) { bounds.add_number("low", value(low)).add_number("high", value(high)); };
-    return as_one_op(
-        "clamp", list, [&] { return where(x < low, low, where(x > high, high, x)); }, x);
+    const auto held = [&] {
+        if (!is_floating(x.dtype()) || id_of(low) != 0 || id_of(high) != 0)
+            return where(x < low, low, where(x > high, high, x));
+        return apply(Clamp{full({}, low, x.dtype()), full({}, high, x.dtype())}, x);
+    };
+    return as_one_op("clamp", list, held, x);
 }
 
 }  // namespace ebb

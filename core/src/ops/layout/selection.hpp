@@ -45,13 +45,17 @@ struct Selection {
     [[gnu::noinline]] void for_each_position(Visit visit) const {
         const Index outer = split.outer, length = split.length, inner = split.inner, end = count;
         const std::int64_t* listed = positions.dtype() == i64 ? in<std::int64_t>(positions) : nullptr;
-        const auto visit_each = [&](auto width) {
+        const auto visit_each = [&, first = begin, stride = step](auto width) {
             for (Index block = 0; block < outer && end * inner != 0; ++block) {
+                if (listed == nullptr) {
+                    for (Index i = 0; i < end; ++i)
+                        visit((block * length + first + i * stride) * width, (block * end + i) * width, width);
+                    continue;
+                }
                 for (Index done = 0; done < end; ++done) {
                     const Index i = backwards ? end - 1 - done : done;
-                    const Index position = listed != nullptr ? listed[i] : begin + i * step;
-                    if (position != skipped)
-                        visit((block * length + position) * width, (block * end + i) * width, width);
+                    if (listed[i] != skipped)
+                        visit((block * length + listed[i]) * width, (block * end + i) * width, width);
                 }
             }
         };

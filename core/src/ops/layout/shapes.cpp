@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/detail/ops/axes.hpp"
@@ -76,13 +75,9 @@ struct Concat {
     Shape shape(Many<Tensor> parts) const { return joined_shape(name, parts.all, axis); }
     void compute(Tensor& y, Many<Tensor> parts) {
         const auto [outer, length, inner] = split_at(y.shape(), axis, axis + 1);
-        const Index step = inner * static_cast<Index>(element_bytes(dtype));
         for (const Tensor& part : parts.all) {
-            const Index bytes = part.shape(axis) * step;
-            for (Index i = 0; i < outer && bytes != 0; ++i) {
-                std::memcpy(out<std::byte>(y) + (i * length + edges.back()) * step, in<std::byte>(part) + i * bytes,
-                            bytes);
-            }
+            tuned<CopyKernels>().copy_rows(dtype, outer, part.shape(axis) * inner, in<void>(part),
+                                           advanced(out<void>(y), dtype, edges.back() * inner), length * inner);
             edges.push_back(edges.back() + part.shape(axis));
         }
     }

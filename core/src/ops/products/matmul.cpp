@@ -43,6 +43,11 @@ Tensor repeated_over(Shape leading, const Tensor& x) {
 
 /// For a batch on the right, or operands that may be transposes.
 [[gnu::noinline]] Tensor general_product(const Tensor& a, const Tensor& b) {
+    // A matrix by a batch is the transpose of that batch's rows by a matrix. Two transposes may cost less than
+    // repeating it.
+    if (a.rank() == 2 && b.rank() > 2 && b.dtype() == a.dtype() && a.size() > (a.shape(0) + a.shape(1)) * b.shape(-1)) {
+        return transpose(matmul(transpose(b), transpose(a)));
+    }
     // A batch of transposes does not fold into rows. So either it is copied, or `b` is repeated: whichever is smaller.
     const bool folds = a.rank() > 2 && b.rank() <= 2 && b.size() > a.shape(-2) * a.shape(-1);
     const Laid left = folds ? Laid{a, false} : as_laid(a), right = as_laid(b);

@@ -47,7 +47,9 @@ Tensor product_of(const Tensor& x) {
 Tensor norm_in_ops(const Tensor& x) {
     // Squares may overflow or lose their low bits; only then is the scaling worth its passes.
     if (!nan_check_on.load(std::memory_order_relaxed)) {
-        const Tensor squares = sum(square(x), 1, keep);
+        // A sum of everything takes the squares as they are made.
+        const bool alone = x.shape(1) == x.size() && x.size() != 0;
+        const Tensor squares = alone ? full({1, 1, 1}, sum(square(x)), x.dtype()) : sum(square(x), 1, keep);
         if (all_true((squares > (x.dtype() == f32 ? 1e-25 : 1e-280)) & isfinite(squares))) return sqrt(squares);
     }
     if (x.shape(1) == 0) return sum(x, 1, keep);

@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <optional>
 
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/ops/axes.hpp"
 #include "ebb/core/math.hpp"
 #include "kernels/reductions/integers.hpp"
 #include "kernels/reductions/reduce.hpp"
+#include "ops/reductions/bytes.hpp"
 
 namespace ebb {
 
@@ -37,6 +39,56 @@ struct SumAlong : AxisRange {
     }
 };
 
+/// The sums over the axes before `first` and from `last` on, as over all but the channels of images.
+struct SumAround : AxisRange {
+    const char* name;
+    double divisor;
+    AxisSplit lines = {};
+
+    Shape shape(const Tensor& x) const {
+        Shape kept;
+        for (int axis = 0; axis < x.rank(); ++axis) {
+            if (const bool stays = axis >= first && axis < last; stays || keep)
+                kept.push_back(stays ? x.shape(axis) : 1);
+        }
+        return kept;
+    }
+    void compute(Tensor& y, const Tensor& x) {
+        lines = split(x);
+        with_float_type(x.dtype(),
+                        [&]<class T>(T) { tuned<ReduceKernels<T>>().sum_around(in<T>(x), lines, divisor, out<T>(y)); });
+    }
+    void backward(Backward& back, const Tensor& dy) const {
+        back.add(0, broadcast_to(reshaped(dy / divisor, {lines.length, 1}), {lines.outer, lines.length, lines.inner}));
+    }
+};
+
+/// The axes that are left, if `axes` are some at each end of `x`. A tracer knows only the reductions of one range.
+std::optional<AxisRange> between_ends(const Tensor& x, AxisSet axes, bool keep) {
+    const int first = std::countr_one(axes);
+    if (first == 0 || axes >> first == 0) return std::nullopt;
+    const int last = first + std::countr_zero(static_cast<AxisSet>(axes >> first));
+    const bool fits = axes >> last == (1 << (x.rank() - last)) - 1 && is_floating(x.dtype()) && !is_tracing();
+    return fits && split_at(x.shape(), first, last).inner > 1 ? std::optional(AxisRange{first, last, keep})
+                                                              : std::nullopt;
+}
+
+/// Likewise. Axes that are named twice are left for `reduce_over` to refuse.
+std::optional<AxisRange> between_ends(const char* op, const Tensor& x, const Axes& axes, bool keep) {
+    if (axes.end() - axes.begin() < 2) return std::nullopt;
+    AxisSet set = 0;
+    for (const Index axis : axes) set |= 1 << resolve_axis(op, axis, x.shape());
+    return std::popcount(set) == axes.end() - axes.begin() ? between_ends(x, set, keep) : std::nullopt;
+}
+
+struct SumBytes : AxisRange {
+    static constexpr const char* name = "sum";
+    static constexpr DType dtype = i64;
+
+    Shape shape(const Tensor& x) const { return reduced(x); }
+    void compute(Tensor& y, const Tensor& x) const { sum_bytes(in<std::uint8_t>(x), split(x), out<std::int64_t>(y)); }
+};
+
 /// What `max`, `min` and their positions share.
 struct Choice : AxisRange {
     const char* name;
@@ -52,6 +104,9 @@ struct ExtremeAlong : Choice {
     Tensor x = {}, y = {};
 
     void compute(Tensor& result, const Tensor& input) const {
+        if (element_bytes(input.dtype()) == 1) {
+            return extreme_bytes(which, in<std::uint8_t>(input), split(input), out<std::uint8_t>(result));
+        }
         if (input.dtype() == i64) {
             return fold_integers(which == Extreme::largest ? Function::maximum_2 : Function::minimum_2,
                                  in<std::int64_t>(input), split(input), false, out<std::int64_t>(result));
@@ -75,7 +130,8 @@ struct PositionAlong : Choice {
     static constexpr DType dtype = i64;
 
     void compute(Tensor& y, const Tensor& x) const {
-        if (x.dtype() == i64) return find_extreme_integers(which, in<std::int64_t>(x), split(x), out<std::int64_t>(y));
+        if (is_integral(x.dtype()))
+            return find_extreme_integers(which, x.dtype(), in<void>(x), split(x), out<std::int64_t>(y));
         with_float_type(x.dtype(), [&]<class T>(T) {
             tuned<ReduceKernels<T>>().find_extreme_middle(which, in<T>(x), split(x), out<std::int64_t>(y));
         });
@@ -99,11 +155,14 @@ struct RunningSum {
     void backward(Backward& back, const Tensor& dy) const { back.add(0, apply(RunningSum{axis, !reversed}, dy)); }
 };
 
-/// Masks and bytes are reduced as doubles, which hold their sums exactly.
-Tensor reducible(const Tensor& x) { return x.dtype() == u8 || x.dtype() == boolean ? cast(x, f64) : computable(x); }
+Tensor reducible(const Tensor& x) {
+    return element_bytes(x.dtype()) == 1 && !has_byte_kernels(x) ? cast(x, f64) : computable(x);
+}
 
 Tensor sum_along(const char* op, const Tensor& x, AxisRange axes, double divisor) {
-    return is_floating(x.dtype()) ? apply(SumAlong{axes, op, divisor}, x) : sum_along(op, cast(x, f64), axes, divisor);
+    if (is_floating(x.dtype())) return apply(SumAlong{axes, op, divisor}, x);
+    if (!has_byte_kernels(x)) return sum_along(op, cast(x, f64), axes, divisor);
+    return cast(apply(SumBytes{axes}, x), f64) / divisor;
 }
 
 Tensor extreme_along(Extreme which, const Tensor& x, AxisRange axes) {
@@ -117,6 +176,7 @@ Tensor position_along(Extreme which, const Tensor& x, AxisRange axes) {
 }  // namespace
 
 Tensor detail::sum_repeats(Tensor x, AxisSet axes) {
+    if (const auto kept = between_ends(x, axes, true)) return apply(SumAround{*kept, "sum", 1}, x);
     // One run of adjacent axes at a time, which never needs a transpose.
     for (int first = 0; axes >> first != 0; ++first) {
         const AxisRange run{first, first + std::countr_one(static_cast<AxisSet>(axes >> first)), true};
@@ -127,13 +187,19 @@ Tensor detail::sum_repeats(Tensor x, AxisSet axes) {
 }
 
 Tensor sum(const Tensor& x, const Axes& axes, ReduceOptions options) {
+    if (const auto kept = between_ends("sum", x, axes, options.keep_dims)) return apply(SumAround{*kept, "sum", 1}, x);
     Tensor total = reduce_over("sum", x, axes, options.keep_dims, [](const Tensor& input, AxisRange range) {
+        if (has_byte_kernels(input)) return apply(SumBytes{range}, input);
         return input.dtype() == i64 ? apply(SumAlong{range, "sum", 1}, input) : sum_along("sum", input, range, 1);
     });
     return is_integral(x.dtype()) ? cast(total, i64) : total;
 }
 
 Tensor mean(const Tensor& x, const Axes& axes, ReduceOptions options) {
+    if (const auto kept = between_ends("mean", x, axes, options.keep_dims)) {
+        const AxisSplit lines = kept->split(x);
+        return apply(SumAround{*kept, "mean", static_cast<double>(lines.outer * lines.inner)}, x);
+    }
     return reduce_over("mean", x, axes, options.keep_dims, [](const Tensor& input, AxisRange range) {
         return sum_along("mean", input, range, static_cast<double>(range.split(input).length));
     });
@@ -156,7 +222,8 @@ Tensor argmax(const Tensor& x, Index axis) { return position_along(Extreme::larg
 Tensor argmin(const Tensor& x, Index axis) { return position_along(Extreme::smallest, x, one_axis("argmin", x, axis)); }
 
 Tensor cumsum(const Tensor& x, Index axis) {
-    Tensor y = apply(RunningSum{resolve_axis("cumsum", axis, x.shape()), false}, reducible(x));
+    const Tensor terms = has_byte_kernels(x) ? cast(x, i64) : reducible(x);
+    Tensor y = apply(RunningSum{resolve_axis("cumsum", axis, x.shape()), false}, terms);
     return is_integral(x.dtype()) ? cast(y, i64) : y;
 }
 

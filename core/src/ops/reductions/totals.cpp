@@ -7,6 +7,7 @@
 #include "ebb/core/reduce.hpp"
 #include "kernels/reductions/reduce.hpp"
 #include "ops/elementwise/operands.hpp"
+#include "ops/reductions/bytes.hpp"
 
 namespace ebb {
 
@@ -79,7 +80,11 @@ struct FusedSum : SumAll {
 }
 
 Real sum_all(const char* op, const Tensor& x, double divisor) {
-    if (!is_floating(x.dtype())) return sum_all(op, cast(x, f64), divisor);
+    if (!is_floating(x.dtype())) {
+        // A mask that is still pending is summed as it is made.
+        const bool stored = has_byte_kernels(x) && !is_pending(storage_of(x));
+        return sum_all(op, cast(stored ? sum(with_shape(x, {x.size()}), 0) : x, f64), divisor);
+    }
     const SumAll plain{op, divisor, x.size(), x.dtype()};
     return storage_of(x).form == Form::fused ? sum_pending(plain, x) : apply(plain, x);
 }

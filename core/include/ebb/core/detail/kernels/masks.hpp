@@ -18,6 +18,10 @@ struct MaskKernels {
 
     /// +, -, *, `maximum` or `minimum` of i64 elements, wrapping on overflow.
     void (*map_integers)(Function f, Index count, void* y, const void* a, const void* b);
+
+    /// In f32 or f64: `x` held within the bounds; and `dy` wherever that left `x` as it was, and else zero.
+    void (*clamp)(DType dtype, Index count, void* y, const void* x, const void* low, const void* high);
+    void (*clamp_adjoint)(DType dtype, Index count, void* dx, const void* dy, const void* x, const void* y);
 };
 
 }  // namespace ebb::detail

@@ -19,8 +19,18 @@ namespace ebb::detail::EBB_SET::simd {
     }
 EBB_EACH_LANE(cbrt)
 EBB_EACH_LANE(tgamma)
-EBB_EACH_LANE(fmod)
 EBB_EACH_LANE(polygamma_of)
 #undef EBB_EACH_LANE
+
+template <class T>
+Vec<T> fmod(Vec<T> a, Vec<T> b) {
+    if constexpr (sizeof(T) == 4) {
+        // Doubles hold a quotient of this size, and its product with b, exactly.
+        if (!any_lane(!((abs(a) < 0x1p24 * abs(b)) & (abs(b) < 0x1p100)))) {
+            return copysign(in_double([](Vec<double> x, Vec<double> y) { return x - trunc(x / y) * y; }, a, b), a);
+        }
+    }
+    return each_lane([](T x, T y) { return std::fmod(x, y); }, a, b);
+}
 
 }  // namespace ebb::detail::EBB_SET::simd

@@ -55,13 +55,17 @@ EBB_INLINE Vec<T> patch(Vec<T> y, Mask<T> uncovered, F f, Vec<T> x) {
 /// `f(a, b)` worked out in double precision, and rounded once.
 template <class F>
 EBB_INLINE Vec<float> in_double(F f, Vec<float> a, Vec<float> b) {
-    using Wide = double __attribute__((vector_size(2 * vector_bytes)));
-    Wide wide[] = {__builtin_convertvector(a.v, Wide), __builtin_convertvector(b.v, Wide)};
-    Vec<double> halves[4];
-    std::memcpy(halves, wide, sizeof halves);
-    const Vec<double> results[] = {f(halves[0], halves[2]), f(halves[1], halves[3])};
-    std::memcpy(wide, results, sizeof results);
-    return __builtin_convertvector(wide[0], Vec<float>::Floats);
+    return [&]<int... lane>(std::integer_sequence<int, lane...>) __attribute__((always_inline)) {
+        constexpr int half = Vec<double>::lanes;
+        using Half = Narrow<float, half>::Floats;
+        const Vec<double> low =
+            f(widened(__builtin_shufflevector(a.v, a.v, lane...)), widened(__builtin_shufflevector(b.v, b.v, lane...)));
+        const Vec<double> high = f(widened(__builtin_shufflevector(a.v, a.v, (half + lane)...)),
+                                   widened(__builtin_shufflevector(b.v, b.v, (half + lane)...)));
+        return Vec<float>(__builtin_shufflevector(__builtin_convertvector(low.v, Half),
+                                                  __builtin_convertvector(high.v, Half), lane..., (half + lane)...));
+    }
+    (std::make_integer_sequence<int, Vec<double>::lanes>{});
 }
 
 /// c[0] + c[1] x + c[2] x^2 ..., as two chains in x^2 so that they overlap.
@@ -142,6 +146,38 @@ EBB_INLINE Vec<T> times_power_of_two(Vec<T> x, Vec<T> n) {
     return x * from_words(half << fraction_bits<T>) * from_words((twice_biased - half) << fraction_bits<T>);
 #endif
 }
+
+// Rounding is one instruction from AVX on.
+#if defined(__AVX512F__)
+#define EBB_X86_ROUND(direction) EBB_X86(roundscale, x.v, (direction) | _MM_FROUND_NO_EXC)
+#elif defined(__AVX__)
+#define EBB_X86_ROUND(direction) EBB_X86(round, x.v, (direction) | _MM_FROUND_NO_EXC)
+#else
+#define EBB_X86_ROUND(direction)
+#endif
+
+/// Halves go to the even neighbour.
+template <class T, class Floats = typename Vec<T>::Floats>
+Vec<T> rint(Vec<T> x) {
+    EBB_X86_ROUND(_MM_FROUND_TO_NEAREST_INT);
+    constexpr T all_whole = by_type<T>(0x1p23, 0x1p52);
+    return where(abs(x) < all_whole, copysign((abs(x) + all_whole) - all_whole, x), x);
+}
+
+template <class T, class Floats = typename Vec<T>::Floats>
+Vec<T> trunc(Vec<T> x) {
+    EBB_X86_ROUND(_MM_FROUND_TO_ZERO);
+    const Vec<T> size = abs(x), nearest = rint(size);
+    return copysign(where(nearest > size, nearest - 1, nearest), x);
+}
+
+template <class T, class Floats = typename Vec<T>::Floats>
+Vec<T> floor(Vec<T> x) {
+    EBB_X86_ROUND(_MM_FROUND_TO_NEG_INF);
+    const Vec<T> whole = trunc(x);
+    return where(whole > x, whole - 1, whole);
+}
+#undef EBB_X86_ROUND
 #undef EBB_X86
 
 template <class T>
@@ -161,25 +197,6 @@ EBB_INLINE Vec<T> zero_beats_nan(Vec<T> a, Vec<T> b) {
         return where((product != product) & ((a == 0) | (b == 0)), 0, product);
     }
     return product;
-}
-
-/// Halves go to the even neighbour.
-template <class T>
-Vec<T> rint(Vec<T> x) {
-    constexpr T all_whole = by_type<T>(0x1p23, 0x1p52);
-    return where(abs(x) < all_whole, copysign((abs(x) + all_whole) - all_whole, x), x);
-}
-
-template <class T>
-Vec<T> trunc(Vec<T> x) {
-    const Vec<T> size = abs(x), nearest = rint(size);
-    return copysign(where(nearest > size, nearest - 1, nearest), x);
-}
-
-template <class T>
-Vec<T> floor(Vec<T> x) {
-    const Vec<T> whole = trunc(x);
-    return where(whole > x, whole - 1, whole);
 }
 
 template <class T>

@@ -191,8 +191,33 @@ Vec<T> atanh(Vec<T> x) {
     return copysign(0.5 * log1p(2 * (abs(x) / (1 - abs(x)))), x);
 }
 
+/// a^b as a few products, for a whole or half `b` of a small size.
 template <class T>
-Vec<T> pow(Vec<T> a, Vec<T> b) {
+EBB_INLINE Vec<T> power_by_products(Vec<T> a, double b) {
+    const int halves = static_cast<int>(2 * std::abs(b));
+    Vec<T> y = 1;
+    if (halves % 2 != 0) {
+        a = where(a == -infinity<T>, infinity<T>, a + 0);  // These powers drop the sign of an infinity and of a zero.
+        y = b < 0 ? 1 / sqrt(a) : sqrt(a);
+    }
+    // The reciprocal comes first, or a result that is subnormal would overflow on the way.
+    if (b <= -1) a = 1 / a;
+    for (int k = halves / 2; k > 0; --k) y *= a;
+    return y;
+}
+
+/// Where there are several products, floats take them in double precision, and are rounded once.
+template <class T>
+EBB_INLINE Vec<T> small_power(Vec<T> a, double b) {
+    if constexpr (sizeof(T) == 4) {
+        const auto wide = [b](Vec<double> base, Vec<double>) { return power_by_products(base, b); };
+        if (std::abs(b) > 1) return in_double(wide, a, a);
+    }
+    return power_by_products(a, b);
+}
+
+template <class T>
+Vec<T> any_power(Vec<T> a, Vec<T> b) {
     if constexpr (sizeof(T) == 8) {
         // exp(b log a) magnifies the logarithm's rounding up to 700 times, and doubles have no wider type to hide it.
         return each_lane([](T base, T exponent) { return std::pow(base, exponent); }, a, b);
@@ -202,6 +227,20 @@ Vec<T> pow(Vec<T> a, Vec<T> b) {
         const Mask<T> whole = trunc(b) == b, odd = whole & (2 * trunc(0.5 * b) != b);
         return where((a < 0) & (a > -infinity<T>)&!whole, not_a_number<T>, where(odd, copysign(size, a), size));
     }
+}
+
+template <class T>
+Vec<T> pow(Vec<T> a, Vec<T> b) {
+    // Beyond these exponents the products' rounding would add up to more than a few ulp.
+    const Mask<T> small = (trunc(2 * b) == 2 * b) & (b >= -3) & (b <= 4);
+    if (!any_lane((b != b.v[0]) | !small)) return small_power(a, b.v[0]);
+    Vec<T> y = any_power(a, b);
+    if (any_lane(small)) {  // An element's result must not depend on its neighbours' exponents.
+        for (int lane = 0; lane < Vec<T>::lanes; ++lane) {
+            if (small.bits[lane] != 0) y.v[lane] = small_power(a, b.v[lane]).v[lane];
+        }
+    }
+    return y;
 }
 
 /// tanh(softplus(x)), from one exponential.
