@@ -6,17 +6,17 @@ import re
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from functools import partial
 from itertools import product
 from pathlib import Path
 
-from . import machine, page, report, results, targets, workloads
+from . import machine, page, report, results, survey, targets, workloads
 from .results import Results
 from .session import Pace, Session
-from .sides import BENCH, PEER_SIDES, BenchError, Side, own_sides
-from .worker import cores
+from .sides import BENCH, PEER_SIDES, BenchError, Side, own_side, own_sides, pytorch_survey
+from .worker import Worker, cores
 
 Job = tuple[str, Callable[[], None]]  # A name for the filter and for progress, and the work.
 
@@ -29,11 +29,17 @@ def _arguments() -> argparse.Namespace:
     add("--peer", action="append", choices=PEER_SIDES, default=[], help="the same for this peer; may be repeated")
     add("--threads", type=_counts, metavar="N,N", help="thread counts (default: 1,2, or 1 on a single core)")
     add("--sweep", action="store_true", help="run the sweeps over width, batch and loop length instead")
+    add("--ops", action="store_true", help="run the survey of single ops instead, by default on one thread")
     add("--effort", type=_positive, default=1.0, metavar="X", help="time everything X times as long")
     add("--json", type=Path, metavar="FILE", help="write all figures and verdicts to this file")
     add("--load", type=Path, nargs="+", metavar="FILE", help="measure nothing: report these runs of --json as one")
     add("--page", type=Path, action="append", default=[], metavar="FILE", help="rewrite its figures; may be repeated")
-    return parser.parse_intermixed_args()
+    arguments = parser.parse_intermixed_args()
+    if arguments.ops and (arguments.sweep or arguments.json or arguments.load or arguments.page):
+        parser.error("--ops prints its report, and goes with none of --sweep, --json, --load and --page")
+    if arguments.ops and set(arguments.peer) - {"pytorch"}:
+        parser.error("the only peer of --ops is pytorch")
+    return arguments
 
 
 def _counts(text: str) -> list[int]:
@@ -82,13 +88,41 @@ def _sweep_jobs(session: Session, effort: float, serial_too: bool) -> Iterator[J
         yield f"{loop} {length}", partial(compare, loop, tolerance=workloads.F64, sizes=[length], sides=["ebb", "stan"])
 
 
+def _build_dir() -> Path:
+    if "EBB_BUILD_DIR" not in os.environ:
+        raise BenchError(f"start this as `{BENCH.parent / 'run'} bench`, or set EBB_BUILD_DIR to a build of ebb_bench")
+    return Path(os.environ["EBB_BUILD_DIR"])
+
+
+def _survey(arguments: argparse.Namespace, threads: int) -> list[str]:
+    """Prints the report, and returns the failures."""
+    surveyed, failures = [], []
+    with ExitStack() as cleanup:
+        ebb = cleanup.enter_context(closing(Worker(own_side("ebb", _build_dir(), "ebb_bench_ops"), threads)))
+        cases = [case for case in ebb.ask("list") if any(part in case for part in arguments.filters or [""])]
+        if not cases:
+            raise BenchError(f"no case's name contains {' or '.join(arguments.filters)}")
+        wanted = arguments.peers or arguments.peer
+        pytorch = cleanup.enter_context(closing(Worker(pytorch_survey(), threads))) if wanted else None
+        for done, case in enumerate(cases):
+            _progress(f"{report.on(threads)}, {done + 1} of {len(cases)}: {case}")
+            try:
+                surveyed.append(survey.measure(case, ebb, pytorch, threads, arguments.effort))
+            except BenchError as error:
+                failures.append(f"{case}: {error}")
+                if not ebb.alive or (pytorch and not pytorch.alive):
+                    break
+    _progress("")
+    if surveyed:
+        print(survey.report(surveyed, report.on(threads)))
+    return failures
+
+
 def _measure(arguments: argparse.Namespace) -> Results:
     counts = arguments.threads or [1, 2][: len(os.sched_getaffinity(0))]
     for threads in counts:
         cores(threads)  # Refuses a bad count before anything is installed or timed.
-    if "EBB_BUILD_DIR" not in os.environ:
-        raise BenchError(f"start this as `{BENCH.parent / 'run'} bench`, or set EBB_BUILD_DIR to a build of ebb_bench")
-    build_dir = Path(os.environ["EBB_BUILD_DIR"])
+    build_dir = _build_dir()
     own = own_sides(build_dir)
     every_peer = ["libtorch", "stan"] if arguments.sweep else list(PEER_SIDES)
     peers = [PEER_SIDES[name]() for name in dict.fromkeys(every_peer if arguments.peers else arguments.peer)]
@@ -146,6 +180,10 @@ def main() -> int:
     # Workers are stopped between turns, and must not be left so.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
+        if arguments.ops:
+            if failures := [failure for threads in arguments.threads or [1] for failure in _survey(arguments, threads)]:
+                raise BenchError("\n".join(["these cases were not timed:", *failures]))
+            return 0
         measured = _load(arguments.load) if arguments.load else _measure(arguments)
         print(report.text(measured))
         if arguments.json:

@@ -30,15 +30,16 @@ class Side:
     version: str = ""
 
 
+def own_side(name: str, build_dir: Path, target: str) -> Side:
+    program = build_dir / "bench" / target
+    if not program.is_file():
+        raise BenchError(f"{program} is missing: use `./run bench`, or build {target} and set EBB_BUILD_DIR")
+    return Side(name, [str(program), "--serve"])
+
+
 def own_sides(build_dir: Path) -> list[Side]:
     """ebb, and the limits that it is held against: bare products, the FMA peak, a hand-written pullback."""
-    sides = []
-    for name, target in [("ebb", "ebb_bench"), ("limit", "ebb_bench_limits")]:
-        program = build_dir / "bench" / target
-        if not program.is_file():
-            raise BenchError(f"{program} is missing: use `./run bench`, or build ebb_bench and set EBB_BUILD_DIR")
-        sides.append(Side(name, [str(program), "--serve"]))
-    return sides
+    return [own_side("ebb", build_dir, "ebb_bench"), own_side("limit", build_dir, "ebb_bench_limits")]
 
 
 def peers_dir() -> Path:
@@ -120,6 +121,11 @@ def pytorch() -> Side:
         "TORCHINDUCTOR_COMPILE_THREADS": "1",  # No pool of compilers lingering beside the timings.
     }
     return _python_side("pytorch", prefix, variables)
+
+
+def pytorch_survey() -> Side:
+    python = os.environ.get("EBB_TORCH_PYTHON") or str(environment("torch") / "bin" / "python")
+    return Side("pytorch", [python, "-s", str(PEERS / "pytorch_survey.py")], slow_to_start=True)
 
 
 def jax() -> Side:

@@ -4,7 +4,7 @@ A request is a line on its standard input. The reply is a line of `key=number,nu
 
     list                  one key for each case, named `workload/variant`
     open CASE [SIZE...]   builds the inputs and calls twice: first_call, peak_bytes, flops, value, digest
-    time CASE SECONDS     samples, each in seconds per call
+    time CASE SECONDS     samples, each in seconds per call, and cpu_samples: the same in processor time
     heap CASE             allocations and bytes per call, where the side can count them
     close CASE
 """

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <ctime>
 #include <iostream>
 #include <map>
 #include <sstream>
@@ -28,13 +29,17 @@ public:
     /// Seconds per call, one figure for each batch of calls, for about `seconds` in all.
     std::vector<double> sample(double seconds) {
         std::vector<double> samples;
+        cpu_samples.clear();
         for (double spent = 0; spent < seconds || samples.empty();) {
+            const std::clock_t start = std::clock();
             const double elapsed = seconds_of([&] { case_.repeat(batch_); });
             spent += elapsed;
             if (elapsed < shortest_sample) {
                 batch_ *= 2;
             } else {
                 samples.push_back(elapsed / static_cast<double>(batch_));
+                cpu_samples.push_back(static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC /
+                                      static_cast<double>(batch_));
             }
         }
         return samples;
@@ -50,6 +55,7 @@ public:
     double first_call = 0;
     double peak_bytes = 0;
     Outcome outcome;
+    std::vector<double> cpu_samples;  ///< The last samples, in processor time.
 
 private:
     Case case_;
@@ -108,6 +114,7 @@ void answer(const Suite& suite, std::map<std::string, Measurement>& open, std::i
         double seconds = 0;
         request >> seconds;
         print_field("samples", open.at(name).sample(seconds));
+        print_field("cpu_samples", open.at(name).cpu_samples);
     } else if (command == "heap") {
         const HeapUse use = open.at(name).heap_use_per_call();
         print_field("allocations", {use.allocations});

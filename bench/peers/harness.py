@@ -7,11 +7,12 @@ import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from problems import uniform
+from problems import Array, uniform
 
 SHORTEST_SAMPLE = 1e-3
 
@@ -41,12 +42,17 @@ def _time_batch(case: Case) -> float:
     return time.perf_counter() - start
 
 
+@lru_cache(maxsize=32)
+def _direction(stream: int, bits: int) -> Array:
+    return uniform(stream, [1 << bits])
+
+
 def _digest(arrays: Sequence[Any]) -> list[float]:
     figures: list[float] = []
     for array in arrays:
         flat = np.asarray(array, dtype=np.float64).ravel()
-        others = [flat, uniform(1000, flat.shape), uniform(1001, flat.shape)]
-        squares, first, second = (float((flat * other).sum()) for other in others)
+        others = [flat, *(_direction(stream, flat.size.bit_length())[: flat.size] for stream in (1000, 1001))]
+        squares, first, second = (float(np.einsum("i,i", flat, other)) for other in others)
         figures += [flat.size, squares**0.5, first, second]
     return figures
 
@@ -63,17 +69,20 @@ def _first_calls(case: Case) -> Fields:
 
 def _sample(case: Case, seconds: float) -> Fields:
     samples: list[float] = []
+    cpu_samples: list[float] = []
     spent = 0.0
     gc.disable()
     while spent < seconds or not samples:
+        start = time.process_time()
         elapsed = _time_batch(case)
         spent += elapsed
         if elapsed < SHORTEST_SAMPLE:
             case.batch *= 2
         else:
             samples.append(elapsed / case.batch)
+            cpu_samples.append((time.process_time() - start) / case.batch)
     gc.enable()
-    return {"samples": samples}
+    return {"samples": samples, "cpu_samples": cpu_samples}
 
 
 def serve(suite: Mapping[str, Callable[[], Case]]) -> None:
