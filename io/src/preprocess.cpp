@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "ebb/core/create.hpp"
+#include "ebb/core/indexing.hpp"
 #include "ebb/core/math.hpp"
 #include "ebb/core/reduce.hpp"
 
@@ -79,11 +81,19 @@ Standardiser::Standardiser(const Shape& sample, DType dtype) : mean(zeros(sample
 Standardiser Standardiser::fit(const Tensor& x) {
     detail::require_floating("Standardiser::fit", x);
     if (x.rank() == 0 || x.shape(0) == 0) fail("Standardiser::fit: expected at least one row, got shape {}", x.shape());
-    const Tensor values = cast(stop_gradient(x), f64);
+    const Tensor values = stop_gradient(x), first = cast(row(values, 0), f64);
 
     // Measured from the first row, what is constant has no spread at all, where rounding its mean would leave some.
-    const Tensor first = row(values, 0), offsets = values - first, mean_offset = ebb::mean(offsets, 0);
-    const Tensor spread = cast(norm(offsets - mean_offset, 0) / std::sqrt(x.shape(0)), x.dtype());
+    // The rows come a block at a time, since all of them in f64 would take several times the memory of `x`.
+    const Index rows = x.shape(0), block = 1 + (Index{1} << 15) / std::max<Index>(first.size(), 1);
+    const auto offsets = [&](Index top) {
+        return cast(slice(values, 0, top, std::min(top + block, rows)), f64) - first;
+    };
+    Tensor total = zeros_like(first), length = total;
+    for (Index top = 0; top < rows; top += block) total += sum(offsets(top), 0);
+    const Tensor mean_offset = total / rows;
+    for (Index top = 0; top < rows; top += block) length = hypot(length, norm(offsets(top) - mean_offset, 0));
+    const Tensor spread = cast(length / std::sqrt(rows), x.dtype());
     if (!all_true(isfinite(spread))) fail("Standardiser::fit: expected finite values, got a NaN or an infinity");
 
     Standardiser fitted(first.shape(), x.dtype());

@@ -1,6 +1,7 @@
 // Where an op has a quicker way for some shapes or numbers, both ways give what the definition does.
 
 #include "ebb/io/augment.hpp"
+#include "ebb/io/preprocess.hpp"
 #include "ops/common.hpp"
 
 TEST_CASE("small whole and half powers are as accurate as the others, whatever their neighbours") {
@@ -12,7 +13,8 @@ TEST_CASE("small whole and half powers are as accurate as the others, whatever t
             const Values y = pow(x, b).to_vector(), given = x.to_vector();
             for (std::size_t i = 0; i < y.size(); ++i) {
                 const double exact = value(full({}, std::pow(given[i], b), dtype));
-                const double slack = dtype == f32 ? 1.3e-7 * std::abs(exact) + 2e-45 : 6e-16 * std::abs(exact) + 1e-323;
+                const double slack =
+                    dtype == f32 ? 1.3e-7 * std::abs(exact) + 2e-45 : 2.3e-16 * std::abs(exact) + 1e-323;
                 INFO(fmt::format("pow({}, {}) in {} gave {}", given[i], b, dtype, y[i]));
                 REQUIRE((std::isnan(exact)
                              ? std::isnan(y[i])
@@ -45,6 +47,23 @@ TEST_CASE("sums over both ends of a tensor") {
     CHECK(same(sum(zeros({0, 2, 3}), {0, 2}), zeros({2})));
     CHECK_ERROR(sum(x, {0, 3, 3}), "twice");
     check_op([](T a, T b) { return square(mean(a * b, {0, 2})); }, {{2, 3, 4}, {3, 1}});
+}
+
+TEST_CASE("sums down wide and narrow matrices, and of integers") {
+    for (const Shape& shape : {Shape{2, 259, 1301}, Shape{2, 255, 301}}) {
+        const Tensor x = randint(shape, -99, 99);
+        CHECK(same(sum(cast(x, f32), 1), cast(sum(x, 1), f32)));
+        CHECK(same(under(as_if_large, [&] { return mean(cast(x, f64), 1); }), cast(sum(x, 1), f64) / shape[1]));
+    }
+    constexpr Index most = std::numeric_limits<Index>::max();
+    CHECK(sum(tensor({most, most, 3, -most, -most}, i64)) == 3);
+}
+
+TEST_CASE("a Standardiser of many blocks of rows has their mean and deviation") {
+    const Tensor x = 3 * randn({9000, 11}, f64) + 1e6;
+    const Standardiser fitted = Standardiser::fit(x);
+    CHECK(relative_error(fitted.mean, mean(x, 0)) < 1e-14);
+    CHECK(relative_error(fitted.scale, sqrt(variance(x, 0, {.correction = 0}))) < 1e-10);
 }
 
 TEST_CASE("short rows are moved and normalised as long ones are") {

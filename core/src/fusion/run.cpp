@@ -38,11 +38,12 @@ public:
     void run(Index first, Index last, Index size, double* sums) {
         const Index length = program_.length, share = length / std::ssize(program_.steps);
         const Index line = Index{pool_alignment} / program_.widest;
+        const bool fetches = program_.steps.size() > 3;  // A shorter program streams as a plain loop does.
         for (Index tile = first; tile < last; ++tile) {
             const Index begin = tile * length;
             for (const auto& [i, width] : streams_) place(i) = static_cast<std::byte*>(arrays_[i].data) + begin * width;
             // A tile's arithmetic would leave memory idle, so each step asks for a share of the next tile.
-            Index fetched = tile + 1 < last ? 0 : length;
+            Index fetched = fetches && tile + 1 < last ? 0 : length;
             for (const Program::Step& step : program_.steps) {
                 for (const Index until = std::min(fetched + share, length); fetched < until; fetched += line) {
                     for (const auto& [i, width] : streams_)

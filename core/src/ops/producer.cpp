@@ -8,9 +8,9 @@ namespace ebb::detail {
 namespace {
 
 bool only_moves_elements(std::string_view op) {
-    static constexpr std::array<std::string_view, 15> movers{
-        "broadcast_to", "cast", "concat", "copy",  "flip",  "gather",     "masked_select", "pad",
-        "roll",         "row",  "slice",  "stack", "where", "take_along", "transpose"};
+    static constexpr std::array<std::string_view, 17> movers{
+        "broadcast_to", "cast", "clamp", "concat", "copy",  "crop",  "flip",       "gather",   "masked_select",
+        "pad",          "roll", "row",   "slice",  "stack", "where", "take_along", "transpose"};
     return std::find(movers.begin(), movers.end(), op) != movers.end();
 }
 

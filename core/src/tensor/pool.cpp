@@ -98,6 +98,7 @@ constinit struct Shared {
     ThreadCache* threads = nullptr;
     std::size_t reserved = 0, peak = 0, limit = 0, allocations = 0;
     std::size_t highest_use = 0;  ///< Like `peak`, but since the last `release_memory`.
+    std::size_t stagger = 0;      ///< Of the last large block.
 } shared_pool;
 
 /// Only under the lock.
@@ -113,9 +114,21 @@ std::size_t handed_out() { return shared_pool.reserved - shared_bytes(); }
 
 bool is_small(SizeClass size) { return size.bytes <= largest_small_block; }
 
+/// Large blocks begin at different places within their first 4 KiB. Otherwise the same element of each would want the
+/// same set of the cache, which holds only a few.
+constexpr std::size_t stagger_span = 4096, stagger_step = 17 * pool_alignment;
+
 std::size_t bytes_taken(SizeClass size) {
     static const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-    return is_small(size) ? size.bytes : (size.bytes + page - 1) & ~(page - 1);
+    return is_small(size) ? size.bytes : (size.bytes + stagger_span + page - 1) & ~(page - 1);
+}
+
+void* staggered(void* pages) {
+    shared_pool.stagger = (shared_pool.stagger + stagger_step) % stagger_span;
+    return static_cast<std::byte*>(pages) + shared_pool.stagger;
+}
+std::byte* pages_of(void* block) {
+    return static_cast<std::byte*>(block) - reinterpret_cast<std::uintptr_t>(block) % stagger_span;
 }
 
 [[maybe_unused]] const int fork_guard =
@@ -229,14 +242,13 @@ void* ask_system(SizeClass size) {
     }
     shared_pool.peak = std::max(shared_pool.peak, handed_out());
     shared_pool.highest_use = std::max(shared_pool.highest_use, handed_out());
-    return block;
+    return bytes <= largest_small_block ? block : staggered(block);
 }
 
 [[gnu::noinline]] void free_shared(void* block, SizeClass size) {
     enrol_thread();
     const std::lock_guard lock(shared_pool.mutex);
-    is_small(size) ? shared_pool.lists.push(block, size)
-                   : free_ranges().add({static_cast<std::byte*>(block), bytes_taken(size)});
+    is_small(size) ? shared_pool.lists.push(block, size) : free_ranges().add({pages_of(block), bytes_taken(size)});
 }
 
 }  // namespace

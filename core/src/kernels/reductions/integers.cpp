@@ -94,6 +94,12 @@ void fold_integers(Function f, const std::int64_t* x, AxisSplit lines, bool runn
     }
 }
 
+double sum_integers(const std::int64_t* x, Index count) {
+    __extension__ __int128 total = 0;
+    for (Index i = 0; i < count; ++i) total += x[i];
+    return static_cast<double>(total);
+}
+
 void sum_bytes(const std::uint8_t* x, AxisSplit lines, std::int64_t* y) {
     fold_bytes<std::int64_t>(x, lines, y, 0, std::plus<std::int64_t>{});
 }

@@ -13,6 +13,9 @@ namespace ebb::detail {
 /// `running`, it has the shape of `x` and gets every partial result.
 void fold_integers(Function f, const std::int64_t* x, AxisSplit lines, bool running, std::int64_t* y);
 
+/// The sum of `count` integers, rounded once. It does not wrap.
+double sum_integers(const std::int64_t* x, Index count);
+
 /// The sums and the extremes of bytes along the middle.
 void sum_bytes(const std::uint8_t* x, AxisSplit lines, std::int64_t* y);
 void extreme_bytes(Extreme which, const std::uint8_t* x, AxisSplit lines, std::uint8_t* y);

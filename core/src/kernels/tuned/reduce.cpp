@@ -77,6 +77,38 @@ void sum_columns(const T* x, Index length, Index stride, Index columns, double d
     for (Index i = 0; i < columns; ++i) y[i] = static_cast<T>(results[i]);
 }
 
+/// The same for many columns. A walk down a strip of long rows would use one cache line of each page, so this sweeps
+/// whole rows, a few at a time, into sums that stay in the cache.
+template <class T>
+void sum_wide_columns(const T* x, Index length, Index stride, Index columns, double divisor, T* y) {
+    constexpr Index lanes = Doubles::lanes, widest = 1024, block = 256;
+    for (Index left = 0; left < columns; left += widest) {
+        const Index width = std::min(widest, columns - left);
+        alignas(64) double sums[widest], totals[widest] = {};
+        for (Index top = 0; top < length; top += block) {
+            std::fill_n(sums, widest, 0.0);
+            const Index rows = std::min(block, length - top), apart = rows / in_flight;
+            const auto add_rows = [&](const T* first, auto count) __attribute__((always_inline)) {
+                for (Index j = 0; j < width; j += lanes) {
+                    Doubles sum = Doubles::load(sums + j);
+                    EBB_UNROLL for (Index i = 0; i < count; ++i) {
+                        const T* from = first + i * apart * stride + j;
+                        sum += j + lanes <= width ? load_wide<true>(from) : load_wide<false>(from, width - j);
+                    }
+                    sum.store(sums + j);
+                }
+            };
+            const T* corner = x + top * stride + left;
+            for (Index i = 0; i < apart; ++i) add_rows(corner + i * stride, std::integral_constant<Index, in_flight>{});
+            for (Index i = apart * in_flight; i < rows; ++i)
+                add_rows(corner + i * stride, std::integral_constant<Index, 1>{});
+            for (Index j = 0; j < width; j += lanes)
+                (Doubles::load(totals + j) + Doubles::load(sums + j)).store(totals + j);
+        }
+        for (Index j = 0; j < width; ++j) y[left + j] = static_cast<T>(divisor == 1 ? totals[j] : totals[j] / divisor);
+    }
+}
+
 /// `b` if it beats `a`, or is a NaN. It takes plain vectors and scalars.
 template <Extreme which>
 constexpr auto better = [](auto a, auto b) { return ((which == Extreme::largest ? b > a : b < a) | (b != b)) ? b : a; };
@@ -117,6 +149,18 @@ void sum_middle(const T* x, AxisSplit split, double divisor, T* y) {
             for (Index i = begin; i < end; ++i) y[i] = static_cast<T>(sum_all(x + i * length, length) / divisor);
         });
         return;
+    }
+    if (constexpr Index wide = 256; inner >= wide && length >= wide) {
+        const Index parts = (inner + wide - 1) / wide;
+        return parallel_for(
+            split.outer * parts, static_cast<double>(length * wide) * read_ns, [&](Index task, Index end) {
+                for (Index next = 0; task < end; task = next) {
+                    const Index block = task / parts, left = task % parts * wide;
+                    next = std::min(end, (block + 1) * parts);
+                    sum_wide_columns(x + block * length * inner + left, length, inner,
+                                     std::min((next - task) * wide, inner - left), divisor, y + block * inner + left);
+                }
+            });
     }
     constexpr Index strip = in_flight * Doubles::lanes;
     const Index strips = (inner + strip - 1) / strip;

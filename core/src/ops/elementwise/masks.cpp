@@ -81,11 +81,12 @@ Tensor compared(const char* op, Comparison comparison, const Tensor& a, const Te
 }
 
 /// Integers are compared with a number in f64, since it need not be whole. From 2^53 on it is whole, and f64 would
-/// round its neighbours onto it.
+/// round its neighbours onto it. Below, a whole number only spares an i64 tensor the conversion.
 Tensor threshold_for(const Tensor& x, const Real& number) {
     const double given = primal(number);
     if (!is_integral(x.dtype())) return full({}, given, computed_as(x.dtype()));
-    return full({}, given, std::abs(given) >= 0x1p53 && given >= -0x1p63 && given < 0x1p63 ? i64 : f64);
+    const bool whole = std::abs(given) >= 0x1p53 || (x.dtype() == i64 && given == std::trunc(given) && !is_tracing());
+    return full({}, given, whole && given >= -0x1p63 && given < 0x1p63 ? i64 : f64);
 }
 
 const Tensor& as_mask(const char* op, const Tensor& x) {

@@ -5,6 +5,7 @@
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/ops/axes.hpp"
 #include "ebb/core/reduce.hpp"
+#include "kernels/reductions/integers.hpp"
 #include "kernels/reductions/reduce.hpp"
 #include "ops/elementwise/operands.hpp"
 #include "ops/reductions/bytes.hpp"
@@ -81,6 +82,7 @@ struct FusedSum : SumAll {
 
 Real sum_all(const char* op, const Tensor& x, double divisor) {
     if (!is_floating(x.dtype())) {
+        if (x.dtype() == i64 && !is_tracing()) return sum_integers(in<std::int64_t>(x), x.size()) / divisor;
         // A mask that is still pending is summed as it is made.
         const bool stored = has_byte_kernels(x) && !is_pending(storage_of(x));
         return sum_all(op, cast(stored ? sum(with_shape(x, {x.size()}), 0) : x, f64), divisor);

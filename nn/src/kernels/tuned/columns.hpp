@@ -60,18 +60,19 @@ public:
     }
 
 private:
-    /// Rows often lie a power of two apart, and more than these would evict one another from the cache.
+    /// The rows that share the cost of reading the tables.
     static constexpr Index band = 4;
 
+    /// The rows of a band lie far apart, so that each follows on from one of the band before, as prefetchers expect.
     EBB_INLINE void sweep(Index top, Index bottom, auto visit) const {
         const Index stride = view_.length * view_.inner, left = first_ * view_.inner, width = width_;
-        for (Index row = top; row < bottom; row += band) {
-            const Index rows = std::min(band, bottom - row);
+        const Index apart = (bottom - top + band - 1) / band;
+        for (Index row = top; row < top + apart; ++row) {
             simd::for_each_part<T>(0, width, [&](auto column) {
                 visit(column, [&](auto f) {
                     auto part = column;
                     part.offset += row * stride + left;
-                    for (Index i = 0; i < rows; ++i, part.offset += stride) f(part);
+                    for (Index i = row; i < bottom; i += apart, part.offset += apart * stride) f(part);
                 });
             });
         }

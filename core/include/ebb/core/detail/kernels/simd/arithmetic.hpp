@@ -147,6 +147,21 @@ EBB_INLINE Vec<T> times_power_of_two(Vec<T> x, Vec<T> n) {
 #endif
 }
 
+/// Whether a product and a sum are one instruction, which rounds once.
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+inline constexpr bool has_fma = true;
+#else
+inline constexpr bool has_fma = false;
+#endif
+
+template <class T, class Floats = typename Vec<T>::Floats>
+EBB_INLINE Vec<T> fma(Vec<T> a, Vec<T> b, Vec<T> c) {
+#if defined(__FMA__)
+    EBB_X86(fmadd, a.v, b.v, c.v);
+#endif
+    return each_lane([](T x, T y, T z) { return std::fma(x, y, z); }, a, b, c);
+}
+
 // Rounding is one instruction from AVX on.
 #if defined(__AVX512F__)
 #define EBB_X86_ROUND(direction) EBB_X86(roundscale, x.v, (direction) | _MM_FROUND_NO_EXC)

@@ -191,31 +191,6 @@ Vec<T> atanh(Vec<T> x) {
     return copysign(0.5 * log1p(2 * (abs(x) / (1 - abs(x)))), x);
 }
 
-/// a^b as a few products, for a whole or half `b` of a small size.
-template <class T>
-EBB_INLINE Vec<T> power_by_products(Vec<T> a, double b) {
-    const int halves = static_cast<int>(2 * std::abs(b));
-    Vec<T> y = 1;
-    if (halves % 2 != 0) {
-        a = where(a == -infinity<T>, infinity<T>, a + 0);  // These powers drop the sign of an infinity and of a zero.
-        y = b < 0 ? 1 / sqrt(a) : sqrt(a);
-    }
-    // The reciprocal comes first, or a result that is subnormal would overflow on the way.
-    if (b <= -1) a = 1 / a;
-    for (int k = halves / 2; k > 0; --k) y *= a;
-    return y;
-}
-
-/// Where there are several products, floats take them in double precision, and are rounded once.
-template <class T>
-EBB_INLINE Vec<T> small_power(Vec<T> a, double b) {
-    if constexpr (sizeof(T) == 4) {
-        const auto wide = [b](Vec<double> base, Vec<double>) { return power_by_products(base, b); };
-        if (std::abs(b) > 1) return in_double(wide, a, a);
-    }
-    return power_by_products(a, b);
-}
-
 template <class T>
 Vec<T> any_power(Vec<T> a, Vec<T> b) {
     if constexpr (sizeof(T) == 8) {
@@ -229,9 +204,54 @@ Vec<T> any_power(Vec<T> a, Vec<T> b) {
     }
 }
 
+/// a^b as a few products, for a whole or half `b` of a small size. If `compensated`, it keeps what each step rounds
+/// away and adds that at the end, which is right only where nothing overflows or underflows.
+template <bool compensated, class T>
+EBB_INLINE Vec<T> power_by_products(Vec<T> a, double b) {
+    struct Number {
+        Vec<T> value, error = 0;
+    };
+    const auto invert = [](Number & x) __attribute__((always_inline)) {
+        const Vec<T> inverse = 1 / x.value;
+        if constexpr (compensated) x.error = inverse * (fma(-inverse, x.value, Vec<T>(1)) - inverse * x.error);
+        x.value = inverse;
+    };
+    const int halves = static_cast<int>(2 * std::abs(b));
+    Number y{1}, base{a};
+    if (halves % 2 != 0) {
+        // These powers drop the sign of an infinity and of a zero.
+        base.value = where(a == -infinity<T>, infinity<T>, a + 0);
+        y.value = sqrt(base.value);
+        if constexpr (compensated) y.error = fma(-y.value, y.value, a) / (2 * y.value);
+        if (b < 0) invert(y);
+    }
+    if (b <= -1) invert(base);
+    for (int k = halves / 2; k > 0; --k) {
+        const Vec<T> product = y.value * base.value;
+        if constexpr (compensated)
+            y.error = fma(y.value, base.value, -product) + (y.value * base.error + y.error * base.value);
+        y.value = product;
+    }
+    return compensated ? where(a == 0, y.value, y.value + y.error) : y.value;
+}
+
+/// The same to within a last place, at any `a`.
+template <class T>
+EBB_INLINE Vec<T> small_power(Vec<T> a, double b) {
+    if (b == -1 || (b >= 0 && b <= 1) || b == 2) return power_by_products<false>(a, b);  // which rounds once
+    if constexpr (sizeof(T) == 4) {
+        return in_double([b](Vec<double> base, Vec<double>) { return power_by_products<false>(base, b); }, a, a);
+    } else if constexpr (has_fma) {
+        const Mask<T> ordinary = (abs(a) < 1e70) & ((abs(a) > 1e-70) | (a == 0));
+        return patch(
+            power_by_products<true>(a, b), !ordinary, [b](double base) { return std::pow(base, b); }, a);
+    } else {
+        return any_power(a, Vec<T>(b));
+    }
+}
+
 template <class T>
 Vec<T> pow(Vec<T> a, Vec<T> b) {
-    // Beyond these exponents the products' rounding would add up to more than a few ulp.
     const Mask<T> small = (trunc(2 * b) == 2 * b) & (b >= -3) & (b <= 4);
     if (!any_lane((b != b.v[0]) | !small)) return small_power(a, b.v[0]);
     Vec<T> y = any_power(a, b);
