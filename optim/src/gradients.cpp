@@ -121,7 +121,9 @@ void mix_gradients(TreeRef total, double keep, TreeRef gradients, double share) 
 }
 
 void scale_gradients(TreeRef gradients, double factor) {
-    for_each_used("Accumulator", gradients, [=](Tensor& g) { scale(g, factor); });
+    for (Cell* cell : param_cells(gradients)) {
+        if (!cell->unused) scale(cell->tensor, factor);
+    }
 }
 
 void require_weight(double weight) { require_positive("Accumulator::add", "weight", weight); }

@@ -94,7 +94,7 @@ Mixing Mixing::transposed() && {
 }
 
 void Mixing::run(const Tensor& x, Tensor& y) const {
-    if (y.size() == 0) return;
+    if (x.size() == 0 || y.size() == 0) return void(std::memset(out<void>(y), 0, byte_count(storage_of(y))));
     with_float_type(x.dtype() == u8 ? f32 : x.dtype(), [&]<class T>(T) { mix_planes<T>(*this, x, y); });
 }
 
