@@ -50,9 +50,9 @@ add_dependencies(ebb_bench ebb_bench_limits)
 
 # The cases of the survey spend their time in the library, so optimising them would only slow the build.
 add_library(ebb_bench_cases OBJECT survey/core_ops.cpp survey/module_ops.cpp)
-target_link_libraries(ebb_bench_cases PRIVATE ebb::ebb)
+target_link_libraries(ebb_bench_cases PUBLIC ebb::nn ebb::optim ebb::io)
 ebb_optimise(ebb_bench_cases 0)
 
 add_executable(ebb_bench_ops survey/survey.cpp)
-target_link_libraries(ebb_bench_ops PRIVATE ebb_bench_harness ebb_bench_cases ebb::ebb)
+target_link_libraries(ebb_bench_ops PRIVATE ebb_bench_harness ebb_bench_cases)
 ebb_optimise(ebb_bench_ops 2)

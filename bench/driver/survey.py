@@ -42,6 +42,8 @@ def _tolerance(case: str) -> float:
         return 3e-2
     if case.startswith("images/resize_images") and ":u8" in case:
         return 1e-2  # PyTorch rounds to whole levels after each axis.
+    if "mixed_precision" in case:
+        return 2e-2
     return 1e-7 if ":f64" in case and "cast" not in case else 1e-3
 
 

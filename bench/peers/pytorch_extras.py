@@ -16,6 +16,16 @@ class SelfAttention(nn.MultiheadAttention):
         return super().forward(x, x, x, need_weights=False)[0]
 
 
+class LoraLinear(nn.Linear):
+    def __init__(self, width: int, rank: int) -> None:
+        super().__init__(width, width)
+        self.requires_grad_(False)
+        self.lora_a, self.lora_b = nn.Linear(width, rank, bias=False), nn.Linear(rank, width, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x) + self.lora_b(self.lora_a(x))
+
+
 def angles(length: int, width: int) -> Tensor:
     return torch.outer(torch.arange(length), 10_000 ** (-torch.arange(0, width, 2) / width))
 
@@ -63,6 +73,21 @@ def lion(weights: list[Tensor], gradients: list[Tensor], rate: float) -> Step:
         for weight, gradient, mean in zip(weights, gradients, means, strict=True):
             weight.add_(mean.lerp(gradient, 0.1).sign_(), alpha=-rate)
             mean.lerp_(gradient, 0.01)
+
+    return step
+
+
+def muon(weight: Tensor, gradient: Tensor, rate: float) -> Step:
+    """For a wide matrix, in f32. PyTorch's own rounds to bf16, which is slow on most processors."""
+    mean = torch.zeros_like(weight)
+
+    def step() -> None:
+        x = gradient.lerp(mean.lerp_(gradient, 0.05), 0.95)
+        x.div_(x.norm())
+        for _ in range(5):
+            gram = x @ x.T
+            x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+        weight.mul_(1 - 0.1 * rate).add_(x, alpha=-rate)
 
     return step
 

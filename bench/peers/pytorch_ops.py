@@ -8,12 +8,14 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from pytorch_extras import (
+    LoraLinear,
     SelfAttention,
     accumulate,
     angles,
     clip_ever_lower,
     focal,
     lion,
+    muon,
     normalize_images,
     random_crop,
     random_flip,
@@ -114,6 +116,7 @@ OPS: Lines = {
     "isfinite": torch.isfinite,
     "cast.f32": lambda a: a.float(),
     "cast.f64": lambda a: a.double(),
+    "cast.bf16": lambda a: a.bfloat16(),
     "cast.i64": lambda a: a.long(),
     "cast.u8": lambda a: a.byte(),
     # reductions
@@ -222,6 +225,7 @@ OPS: Lines = {
     # products
     "matmul": torch.matmul,
     "matmul.transposed": lambda a, b: a @ b.mT,
+    "mixed_precision": torch.matmul,
     "einsum.scores": partial(torch.einsum, "bqhd,bkhd->bhqk"),
     "einsum.rows": partial(torch.einsum, "ij,ij->i"),
     "einsum.bilinear": partial(torch.einsum, "bi,oij,bj->bo"),
@@ -279,6 +283,11 @@ OPS: Lines = {
     "one_hot": lambda a: torch.zeros(len(a), 100).scatter_(1, a[:, None], 1),
     "Standardiser": lambda a: (a - a.mean(0)) / a.std(0, correction=0),
     "accuracy": lambda a, b: (a.argmax(-1) == b).float().mean(),
+    "precision": lambda a, b: (a & b).sum() / a.sum(),
+    "recall": lambda a, b: (a & b).sum() / b.sum(),
+    "f1_score": lambda a, b: 2 * (a & b).sum() / (a.sum() + b.sum()),
+    "roc_auc": lambda a, b: (~(hits := b[a.argsort()])).cumsum(0)[hits].sum() / (b.sum() * (~b).sum()),
+    "r2_score": lambda a, b: 1 - F.mse_loss(a, b) / b.var(correction=0),
     "confusion_matrix": lambda a, b: torch.bincount(10 * b + a.argmax(-1)),
     # losses
     "mse": F.mse_loss,
@@ -293,6 +302,8 @@ OPS: Lines = {
     "cross_entropy.soft": F.cross_entropy,
     "binary_cross_entropy": F.binary_cross_entropy_with_logits,
     "binary_cross_entropy.weighted": partial(F.binary_cross_entropy_with_logits, pos_weight=torch.tensor(2.0)),
+    "linear_cross_entropy": lambda a, b, c: F.cross_entropy(F.linear(a, b), c),
+    "ctc_loss": lambda a, b: F.ctc_loss(a.log_softmax(-1).transpose(0, 1), b + 1, [200] * 16, [40] * 16),
     "focal_loss": lambda a, b: focal(F.cross_entropy(a, b, reduction="none")),
     "binary_focal_loss": lambda a, b: focal(F.binary_cross_entropy_with_logits(a, b.float(), reduction="none")),
     "hinge_loss": lambda a, b: (1 - a * b).relu().mean(),
@@ -311,6 +322,7 @@ LAYERS: Lines = {
     "Dense": lambda: nn.Linear(512, 512),
     "Dense.narrow": lambda: nn.Linear(8, 4),
     "Chain": lambda: nn.Sequential(nn.Flatten(), nn.Linear(256, 512), nn.GELU(), nn.Linear(512, 10)),
+    "add_lora": lambda: LoraLinear(512, 8),
     "Embedding": lambda: nn.Embedding(8192, 256),
     "PRelu": lambda: nn.PReLU(64),
     "LayerNorm": lambda: nn.LayerNorm(512),
@@ -376,6 +388,7 @@ STEPS: Lines = {
     "AdaGrad": stepping(optim.Adagrad, lr=0.1, fused=True),
     "AdaDelta": stepping(optim.Adadelta),
     "Lion": lambda weights, gradients: lion(weights, gradients, 0.1),
+    "Muon": lambda weights, gradients: muon(weights[0], gradients[0], 0.1),
     "gradient_norm": lambda _, gradients: partial(nn.utils.get_total_norm, gradients),
     "clip_by_norm": lambda weights, _: clip_ever_lower(weights, 100, 0.999),
     "clip_by_value": lambda weights, _: partial(nn.utils.clip_grad_value_, weights, 0.5),

@@ -69,13 +69,13 @@ def passes(f: Callable[..., Tensor], texts: list[str], weights: list[Tensor], ch
 
 
 def layer_passes(layer: torch.nn.Module, texts: list[str], channels_last: bool) -> Call:
-    weights = [weight for _, weight in sorted(layer.named_parameters()) if weight.requires_grad]
+    weights = [weight for _, weight in sorted(layer.named_parameters())]
     for position, weight in enumerate(weights):
         bound = 1 if weight.dim() < 2 else math.sqrt(len(weight) / weight.numel())
         values = drawn(WEIGHT_STREAM + position, weight.shape, -bound, bound).to(weight.dtype)
         weight.data = laid_out(values, channels_last)
     forward = (lambda x: layer(x)[0]) if isinstance(layer, torch.nn.RNNBase) else layer
-    return passes(forward, texts, weights, channels_last)
+    return passes(forward, texts, [weight for weight in weights if weight.requires_grad], channels_last)
 
 
 def steps(name: str, texts: list[str]) -> Call:

@@ -98,6 +98,7 @@ void add_elementwise(const Family& family) {
     OP("isfinite", "1024x1024", isfinite(a));
     OP("cast.f32", "1024x1024:f64 1024x1024:u8 1024x1024:mask 1024x1024:below9", cast(a, f32));
     OP("cast.f64", "1024x1024", cast(a, f64));
+    OP("cast.bf16", "1024x1024:fixed", cast(a, bf16));
     OP("cast.i64", "1024x1024:large", cast(a, i64));
     OP("cast.u8", "1024x1024:large", cast(a, u8));
 }
@@ -216,6 +217,7 @@ void add_products(const Family& family) {
         "64x128x64,64x64x128 8192x4x4,8192x4x4 32x64x256,256x256 512x512,64x512x16 16x1x64x64,1x8x64x64";
     OP("matmul", pairs, matmul(a, b));
     OP("matmul.transposed", "512x512,512x512", matmul(a, transpose(b)));
+    OP("mixed_precision", "512x512,512x512", mixed_precision([&] { return matmul(a, b); })());
     OP("einsum.scores", "8x128x8x32,8x128x8x32", einsum("bqhd,bkhd->bhqk", a, b));
     OP("einsum.rows", "4096x256,4096x256", einsum("ij,ij->i", a, b));
     OP("einsum.bilinear", "256x64,32x64x64,256x64", einsum("bi,oij,bj->bo", a, b, c));

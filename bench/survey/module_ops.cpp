@@ -17,6 +17,11 @@ AnyLayer in_eval_mode(AnyLayer layer) {
     return layer;
 }
 
+Chain adapted(Chain model) {
+    add_lora(model);
+    return model;
+}
+
 Family::Step stepping(const Optimiser& fresh) {
     return [optimiser = fresh](Tree weights, Tree gradients) mutable { optimiser.step(weights, gradients); };
 }
@@ -55,6 +60,7 @@ void add_layers(const Family& family) {
     LAYER("Dense", "512x512 1x512 8x64x512", Dense(512, 512));
     LAYER("Dense.narrow", "65536x8", Dense(8, 4));
     LAYER("Chain", "512x16x16", Chain{Flatten{}, Dense(256, 512, gelu), Dense(512, 10)});
+    LAYER("add_lora", "512x512", adapted(Chain{Dense(512, 512)}));
     LAYER("Embedding", "32x128:below8192", Embedding(8192, 256));
     LAYER("PRelu", "32x64x24x24 16384x64", PRelu(64));
     LAYER("LayerNorm", "2048x512", LayerNorm(512));
@@ -125,6 +131,12 @@ void add_data(const Family& family) {
     OP("one_hot", "8192:below100", one_hot(a, 100));
     OP("Standardiser", "32768x32:fixed", Standardiser::fit(a)(a));
     OP("accuracy", "65536x10:fixed,65536:below10", Real(accuracy(a, b)));
+    const char* guesses = "262144:mask,262144:mask";
+    OP("precision", guesses, Real(precision(a, b)));
+    OP("recall", guesses, Real(recall(a, b)));
+    OP("f1_score", guesses, Real(f1_score(a, b)));
+    OP("roc_auc", "65536:fixed,65536:mask", Real(roc_auc(a, b)));
+    OP("r2_score", "262144:fixed,262144:fixed", Real(r2_score(a, b)));
     OP("confusion_matrix", "65536x10:fixed,65536:below10", confusion_matrix(a, b));
 }
 
@@ -144,6 +156,8 @@ void add_losses(const Family& family) {
     OP("cross_entropy.soft", "1024x1000,1024x1000:rows", cross_entropy(a, b));
     OP("binary_cross_entropy", chances, binary_cross_entropy(a, b));
     OP("binary_cross_entropy.weighted", chances, binary_cross_entropy(a, b, {.positive_weight = 2}));
+    OP("linear_cross_entropy", "128x128,16000x128:fixed,128:below16000", linear_cross_entropy(a, Dense{b}, c));
+    OP("ctc_loss", "16x200x32,16x40:below31", ctc_loss(a, b + 1, full({16}, 200, i64), full({16}, 40, i64)));
     OP("focal_loss", labelled, focal_loss(a, b));
     OP("binary_focal_loss", "1024x1024,1024x1024:mask", binary_focal_loss(a, b));
     OP("hinge_loss", "1024x1024,1024x1024:signs", hinge_loss(a, b));
@@ -167,6 +181,7 @@ void add_steps(const Family& family) {
     STEP("AdaGrad", model, stepping(AdaGrad{0.1}));
     STEP("AdaDelta", model, stepping(AdaDelta{}));
     STEP("Lion", model, stepping(Lion{0.1}));
+    STEP("Muon", "256x512", stepping(Muon{0.1}));
     STEP("gradient_norm", model, [](Tree, Tree g) { keep(gradient_norm(g)); });
     STEP("clip_by_norm", model, [limit = 100.0](Tree, Tree g) mutable { clip_by_norm(g, limit *= 0.999); });
     STEP("clip_by_value", model, [](Tree, Tree g) { clip_by_value(g, 0.5); });

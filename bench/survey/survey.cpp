@@ -112,19 +112,20 @@ Case passes(const std::function<Tensor(const Tensors&)>& f, const std::string& i
     return case_of(call, is_random);
 }
 
+/// Fills all the parameters, and returns those that are trained.
 std::vector<Param> filled_parameters(const AnyLayer& layer) {
     std::map<std::string, Param> by_name;
-    for (const auto& [name, param] : params(layer).named()) {
-        if (!param.frozen()) by_name.emplace(name, param);
-    }
-    std::vector<Param> filled;
+    for (const auto& [name, param] : params(layer).named()) by_name.emplace(name, param);
+    std::vector<Param> trainable;
+    std::uint64_t stream = weight_stream;
     for (auto& [name, param] : by_name) {
         const Tensor old = param;
-        const double bound = old.rank() < 2 ? 1 : std::sqrt(static_cast<double>(old.shape(0)) / old.size());
-        param = computed(cast(drawn(weight_stream + filled.size(), old.shape(), -bound, bound), old.dtype()));
-        filled.push_back(param);
+        const double bound =
+            old.rank() < 2 ? 1 : std::sqrt(static_cast<double>(old.shape(0)) / static_cast<double>(old.size()));
+        param = computed(cast(drawn(stream++, old.shape(), -bound, bound), old.dtype()));
+        if (!param.frozen()) trainable.push_back(param);
     }
-    return filled;
+    return trainable;
 }
 
 }  // namespace
