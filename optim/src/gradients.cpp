@@ -48,7 +48,7 @@ void add_share(Tensor& total, Tensor more, double share) {
         scale(more, share);
         if (add_rows(total, more)) return;
         total = total + more;
-        in<void>(total);  // While it is pending it holds the gradients of earlier batches.
+        settle(storage_of(total));  // While it is pending it holds the gradients of earlier batches.
         return;
     }
     with_float_type(total.dtype(), [&]<class T>(T) {
