@@ -159,6 +159,21 @@ TEST_CASE("a run in steps goes through passes, or calls a function for its batch
     CHECK_THROWS_WITH(fit(model, opt, minus_count, make, {.epochs = 2}), ContainsSubstring("give .steps"));
 }
 
+TEST_CASE("a second call goes on to the next orders of its batches, also when it is resumed") {
+    const TemporaryFolder folder;
+    const Points data;
+    const auto train = [&](const std::vector<FitOptions>& calls) {
+        const Chain model = plain_model();
+        Sgd opt{0.1};
+        auto loader = batches(data.x, data.y, 5);
+        for (const FitOptions& options : calls) fit(model, opt, squared_error, loader, options);
+        return weights_of(model);
+    };
+    CHECK(train({{.quiet = true}, {.out = folder.path(), .quiet = true}}) == train({{.epochs = 2, .quiet = true}}));
+    CHECK(train({{.epochs = 2, .out = folder.path(), .resume = true, .quiet = true}}) ==
+          train({{.epochs = 3, .quiet = true}}));
+}
+
 TEST_CASE("early stopping brings back the best weights, and a resume may have more patience") {
     const TemporaryFolder folder;
     const std::vector<double> losses{9, 5, 3, 4, 3, 2.95, 1, 7, 7, 7, 7, 7};

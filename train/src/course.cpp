@@ -41,6 +41,7 @@ Course::Course(const FitCall& call, const FitOptions& options) : accumulate_(opt
     check_fit_options(call, options);
     if (const BatchSchedule* schedule = call.training.schedule()) {
         pass_batches_ = schedule->size();
+        first_pass_ = schedule->pass();
         if (pass_batches_ == 0) {
             fail("fit: expected one training batch or more, got none from {} samples", schedule->samples());
         }
@@ -60,7 +61,8 @@ Course::Course(const FitCall& call, const FitOptions& options) : accumulate_(opt
 
 Course::Span Course::batches_of(Index step) const {
     if (pass_steps_ == 0) return {step * accumulate_, (step + 1) * accumulate_};
-    const Index pass_begin = step / pass_steps_ * pass_batches_, begin = pass_begin + step % pass_steps_ * accumulate_;
+    const Index pass_begin = (first_pass_ + step / pass_steps_) * pass_batches_;
+    const Index begin = pass_begin + step % pass_steps_ * accumulate_;
     return {begin, std::min(begin + accumulate_, pass_begin + pass_batches_)};
 }
 

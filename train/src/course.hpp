@@ -13,6 +13,8 @@ public:
     struct Span {
         Index begin, end;
     };
+    /// Counts the passes from this one. Unless told, it is where the batches had come to, as in any loop over them.
+    void start_at_pass(Index pass) { first_pass_ = pass; }
     Span batches_of(Index step) const;
     /// The steps of the epoch that `step` is in.
     Span epoch_of(Index step) const;
@@ -28,7 +30,7 @@ public:
 
 private:
     Index accumulate_, pass_batches_ = 0, pass_steps_ = 0;  ///< A function that makes batches has no passes.
-    Index epoch_steps_ = 1, unit_steps_ = 1, length_ = 1;
+    Index first_pass_ = 0, epoch_steps_ = 1, unit_steps_ = 1, length_ = 1;
     const char* unit_ = "epoch";
 };
 

@@ -13,8 +13,8 @@ double LossWithMetrics::operator[](std::string_view name) const {
     return found->number;
 }
 
-LossWithMetrics detail::evaluate_objective(const ModelRef& model, Objective& objective, World* world) {
-    BatchSchedule& schedule = *objective.schedule();
+LossWithMetrics detail::evaluate_batches(const ModelRef& model, BatchLoss& batch_loss, World* world) {
+    BatchSchedule& schedule = *batch_loss.schedule();
     if (schedule.size() == 0) fail("evaluate: expected one batch or more, got none");
     const Scoped same_order(schedule, schedule);
     schedule.set_seed(0);
@@ -27,8 +27,8 @@ LossWithMetrics detail::evaluate_objective(const ModelRef& model, Objective& obj
     RunningMeans own;
     for (Index number = ranks.rank(); number < schedule.size(); number += ranks.size()) {
         default_rng() = Rng(0, static_cast<std::uint64_t>(number));
-        objective.read(number);
-        const LossWithMetrics result = objective.loss();
+        batch_loss.read(number);
+        const LossWithMetrics result = batch_loss.loss();
         own.add(value(result.loss), result.metrics, weight_of(result, schedule.rows_of(number)));
     }
     const RunningMeans all = pooled(ranks, own);

@@ -115,6 +115,7 @@ private:
         // The order of the batches may have been seeded by a draw that this program has not repeated.
         if (BatchSchedule* schedule = call_.training.schedule(); schedule != nullptr && saved.known) {
             schedule->set_seed(data_.seed = saved.seed);
+            course_.start_at_pass(data_.first_pass = saved.first_pass);
         }
         say(fmt::format("resuming from {} at step {}", file.string(), steps()));
     }
@@ -191,7 +192,7 @@ private:
     std::optional<RunningMeans> validate() {
         LossWithMetrics result;
         if (call_.validation != nullptr) {
-            result = evaluate_objective(call_.model, *call_.validation, &world_);
+            result = evaluate_batches(call_.model, *call_.validation, &world_);
         } else if (call_.validate) {
             const EvalScope eval(cells_);
             result = call_.validate();

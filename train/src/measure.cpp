@@ -19,9 +19,9 @@ std::vector<std::string> names_of_all_ranks(World& world, const std::vector<std:
 
 }  // namespace
 
-Index rows_of_batch(Objective& objective, Index number) {
-    if (const BatchSchedule* schedule = objective.schedule()) return schedule->rows_of(number);
-    const BatchParts parts = objective.parts();
+Index rows_of_batch(BatchLoss& batch_loss, Index number) {
+    if (const BatchSchedule* schedule = batch_loss.schedule()) return schedule->rows_of(number);
+    const BatchParts parts = batch_loss.parts();
     const bool has_rows = !parts.tensors.empty() && parts.tensors.front()->rank() > 0;
     return has_rows ? parts.tensors.front()->shape(0) : 1;
 }

@@ -8,8 +8,8 @@
 
 namespace ebb::detail {
 
-/// The rows of the batch that `objective` holds, which has this number. It is 1 if that cannot be told.
-Index rows_of_batch(Objective& objective, Index number);
+/// The rows of the batch that `batch_loss` holds, which has this number. It is 1 if that cannot be told.
+Index rows_of_batch(BatchLoss& batch_loss, Index number);
 
 /// The weight that a loss gave itself, or else `rows`. Throws unless it is positive.
 double weight_of(const LossWithMetrics& result, Index rows);

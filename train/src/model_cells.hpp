@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ebb/train/detail/objective.hpp"
+#include "ebb/train/detail/batch_loss.hpp"
 
 namespace ebb::detail {
 

@@ -15,6 +15,7 @@ DataRecord::DataRecord(const FitCall& call, const FitOptions& options, const Cou
         batches = schedule->size();
         shuffle = schedule->shuffles();
         seed = schedule->seed();
+        first_pass = schedule->pass();
     }
     // A data set may draw as it is read. Those draws must be the same each time, and must not be the run's.
     const Scoped fixed_draws(default_rng(), Rng{});
@@ -52,8 +53,10 @@ void DataRecord::ebb_archive(Archive& archive) {
     archive("epoch_steps", epoch_steps);
     archive("shuffle", shuffle);
     archive("seed", seed);
+    archive("first_pass", first_pass);
     archive("checksum", checksum);
     archive("validation_checksum", validation_checksum);
+    require_count("fit", "the first pass", first_pass);
 }
 
 void BestEpoch::ebb_archive(Archive& archive) {

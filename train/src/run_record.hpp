@@ -18,6 +18,7 @@ struct DataRecord {
     Index samples = 0, batch_size = 0, batches = 0, accumulate = 1, epoch_steps = 0;
     bool shuffle = false;
     std::uint64_t seed = 0;
+    Index first_pass = 0;
     std::uint32_t checksum = 0;
     std::optional<std::uint32_t> validation_checksum{};
 };

@@ -10,10 +10,10 @@ namespace ebb::detail {
 
 namespace {
 
-/// Leaves this rank's rows in the batch that `objective` holds. Returns a stand-in for the whole batch, with as many
+/// Leaves this rank's rows in the batch that `batch_loss` holds. Returns a stand-in for the whole batch, with as many
 /// rows and a hash of its contents: that is all that `World::value_and_gradient` needs.
-Tensor keep_own_rows(const World& world, Objective& objective) {
-    const BatchParts parts = objective.parts();
+Tensor keep_own_rows(const World& world, BatchLoss& batch_loss) {
+    const BatchParts parts = batch_loss.parts();
     if (!parts.divisible || parts.tensors.empty()) {
         fail("fit: ranks can divide only a batch that is a tensor, or a tuple or a plain struct of up to six tensors");
     }
@@ -30,11 +30,11 @@ Tensor keep_own_rows(const World& world, Objective& objective) {
 /// The gradient of one batch, over all ranks. `result` gets its loss, metrics and weight.
 template <class Parameters>
 auto batch_gradient(const TrainingStep& step, const Parameters& parameters, Index number, LossWithMetrics& result) {
-    Objective& objective = step.call.training;
-    objective.read(number);
-    const Index rows = rows_of_batch(objective, number);
+    BatchLoss& batch_loss = step.call.training;
+    batch_loss.read(number);
+    const Index rows = rows_of_batch(batch_loss, number);
     const auto loss = [&] {
-        result = objective.loss();
+        result = batch_loss.loss();
         return result.loss;
     };
     const auto f = [&](const auto&...) { return step.options.mixed_precision ? mixed_precision(loss)() : loss(); };
@@ -46,7 +46,7 @@ auto batch_gradient(const TrainingStep& step, const Parameters& parameters, Inde
         result.weight = weight_of(result, rows);
         return std::move(gradient);
     }
-    const Tensor whole = keep_own_rows(world, objective);
+    const Tensor whole = keep_own_rows(world, batch_loss);
     const auto own_rows = static_cast<double>(world.shard(whole).size());
     auto [mean, gradient] = world.value_and_gradient(f, parameters, whole);
     if constexpr (std::is_same_v<Parameters, Params>) world.average_state(step.cells.states, own_rows);

@@ -71,6 +71,8 @@ public:
     Index batch_size() const { return batch_size_; }
     /// The rows of a batch, whose number counts over all passes.
     Index rows_of(Index number) const { return std::min(batch_size_, samples_ - number % batch_count_ * batch_size_); }
+    /// The number of the pass that the next loop will make.
+    Index pass() const { return pass_; }
     bool shuffles() const { return shuffle_; }
     std::uint64_t seed() const { return seed_; }
     void set_seed(std::uint64_t seed) { seed_ = seed; }

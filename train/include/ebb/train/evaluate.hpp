@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ebb/optim/world.hpp"
-#include "ebb/train/detail/objective.hpp"
+#include "ebb/train/detail/batch_loss.hpp"
 
 namespace ebb {
 
@@ -10,7 +10,7 @@ struct EvaluateOptions {
 };
 
 namespace detail {
-LossWithMetrics evaluate_objective(const ModelRef& model, Objective& objective, World* world);
+LossWithMetrics evaluate_batches(const ModelRef& model, BatchLoss& batch_loss, World* world);
 }
 
 /// The means of a loss and its metrics over one pass through `data`, which comes from `batches`. See loss.hpp.
@@ -18,8 +18,8 @@ LossWithMetrics evaluate_objective(const ModelRef& model, Objective& objective, 
 /// as it was. Throws if there is no batch, or if the loss runs a layer in train mode that is not the model's.
 template <detail::Tree Model, class Loss, detail::BatchesOfData Data>
 LossWithMetrics evaluate(const Model& model, Loss&& loss, Data&& data, const EvaluateOptions& options = {}) {
-    detail::ObjectiveOf objective(model, loss, data);
-    return detail::evaluate_objective(detail::ModelRef(model), objective, options.world);
+    detail::BatchLossOf batch_loss(model, loss, data);
+    return detail::evaluate_batches(detail::ModelRef(model), batch_loss, options.world);
 }
 
 }  // namespace ebb

@@ -31,7 +31,7 @@ struct FitOptions {
     /// Save the checkpoint every so many steps, as well as after each epoch.
     std::optional<Index> save_every{};
 
-    /// Stop after this many epochs in a row without improvement. However the run ends, the best weights come back.
+    /// Stop after this many epochs in a row without improvement. Stopped or not, the run ends with the best weights.
     std::optional<Index> patience{};
     std::string monitor{};  ///< The column that should improve. Unless given, the validation loss.
     bool maximise = false;
@@ -71,8 +71,8 @@ struct FitCall {
     ModelRef model;
     Checkpoint saved_model;
     Optimiser& optimiser;
-    Objective& training;
-    Objective* validation = nullptr;
+    BatchLoss& training;
+    BatchLoss* validation = nullptr;
     std::function<LossWithMetrics()> validate{};  ///< In place of `validation`.
 };
 
@@ -88,26 +88,26 @@ History run_fit(const FitCall& call, const FitOptions& options);
 /// the last checkpoint then stays as it was.
 template <detail::Tree Model, class Loss, detail::BatchSource Training>
 History fit(Model&& model, Optimiser& opt, Loss&& loss, Training&& training, const FitOptions& options = {}) {
-    detail::ObjectiveOf objective(std::as_const(model), loss, training);
-    return detail::run_fit({detail::ModelRef(model), Checkpoint{model}, opt, objective}, options);
+    detail::BatchLossOf batch_loss(std::as_const(model), loss, training);
+    return detail::run_fit({detail::ModelRef(model), Checkpoint{model}, opt, batch_loss}, options);
 }
 
 /// The same, and after each epoch it does `evaluate` on the batches of `validation`.
 template <detail::Tree Model, class Loss, detail::BatchSource Training, detail::BatchesOfData Validation>
 History fit(Model&& model, Optimiser& opt, Loss&& loss, Training&& training, Validation&& validation,
             const FitOptions& options = {}) {
-    detail::ObjectiveOf objective(std::as_const(model), loss, training);
-    detail::ObjectiveOf held_out(std::as_const(model), loss, validation);
-    return detail::run_fit({detail::ModelRef(model), Checkpoint{model}, opt, objective, &held_out}, options);
+    detail::BatchLossOf batch_loss(std::as_const(model), loss, training);
+    detail::BatchLossOf held_out(std::as_const(model), loss, validation);
+    return detail::run_fit({detail::ModelRef(model), Checkpoint{model}, opt, batch_loss, &held_out}, options);
 }
 
 /// The same with a function, which returns what a loss does. It runs in eval mode on every rank, and rank 0's counts.
 template <detail::Tree Model, class Loss, detail::BatchSource Training, std::invocable Validate>
 History fit(Model&& model, Optimiser& opt, Loss&& loss, Training&& training, Validate&& validate,
             const FitOptions& options = {}) {
-    detail::ObjectiveOf objective(std::as_const(model), loss, training);
+    detail::BatchLossOf batch_loss(std::as_const(model), loss, training);
     const auto measure = [&] { return detail::with_metrics(validate()); };
-    return detail::run_fit({detail::ModelRef(model), Checkpoint{model}, opt, objective, nullptr, measure}, options);
+    return detail::run_fit({detail::ModelRef(model), Checkpoint{model}, opt, batch_loss, nullptr, measure}, options);
 }
 
 }  // namespace ebb

@@ -22,7 +22,7 @@ struct ModelRef {
 };
 
 /// A loss on numbered batches, of which it holds one at a time.
-class Objective {
+class BatchLoss {
 public:
     /// Of the `Batches`. Null for a function that makes batches.
     virtual BatchSchedule* schedule() = 0;
@@ -34,7 +34,7 @@ public:
     virtual LossWithMetrics loss() = 0;
 
 protected:
-    ~Objective() = default;
+    ~BatchLoss() = default;
 };
 
 template <class T>
@@ -111,9 +111,9 @@ struct BatchReader<Source> {
 };
 
 template <class Model, class Loss, class Source>
-class ObjectiveOf final : public Objective {
+class BatchLossOf final : public BatchLoss {
 public:
-    ObjectiveOf(const Model& model, Loss& loss, Source& source) : model_(model), loss_(loss), reader_{source} {}
+    BatchLossOf(const Model& model, Loss& loss, Source& source) : model_(model), loss_(loss), reader_{source} {}
 
     BatchSchedule* schedule() override { return reader_.schedule(); }
     std::uint32_t checksum() override { return reader_.checksum(); }
