@@ -43,7 +43,7 @@ ebb_optimise(ebb_bench_duals 2)
 ebb_find_sources(workloads workloads)
 list(FILTER workloads EXCLUDE REGEX "duals\\.cpp$")
 add_executable(ebb_bench ${workloads})
-target_link_libraries(ebb_bench PRIVATE ebb_bench_harness ebb_bench_duals ebb::ebb)
+target_link_libraries(ebb_bench PRIVATE ebb_bench_harness ebb_bench_duals ebb::ebb ebb::pretrained)
 ebb_tune(ebb_bench 3)
 
 add_dependencies(ebb_bench ebb_bench_limits)

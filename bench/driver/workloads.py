@@ -71,12 +71,15 @@ WORKLOADS = {
         Workload("step_gru", F32, 1.7, whole_model=True),
         Workload("step_resnet", F32_RESNET, 1.25, whole_model=True),
         Workload("step_embedding", F32, 5, whole_model=True),
+        Workload("step_lora", F32, 1.6, whole_model=True),
+        Workload("generate", F32, 3, whole_model=True),
         Workload("mixed_step_vae", BF16, 1.4, over_f32=1.5),
         Workload("mixed_step_gpt", BF16, 1.4, over_f32=1.35),
         Workload("mixed_step_mnist", BF16, 1, over_f32=1.35),
         Workload("mixed_mlp_large", BF16, 1, over_f32=1.35),
         Workload("mixed_step_resnet", BF16, 1, over_f32=1.35),
         Workload("mixed_step_lstm", BF16, 1, over_f32=1.35),
+        Workload("mixed_step_lora", BF16, 1.3, over_f32=1),
     ]
 }
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import problems
+import pytorch_language_models
 import pytorch_models
 import torch
 from harness import Case, Outcome, serve
@@ -245,4 +246,5 @@ if __name__ == "__main__":
         | {f"{workload}/compiled": partial(open_case, workload, True) for workload in COMPILED}
         | {"predict_1/eager": predict}
         | pytorch_models.CASES
+        | pytorch_language_models.CASES
     )

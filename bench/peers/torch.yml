@@ -7,4 +7,6 @@ dependencies:
   - pytorch-cpu=2.13.0
   - libtorch=2.13.0=cpu_mkl*
   - numpy=2.5
+  - transformers=5
+  - peft
   - gxx=16.2

@@ -4,6 +4,7 @@ int main(int argc, char** argv) {
     bench::Suite suite;
     bench::add_networks(suite);
     bench::add_models(suite);
+    bench::add_language_models(suite);
     bench::add_loops(suite);
     bench::add_small_ops(suite);
     bench::add_elementwise(suite);

@@ -7,6 +7,7 @@ namespace bench {
 
 void add_networks(Suite& suite);
 void add_models(Suite& suite);
+void add_language_models(Suite& suite);
 void add_loops(Suite& suite);
 void add_small_ops(Suite& suite);
 void add_elementwise(Suite& suite);
