@@ -44,7 +44,7 @@ void RunFolder::start_run(const std::vector<std::filesystem::path>& outputs, con
     std::set<std::string> names{checkpoint_file, weights_file};
     for (const std::filesystem::path& file : outputs) {
         if (std::error_code absent; equivalent(absolute(file).parent_path(), folder_.path, absent)) {
-            names.insert(file.filename());
+            names.insert({file.filename(), file.filename().string() + '/'});  // An output may be a folder.
         } else {
             set_aside(file, options);
         }

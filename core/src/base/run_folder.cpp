@@ -34,7 +34,9 @@ RunListing list_run(const FileName& folder, const RunFiles& files) {
             std::from_chars(name.data() + earlier_prefix.size(), name.data() + name.size(), number);
             listing.last_number = std::max(listing.last_number, number);
         }
-        if (entry->is_regular_file(broken_link) && files.includes(name)) listing.files.push_back(entry->path());
+        const bool is_folder = entry->is_directory(broken_link) && !entry->is_symlink(broken_link);
+        if (is_folder ? files.includes(name + '/') : entry->is_regular_file(broken_link) && files.includes(name))
+            listing.files.push_back(entry->path());
     }
     if (error && error != std::errc::no_such_file_or_directory) folder.fail("cannot list: {}", error.message());
     return listing;
