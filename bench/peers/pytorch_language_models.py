@@ -1,6 +1,7 @@
-"""The twin of workloads/language_models.cpp, in transformers and PEFT, in f32."""
+"""The twin of workloads/language_models.cpp, in transformers and PEFT."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import problems
@@ -44,7 +45,7 @@ def llama() -> Any:
     return model
 
 
-def lora_step() -> Case:
+def lora_step(mixed: bool) -> Case:
     import peft
 
     model = peft.get_peft_model(llama(), peft.LoraConfig(r=8, lora_alpha=8))
@@ -56,7 +57,8 @@ def lora_step() -> Case:
 
     def call() -> Tensor:
         optimiser.zero_grad()
-        loss = model(ids, labels=ids, use_cache=False).loss
+        with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+            loss = model(ids, labels=ids, use_cache=False).loss
         loss.backward()
         optimiser.step()
         return loss
@@ -74,4 +76,8 @@ def generation() -> Case:
     return Case(call, lambda tokens: (0, [tokens.numpy()]))
 
 
-CASES: dict[str, Callable[[], Case]] = {"step_lora/eager": lora_step, "generate/eager": generation}
+CASES: dict[str, Callable[[], Case]] = {
+    "step_lora/eager": partial(lora_step, False),
+    "mixed_step_lora/eager": partial(lora_step, True),
+    "generate/eager": generation,
+}

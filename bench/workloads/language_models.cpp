@@ -53,13 +53,14 @@ LanguageModel llama() {
 
 constexpr auto is_adapter = [](std::string_view path) { return path.find(".lora.") != std::string_view::npos; };
 
-Case lora_step() {
+Case lora_step(bool mixed) {
     LanguageModel model = llama();
     add_lora(model, {.rank = 8});
     std::uint64_t position = 10;
     for (Param p : params(model).filter(is_adapter)) p = 0.1 * drawn(position++, {p.shape(0), p.shape(1)});
-    auto call = [model, ids = token_ids(256), optimiser = AdamW{1e-5}]() mutable {
-        auto result = value_and_gradient([&](const LanguageModel& m) { return m.loss(ids); }, model);
+    auto call = [model, mixed, ids = token_ids(256), optimiser = AdamW{1e-5}]() mutable {
+        const auto loss = [&](const LanguageModel& m) { return m.loss(ids); };
+        auto result = mixed ? value_and_gradient(mixed_precision(loss), model) : value_and_gradient(loss, model);
         optimiser.step(model, result.gradient);
         return result;
     };
@@ -76,7 +77,9 @@ Case generation() {
 }  // namespace
 
 void add_language_models(Suite& suite) {
-    suite.add("step_lora/explicit", lora_step);
+    suite.add("step_lora/explicit", [] { return lora_step(false); });
+    suite.add("mixed_step_lora/mixed", [] { return lora_step(true); });
+    suite.add("mixed_step_lora/f32", [] { return lora_step(false); });
     suite.add("generate/plain", generation);
 }
 
