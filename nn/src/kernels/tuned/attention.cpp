@@ -229,9 +229,10 @@ void add_weighted_rows(const Product<T>& given) {
             }
         }
     };
+    constexpr Index widest = rows == 1 ? 8 : 4;
     Index column = 0;
-    for (; column + 4 * Vec<T>::lanes <= p.n; column += 4 * Vec<T>::lanes)
-        add(std::integral_constant<Index, 4>{}, simd::Part<T, true>{column, Vec<T>::lanes});
+    for (; column + widest * Vec<T>::lanes <= p.n; column += widest * Vec<T>::lanes)
+        add(std::integral_constant<Index, widest>{}, simd::Part<T, true>{column, Vec<T>::lanes});
     simd::for_each_part<T>(column, p.n, [&](auto part) { add(std::integral_constant<Index, 1>{}, part); });
 }
 
