@@ -237,6 +237,7 @@ TEST_CASE("a BERT and a sentence model give transformers' vectors, and save as t
     const TemporaryFolder folder;
     save_pretrained(folder / "bert", bert);
     save_pretrained(folder / "sentence", sentence);
+    CHECK_THROWS_WITH(save_pretrained(folder / "sentence", bert), ContainsSubstring("modules.json is another model's"));
     for (const TextEncoder& model : {bert, load_text_encoder(folder / "bert")}) {
         CHECK(error_of(model(ids, pairs), "bert.hidden") < 1e-5);
         CHECK(relative_error(model.pooled(ids, pairs), expected("bert.pooled")) < 1e-5);

@@ -78,6 +78,13 @@ void ModelFolder::save_like(const std::filesystem::path& folder, const SavedMode
     constexpr const char* op = "save_pretrained";
     std::vector<std::filesystem::path> files = companions_;
     files.insert(files.end(), {"model.safetensors", "config.json"});
+    const auto refuse_if_stale = [&](const char* name) {
+        if (!is_there(folder / name) || std::find(files.begin(), files.end(), name) != files.end()) return;
+        FileName{op, folder}.fail("its {} is another model's, and would be read as this one's; choose another folder",
+                                  name);
+    };
+    std::for_each(companion_files.begin(), companion_files.end(), refuse_if_stale);
+    refuse_if_stale("modules.json");
     prepare_folder(op, folder, "adapter_config.json", files);
 
     nlohmann::json config = nlohmann::json::parse(config_text_);
