@@ -77,7 +77,7 @@ def compare(program: Path, folder: Path, work: Path) -> Iterator[tuple[str, floa
         logits = adapted(ids, attention_mask=real).logits[:, :-1]  # Its own loss would round them to f32.
         theirs["loss"] = torch.nn.functional.cross_entropy(logits[real[:, 1:]], ids[:, 1:][real[:, 1:]])
     else:
-        theirs["loss"] = adapted(ids, attention_mask=real)[0][:, 0].tanh().mean()
+        theirs["loss"] = adapted(ids, attention_mask=real)[0][:, 0].tanh().square().mean()
     gradients = torch.autograd.grad(theirs["loss"], list(factors.values()))
 
     second_target = {"gpt2": "c_fc", "bert": "key"}.get(family, "o_proj")

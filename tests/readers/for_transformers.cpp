@@ -21,7 +21,7 @@ Real loss_of(const LanguageModel& model, const Tensors& in) {
     return model.loss(in.at("ids"), {.key_mask = in.at("real")});
 }
 Real loss_of(const TextEncoder& model, const Tensors& in) {
-    return mean(tanh(slice(model(in.at("ids"), {.key_mask = in.at("real")}), 1, 0, 1)));
+    return mean(square(tanh(slice(model(in.at("ids"), {.key_mask = in.at("real")}), 1, 0, 1))));
 }
 
 template <class Model>
