@@ -47,23 +47,38 @@ struct ClassCounts {
     double right = 0, predicted = 0, actual = 0;
 };
 
+/// Of the classes that occur. Those with small numbers are counted in an array, which spares a search for each sample.
+std::map<std::int64_t, ClassCounts> counts_by_class(std::span<const std::int64_t> predicted,
+                                                    std::span<const std::int64_t> actual) {
+    std::map<std::int64_t, ClassCounts> counts;
+    std::vector<ClassCounts> small(std::min<std::size_t>(actual.size(), 4096));
+    const auto of = [&](std::int64_t label) -> ClassCounts& {
+        return label >= 0 && label < std::ssize(small) ? small[label] : counts[label];
+    };
+    for (std::size_t i = 0; i < actual.size(); ++i) {
+        ClassCounts& labelled = of(actual[i]);
+        labelled.right += static_cast<int>(predicted[i] == actual[i]);
+        ++labelled.actual;
+        ++of(predicted[i]).predicted;
+    }
+    for (Index label = 0; label < std::ssize(small); ++label) {
+        if (small[label].actual + small[label].predicted != 0) counts[label] = small[label];
+    }
+    return counts;
+}
+
 /// The right predictions as a share of `whole(counts)`, averaged over the classes.
 double share_right(const char* op, const Tensor& predictions, const Tensor& labels, Average average,
                    double (*whole)(const ClassCounts&)) {
     const Classes both = classes_of(op, predictions, labels);
     if (has_nan_scores(predictions) || labels.size() == 0) return std::numeric_limits<double>::quiet_NaN();
     const auto predicted = both.predicted.data<std::int64_t>(), actual = both.actual.data<std::int64_t>();
-    std::map<std::int64_t, ClassCounts> counts;
-    for (std::size_t i = 0; i < actual.size(); ++i) {
-        counts[actual[i]].right += predicted[i] == actual[i] ? 1 : 0;
-        ++counts[actual[i]].actual;
-        ++counts[predicted[i]].predicted;
-    }
+    const std::map<std::int64_t, ClassCounts> counts = counts_by_class(predicted, actual);
     if (counts.begin()->first < 0) fail("{}: expected predictions of at least 0, got {}", op, counts.begin()->first);
 
     const auto share = [&](const ClassCounts& of) { return of.right == 0 ? 0 : of.right / whole(of); };
     if (average == Average::binary) {
-        if (counts.rbegin()->first <= 1) return share(counts[1]);
+        if (counts.rbegin()->first <= 1) return counts.contains(1) ? share(counts.at(1)) : 0;
         fail("{}: expected the classes 0 and 1, got {}; for more, set .average, as to Average::macro", op,
              counts.rbegin()->first);
     }
