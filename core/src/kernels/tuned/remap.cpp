@@ -95,7 +95,7 @@ void move_along(const Mover& mover, const AxisMap* axis, const AxisMap* last, In
 template <class Mover>
 void move_blocks(const Mover& mover, const Remapping& map) {
     // A short block would cost more to walk than to move, so it is walked once for all.
-    if (constexpr Index longest_listed = 32; map.block <= longest_listed) {
+    if (constexpr Index longest_listed = 16; map.block <= longest_listed) {
         Index sources[longest_listed];
         move_along(Lister{sources}, map.axes, map.axes + map.rank - 1, 0, 0);
         return parallel_for(map.blocks, 0.5 * static_cast<double>(map.block), [&](Index begin, Index end) {
