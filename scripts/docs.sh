@@ -23,4 +23,4 @@ python3 scripts/undocumented.py build/doxygen/xml
 mv build/doxygen/api $pages
 
 NO_MKDOCS_2_WARNING=1 mkdocs build --strict --config-file docs/site/mkdocs.yml
-say "the site is in build/site: open index.html, or serve the folder"
+say "the site is in build/site. Its search needs a server: python3 -m http.server --bind 127.0.0.1 --directory build/site"

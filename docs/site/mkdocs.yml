@@ -8,7 +8,7 @@ theme:
   name: material
   font: false
   features: [navigation.sections, content.code.copy, search.highlight]
-plugins: [search, offline]
+plugins: [search]
 markdown_extensions:
   - pymdownx.superfences
   - toc:
@@ -22,7 +22,7 @@ not_in_nav: |
   third_party/
 
 nav:
-  - README.md
+  - Overview: README.md
   - Start:
       - docs/getting-started.md
       - docs/installing.md
