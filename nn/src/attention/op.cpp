@@ -42,7 +42,7 @@ struct Attend : AttentionSizes {
                                                         : Shape{batch, heads, queries, value_width},
                                     dtype);
         if (made.size() == 0) return made;
-        statistics = uninitialised({batch, heads, 2, queries}, dtype);
+        statistics = uninitialised({batch, heads, has_one_query() ? keys : 2 * queries}, dtype);
         with_float_type(dtype, [&]<class T>(T) {
             const AttentionProblem<T> p = problem<T>(inputs.all);
             const HeadMatrices<T> to = matrices(out<T>(made), made.shape(), value_width);

@@ -49,6 +49,7 @@ struct AttentionAdjoints {
 };
 
 /// `statistics` is [batch, heads, 2, queries]: what each query's softmax subtracts, and what it then multiplies by.
+/// With one query it is the weights themselves, [batch, heads, keys], which are few beside the keys.
 template <class T>
 struct AttentionKernels {
     /// Computes the tasks [begin, end) of `forward_tasks()`.

@@ -237,72 +237,50 @@ void add_weighted_rows(const Product<T>& given) {
 }
 
 /// The single query of each head that shares a key head, against a run of keys that stays in the cache while every
-/// such head reads it. Scores have a row of `stride` for each head.
+/// such head reads it. Scores have a row for each head.
 template <class T>
 class QueryGroup {
 public:
-    QueryGroup(const AttentionProblem<T>& problem, Index task, Index stride)
-        : p_(problem),
-          size_(p_.heads / p_.key_heads),
-          sample_(task / p_.key_heads),
-          key_head_(task % p_.key_heads),
-          stride_(stride) {}
+    QueryGroup(const AttentionProblem<T>& problem, Index task)
+        : p_(problem), size_(p_.heads / p_.key_heads), sample_(task / p_.key_heads), key_head_(task % p_.key_heads) {}
 
-    /// `scores` has room for all the keys.
-    void forward(HeadMatrices<T> y, T* statistics, T* scores) {
-        each_run([&] { score(scores + key_); });
+    /// It leaves the softmax's weights in `all_weights`. `dropped` has room for one run, if there is dropout.
+    void forward(HeadMatrices<T> y, T* all_weights, T* dropped) {
+        T* const weights = all_weights + matrix(0) * p_.keys;
+        each_run([&] {
+            products(p_.q, p_.k, p_.width, p_.scale, weights + key_, p_.keys);
+            apply(p_.allowed, weights + key_);
+            apply(p_.bias, weights + key_);
+        });
         for (Index i = 0; i < size_; ++i) {
-            T* row = scores + i * stride_;
-            Vec<T> largest = -simd::infinity<T>, totals = 0;
-            simd::for_each_part<T>(0, p_.keys, [&](auto part) {
-                const Vec<T> score = part.pad(part.load(row), largest);
-                largest = where(score > largest, score, largest);
-            });
-            const T top = largest_lane(largest), shift = top > -simd::infinity<T> ? top : 0;
-            simd::for_each_part<T>(0, p_.keys, [&](auto part) {
-                const Vec<T> weight = weight_of(part.load(row) - shift);
-                part.store(row, weight);
-                totals += part.pad(weight, 0);
-            });
-            const T total = sum_lanes(totals);
-            statistics[2 * matrix(i)] = shift;
-            statistics[2 * matrix(i) + 1] = total == 0 ? 0 : 1 / total;
+            softmax(weights + i * p_.keys);
             simd::for_each_part<T>(0, p_.value_width, [&](auto part) { part.store(of_head(y, i), 0); });
         }
         each_run([&] {
-            drop(scores + key_);
-            add_to_queries(y, scores + key_, p_.v, p_.value_width, 1);
+            add_to_queries(y, after_dropout({weights + key_, p_.keys, 1}, dropped), p_.v, p_.value_width, 1);
         });
-        for (Index i = 0; i < size_; ++i) {
-            simd::for_each_part<T>(0, p_.value_width, [&, result = of_head(y, i)](auto part) {
-                part.store(result, part.load(result) * statistics[2 * matrix(i) + 1]);
-            });
-        }
     }
 
-    /// `weights` and `derivatives` have room for one run.
-    void backward(HeadMatrices<const T> y, const T* statistics, HeadMatrices<const T> dy, const AttentionAdjoints<T>& d,
-                  T* weights, T* derivatives) {
+    /// `derivatives` and `dropped` have room for one run.
+    void backward(HeadMatrices<const T> y, const T* all_weights, HeadMatrices<const T> dy,
+                  const AttentionAdjoints<T>& d, T* derivatives, T* dropped) {
         each_run([&] {
-            score(weights);
-            products(dy, p_.v, p_.value_width, 1, derivatives);
-            drop(derivatives);
+            const Matrix<T> weights{all_weights + matrix(0) * p_.keys + key_, p_.keys, 1};
+            const Matrix<T> to_scores{derivatives, keys_, 1};
+            products(dy, p_.v, p_.value_width, 1, derivatives, keys_);
+            after_dropout(to_scores, derivatives);
             for (Index i = 0; i < size_; ++i) {
-                T *own_weights = weights + i * stride_, *own_derivatives = derivatives + i * stride_;
-                const T shift = statistics[2 * matrix(i)], share = statistics[2 * matrix(i) + 1];
+                T* row = derivatives + i * keys_;
                 const T mean = mean_adjoint(of_head(y, i), of_head(dy, i), p_.value_width);
                 simd::for_each_part<T>(0, keys_, [=](auto part) {
-                    const Vec<T> weight = weight_of(part.load(own_weights) - shift) * share;
-                    part.store(own_weights, weight);
-                    part.store(own_derivatives, weight * (part.load(own_derivatives) - mean));
+                    part.store(row, part.load(weights.from(i, 0).data) * (part.load(row) - mean));
                 });
                 for (Index key = 0; d.bias.data != nullptr && key < keys_; ++key)
-                    of_head(d.bias, i)[(key_ + key) * d.bias.row_stride] += own_derivatives[key];
+                    of_head(d.bias, i)[(key_ + key) * d.bias.row_stride] += row[key];
             }
-            drop(weights);
-            add_to_queries(d.q, derivatives, p_.k, p_.width, p_.scale);
-            write_keys(d.v, weights, dy, p_.value_width, 1);
-            write_keys(d.k, derivatives, p_.q, p_.width, p_.scale);
+            add_to_queries(d.q, to_scores, p_.k, p_.width, p_.scale);
+            write_keys(d.v, after_dropout(weights, dropped), dy, p_.value_width, 1);
+            write_keys(d.k, to_scores, p_.q, p_.width, p_.scale);
         });
     }
 
@@ -318,42 +296,54 @@ private:
         }
     }
 
-    void score(T* scores) const {
-        products(p_.q, p_.k, p_.width, p_.scale, scores);
-        apply(p_.allowed, scores);
-        apply(p_.bias, scores);
+    /// In place. If every key is hidden, all the weights are 0.
+    void softmax(T* row) const {
+        Vec<T> largest = -simd::infinity<T>, totals = 0;
+        simd::for_each_part<T>(0, p_.keys, [&](auto part) {
+            const Vec<T> score = part.pad(part.load(row), largest);
+            largest = where(score > largest, score, largest);
+        });
+        const T top = largest_lane(largest), shift = top > -simd::infinity<T> ? top : 0;
+        simd::for_each_part<T>(0, p_.keys, [&](auto part) {
+            const Vec<T> weight = weight_of(part.load(row) - shift);
+            part.store(row, weight);
+            totals += part.pad(weight, 0);
+        });
+        const T total = sum_lanes(totals), share = total == 0 ? 0 : 1 / total;
+        simd::for_each_part<T>(0, p_.keys, [=](auto part) { part.store(row, part.load(row) * share); });
     }
 
     /// Fills `scores` with the product of each head's row and each key's.
-    void products(HeadMatrices<const T> by_query, HeadMatrices<const T> by_key, Index width, T scale, T* scores) const {
+    void products(HeadMatrices<const T> by_query, HeadMatrices<const T> by_key, Index width, T scale, T* scores,
+                  Index stride) const {
         for (Index i = 0; i < size_; i += 3) {
             const Matrix<T> queries{of_head(by_query, i), by_query.head_stride, 1};
             const Matrix<T> keys{of_keys(by_key), 1, by_key.row_stride};
-            const Product<T> p{size_ - i, keys_,   width, queries, keys, scores + i * stride_,
-                               stride_,   nullptr, 0,     scale};
-            p.m == 1 ? dot_rows<1, 8>(p) : p.m == 2 ? dot_rows<2, 4>(p) : dot_rows<3, 4>(p);
+            const Product<T> p{size_ - i, keys_, width, queries, keys, scores + i * stride, stride, nullptr, 0, scale};
+            p.m == 1 ? gemm_tile(p) : p.m == 2 ? dot_rows<2, 4>(p) : dot_rows<3, 4>(p);
         }
     }
 
-    void add_to_queries(HeadMatrices<T> to, const T* scores, HeadMatrices<const T> from, Index width, T scale) const {
+    void add_to_queries(HeadMatrices<T> to, Matrix<T> run, HeadMatrices<const T> from, Index width, T scale) const {
         if (to.data == nullptr) return;
         for (Index i = 0; i < size_; i += 3) {
-            const Matrix<T> weights{scores + i * stride_, stride_, 1}, rows{of_keys(from), from.row_stride, 1};
+            const Matrix<T> weights = run.from(i, 0), rows{of_keys(from), from.row_stride, 1};
             const Product<T> p{size_ - i,      width,          keys_,   weights, rows,
                                of_head(to, i), to.head_stride, nullptr, 0,       scale};
             p.m == 1 ? add_weighted_rows<1>(p) : p.m == 2 ? add_weighted_rows<2>(p) : add_weighted_rows<3>(p);
         }
     }
 
-    void write_keys(HeadMatrices<T> to, const T* scores, HeadMatrices<const T> from, Index width, T scale) const {
+    void write_keys(HeadMatrices<T> to, Matrix<T> run, HeadMatrices<const T> from, Index width, T scale) const {
         if (to.data == nullptr) return;
-        const Matrix<T> weights{scores, 1, stride_}, rows{of_head(from, 0), from.head_stride, 1};
-        gemm_tile(Product<T>{keys_, width, size_, weights, rows, of_keys(to), to.row_stride, nullptr, 0, scale});
+        const Matrix<T> rows{of_head(from, 0), from.head_stride, 1};
+        gemm_tile(
+            Product<T>{keys_, width, size_, run.transposed(), rows, of_keys(to), to.row_stride, nullptr, 0, scale});
     }
 
     void apply(auto mask, T* scores) const {
         const Index keys = keys_;
-        for (Index i = 0; i < size_ && mask.data != nullptr; ++i, scores += stride_) {
+        for (Index i = 0; i < size_ && mask.data != nullptr; ++i, scores += p_.keys) {
             const auto* entries = of_head(mask, i) + key_ * mask.row_stride;
             if (mask.row_stride == 0) {
                 for (Index key = 0; key < keys; ++key) scores[key] = with_mask(scores[key], *entries);
@@ -364,21 +354,23 @@ private:
         }
     }
 
-    void drop(T* scores) const {
-        for (Index i = 0; i < size_ && p_.dropout.rate != 0; ++i, scores += stride_)
-            p_.drop(p_.dropout.from(matrix(i) * p_.keys + key_), scores, scores, 0, keys_);
+    /// `run` itself if there is no dropout, and else what is left of it, in `room`.
+    Matrix<T> after_dropout(Matrix<T> run, T* room) const {
+        if (p_.dropout.rate == 0) return run;
+        for (Index i = 0; i < size_; ++i)
+            p_.drop(p_.dropout.from(matrix(i) * p_.keys + key_), run.from(i, 0).data, room + i * keys_, 0, keys_);
+        return {room, keys_, 1};
     }
 
     const AttentionProblem<T>& p_;
-    Index size_, sample_, key_head_, stride_, key_ = 0, keys_ = 0;
+    Index size_, sample_, key_head_, key_ = 0, keys_ = 0;
 };
 
 template <class T>
 void attend_forward(const AttentionProblem<T>& p, HeadMatrices<T> y, T* statistics, Index begin, Index end) {
     if (p.has_one_query()) {
-        const Scratch<T> scores(p.heads / p.key_heads * p.keys);
-        for (Index task = begin; task < end; ++task)
-            QueryGroup<T>(p, task, p.keys).forward(y, statistics, scores.data());
+        const Scratch<T> dropped(p.heads / p.key_heads * p.tile_keys);
+        for (Index task = begin; task < end; ++task) QueryGroup<T>(p, task).forward(y, statistics, dropped.data());
         return;
     }
     const Scratch<T> tile_space(p.tile_keys * p.tile_queries), shift_space(p.tile_queries), total_space(p.tile_queries),
@@ -442,9 +434,10 @@ template <class T>
 void attend_backward(const AttentionProblem<T>& p, HeadMatrices<const T> y, const T* statistics,
                      HeadMatrices<const T> dy, const AttentionAdjoints<T>& d, Index begin, Index end) {
     if (p.has_one_query()) {
-        const Scratch<T> weights(p.heads / p.key_heads * p.tile_keys), derivatives(p.heads / p.key_heads * p.tile_keys);
+        const Index run = p.heads / p.key_heads * p.tile_keys;
+        const Scratch<T> derivatives(run), dropped(run);
         for (Index task = begin; task < end; ++task)
-            QueryGroup<T>(p, task, p.tile_keys).backward(y, statistics, dy, d, weights.data(), derivatives.data());
+            QueryGroup<T>(p, task).backward(y, statistics, dy, d, derivatives.data(), dropped.data());
         return;
     }
     const Scratch<T> weight_space(p.tile_keys * p.tile_queries), derivative_space(p.tile_keys * p.tile_queries),
