@@ -68,7 +68,7 @@ bool Params::contains(const Param& param) const {
     return std::any_of(begin(), end(), [&](const Param& held) { return same_cell(held, param); });
 }
 
-Params Params::filter(FunctionRef<bool(std::string_view)> keep) const {
+Params Params::filter(const std::function<bool(std::string_view)>& keep) const {
     Params kept;
     kept.untrained_ = untrained_;
     for (std::size_t i = 0; i < size(); ++i) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -45,7 +46,7 @@ public:
 
     /// Those whose paths `keep` accepts, in order:
     /// `params(model).filter([](std::string_view name) { return name.ends_with("bias"); })`.
-    [[nodiscard]] Params filter(detail::FunctionRef<bool(std::string_view)> keep) const;
+    [[nodiscard]] Params filter(const std::function<bool(std::string_view)>& keep) const;
 
     void ebb_walk(detail::Visitor& visitor);
 
