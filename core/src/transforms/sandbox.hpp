@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ebb/core/random.hpp"
 #include "ebb/core/detail/tape/interceptor.hpp"
+#include "ebb/core/random.hpp"
 
 namespace ebb::detail {
 

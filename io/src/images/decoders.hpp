@@ -3,8 +3,8 @@
 // The formats that `read_image` knows, and the limits that they share.
 
 #include "ebb/core/tensor.hpp"
-#include "ebb/io/image.hpp"
 #include "ebb/io/detail/file.hpp"
+#include "ebb/io/image.hpp"
 
 namespace ebb::detail {
 

@@ -5,8 +5,8 @@
 #include "ebb/core/create.hpp"
 #include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/io/augment.hpp"
-#include "ebb/io/image.hpp"
 #include "ebb/io/detail/file.hpp"
+#include "ebb/io/image.hpp"
 #include "tables/cells.hpp"
 
 namespace ebb {

@@ -2,8 +2,8 @@
 
 // The steps of `read_csv`: from bytes to text, from text to records, and the check of the table that they make.
 
-#include "ebb/io/table.hpp"
 #include "ebb/io/detail/file.hpp"
+#include "ebb/io/table.hpp"
 
 namespace ebb::detail {
 

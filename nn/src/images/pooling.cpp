@@ -3,8 +3,8 @@
 #include "ebb/core/detail/tape/tracer.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/reduce.hpp"
-#include "layer_support.hpp"
 #include "images/sliding.hpp"
+#include "layer_support.hpp"
 
 namespace ebb::detail {
 namespace {

@@ -1,8 +1,8 @@
 #include "ebb/nn/resize.hpp"
 
 #include "ebb/core/detail/base/require.hpp"
-#include "layer_support.hpp"
 #include "images/sliding.hpp"
+#include "layer_support.hpp"
 
 namespace ebb {
 

@@ -9,8 +9,8 @@
 #include "ebb/core/create.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/reduce.hpp"
-#include "layer_support.hpp"
 #include "ebb/nn/detail/normalise.hpp"
+#include "layer_support.hpp"
 
 namespace ebb {
 

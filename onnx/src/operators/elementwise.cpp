@@ -1,7 +1,7 @@
 #include <numbers>
 
-#include "ebb/nn/dropout.hpp"
 #include "ebb/core/detail/kernels/elementwise.hpp"
+#include "ebb/nn/dropout.hpp"
 #include "operators/integers.hpp"
 #include "operators/operators.hpp"
 

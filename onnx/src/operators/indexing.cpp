@@ -1,5 +1,5 @@
-#include "operators/operators.hpp"
 #include "ebb/core/detail/ops/axes.hpp"
+#include "operators/operators.hpp"
 
 namespace ebb::detail::onnx {
 namespace {

@@ -1,8 +1,8 @@
 #include "ebb/core/detail/base/require.hpp"
+#include "ebb/core/detail/ops/axes.hpp"
 #include "ebb/core/detail/ops/windows.hpp"
 #include "ebb/nn/detail/normalise.hpp"
 #include "operators/operators.hpp"
-#include "ebb/core/detail/ops/axes.hpp"
 
 namespace ebb::detail::onnx {
 namespace {

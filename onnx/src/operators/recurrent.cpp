@@ -1,7 +1,7 @@
 // ONNX puts time first, has the directions along an axis of each weight, and orders the gates otherwise.
 
-#include "operators/operators.hpp"
 #include "ebb/nn/detail/recurrence.hpp"
+#include "operators/operators.hpp"
 
 namespace ebb::detail::onnx {
 namespace {

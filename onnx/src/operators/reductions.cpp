@@ -1,6 +1,6 @@
+#include "ebb/core/detail/ops/axes.hpp"
 #include "operators/integers.hpp"
 #include "operators/operators.hpp"
-#include "ebb/core/detail/ops/axes.hpp"
 
 namespace ebb::detail::onnx {
 namespace {

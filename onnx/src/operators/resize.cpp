@@ -1,8 +1,8 @@
-#include "ebb/core/detail/ops/windows.hpp"
 #include "ebb/core/detail/kernels/resample.hpp"
+#include "ebb/core/detail/ops/axes.hpp"
+#include "ebb/core/detail/ops/windows.hpp"
 #include "operators/lengths.hpp"
 #include "operators/operators.hpp"
-#include "ebb/core/detail/ops/axes.hpp"
 
 namespace ebb::detail::onnx {
 namespace {

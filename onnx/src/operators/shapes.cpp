@@ -2,8 +2,8 @@
 
 #include <bitset>
 
-#include "operators/operators.hpp"
 #include "ebb/core/detail/ops/axes.hpp"
+#include "operators/operators.hpp"
 
 namespace ebb::detail::onnx {
 namespace {

@@ -3,8 +3,8 @@
 #include <array>
 
 #include "ebb/core/detail/base/function_ref.hpp"
-#include "ebb/core/tensor.hpp"
 #include "ebb/core/detail/kernels/elementwise.hpp"
+#include "ebb/core/tensor.hpp"
 
 namespace ebb::detail {
 
