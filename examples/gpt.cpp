@@ -61,7 +61,8 @@ Real loss_of(const Gpt& model, const Tensor& windows) {
 /// All the windows that follow one another in `text`, or `most` of them, evenly spread.
 Tensor spread_windows(const Tensor& text, Index most) {
     const Index all = (text.size() - 1) / context, count = std::min(all, most);
-    return windows_at(text, arange(count) * (all / count * context));
+    const Index stride = all / count * context;
+    return windows_at(text, arange(count) * stride);
 }
 
 /// `text`, and `count` more characters.

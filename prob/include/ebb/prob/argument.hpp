@@ -55,8 +55,13 @@ public:
     // All are inlined, even on the way of an exception, so that the address of a number never escapes.
     [[gnu::always_inline]] Argument(const Argument& other) noexcept
         : number_(other.number_), tensor_(other.tensor_), source_(other.source_), is_tensor_(other.is_tensor_) {}
-    Argument& operator=(const Argument& other) noexcept {
-        tensor_ = other.tensor_;
+    [[gnu::always_inline]] Argument(Argument&& other) noexcept
+        : number_(other.number_),
+          tensor_(std::move(other.tensor_)),
+          source_(other.source_),
+          is_tensor_(other.is_tensor_) {}
+    Argument& operator=(Argument other) noexcept {
+        tensor_ = std::move(other.tensor_);
         number_ = other.number_;
         source_ = other.source_;
         is_tensor_ = other.is_tensor_;
