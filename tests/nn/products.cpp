@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <fstream>
 
+#include "ebb/core.hpp"
 #include "ebb/nn.hpp"
 #include "support/catch.hpp"
 #include "support/files.hpp"
