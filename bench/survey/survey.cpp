@@ -93,7 +93,7 @@ Case passes(const std::function<Tensor(const Tensors&)>& f, const std::string& i
     }
 
     // A loss of sum(y * dy) would add two passes of its own.
-    const Tensor dy = computed(cast(drawn(adjoint_stream, first.shape()), first.dtype()));
+    Tensor dy = computed(cast(drawn(adjoint_stream, first.shape()), first.dtype()));
     const auto seeded = custom_rule(
         "seeded", [](const Tensor&) { return 0.0; }, [dy](const Real&, const Real&, const Tensor&) { return dy; });
     const auto call = [=, all = params(variables)] {
