@@ -91,7 +91,7 @@ void sum_wide_columns(const T* x, Index length, Index stride, Index columns, dou
             const auto add_rows = [&](const T* first, auto count) __attribute__((always_inline)) {
                 for (Index j = 0; j < width; j += lanes) {
                     Doubles sum = Doubles::load(sums + j);
-                    EBB_UNROLL for (Index i = 0; i < count; ++i) {
+                    EBB_UNROLL for (Index i = 0; i < decltype(count)::value; ++i) {
                         const T* from = first + i * apart * stride + j;
                         sum += j + lanes <= width ? load_wide<true>(from) : load_wide<false>(from, width - j);
                     }

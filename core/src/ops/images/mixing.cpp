@@ -41,7 +41,7 @@ struct MixingStep {
 };
 
 template <class T>
-void mix_planes(const Mixing& mixing, const Tensor& x, Tensor& y) {
+void mix_planes(const AxisMixing& mixing, const Tensor& x, Tensor& y) {
     const Index inputs = mixing.input.volume(), outputs = mixing.output.volume();
     PoolVector<MixingStep<T>> steps;
     Size3d size = mixing.input;
@@ -85,7 +85,7 @@ void mix_planes(const Mixing& mixing, const Tensor& x, Tensor& y) {
 
 }  // namespace
 
-Mixing Mixing::transposed() && {
+AxisMixing AxisMixing::transposed() && {
     std::swap(input, output);
     for (PoolVector<Share>& matrix : shares) {
         for (Share& share : matrix) std::swap(share.to, share.from);
@@ -93,7 +93,7 @@ Mixing Mixing::transposed() && {
     return std::move(*this);
 }
 
-void Mixing::run(const Tensor& x, Tensor& y) const {
+void AxisMixing::run(const Tensor& x, Tensor& y) const {
     if (x.size() == 0 || y.size() == 0) return void(std::memset(out<void>(y), 0, byte_count(storage_of(y))));
     with_float_type(x.dtype() == u8 ? f32 : x.dtype(), [&]<class T>(T) { mix_planes<T>(*this, x, y); });
 }

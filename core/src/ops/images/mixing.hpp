@@ -15,12 +15,12 @@ struct Share {
 };
 
 /// A linear map between the planes of two images.
-struct Mixing {
+struct AxisMixing {
     Size3d input, output;
     std::array<PoolVector<Share>, most_spatial_axes> shares{};  ///< An axis without any stays as it is.
     double divisor = 1;                                         ///< Of each sum, so that a mean of equals is exact.
 
-    Mixing transposed() &&;
+    AxisMixing transposed() &&;
 
     /// Fills `y` from `x`, which are both f32, f64 or u8. Bytes are mixed in f32, and rounded.
     void run(const Tensor& x, Tensor& y) const;

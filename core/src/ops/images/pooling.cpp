@@ -57,7 +57,7 @@ struct MeanPool : Pool {
         return shares;
     }
     void compute(Tensor& y, const Tensor& x) const {
-        Mixing mixing{pooling.input, pooling.output, {sums_along(0), sums_along(1), sums_along(2)}};
+        AxisMixing mixing{pooling.input, pooling.output, {sums_along(0), sums_along(1), sums_along(2)}};
         const auto count = static_cast<double>(pooling.window.size.volume());
         if (!adjoint) {
             mixing.divisor = count;

@@ -72,7 +72,7 @@ struct Resample {
     }
     void compute(Tensor& y, const Tensor& x) const {
         if (y.size() == 0) return;
-        Mixing mixing{input, resampling.output};
+        AxisMixing mixing{input, resampling.output};
         for (int axis = 0; axis < most_spatial_axes; ++axis) {
             if (input[axis] != resampling.output[axis])
                 mixing.shares[axis] = shares_along(resampling, axis, input[axis]);
