@@ -1,6 +1,7 @@
 // Trains an MLP on the program's own buffers, with only the modules that read no files.
 
 #include <array>
+#include <ebb/core.hpp>
 #include <ebb/nn.hpp>
 #include <ebb/optim.hpp>
 
