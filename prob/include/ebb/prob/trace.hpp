@@ -27,7 +27,7 @@ public:
             if (!distribution.shape().empty()) not_scalar(copy(name), distribution.shape());
             Real x;
             if (survey_ == nullptr && next_ != end_ && next_->free_number && next_->is_named(name) &&
-                distribution.support().is_real_line()) [[likely]] {
+                is_on_real_line(distribution)) [[likely]] {
                 ++next_;
                 x = detail::read_element(*position_, offset_++);
             } else {
@@ -118,6 +118,11 @@ public:
     }
 
 private:
+    /// Flattened, so that the support is never built where the distribution's type settles it.
+    [[gnu::flatten]] static bool is_on_real_line(const auto& distribution) {
+        return distribution.support().is_real_line();
+    }
+
     friend class LogDensity;
     friend class detail::Survey;
 
