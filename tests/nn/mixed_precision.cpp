@@ -47,7 +47,7 @@ TEST_CASE("a mixed product sums rounded operands in f32, forward and backward") 
 TEST_CASE("nothing is rounded in f64, in small products, after the call, or where it gains nothing") {
     const Tensor a = randn({128, 128}), wide = cast(a, f64), small = randn({8, 8}), exact = matmul(a, a);
     const auto squared = mixed_precision([](const Tensor& x) { return matmul(x, x); });
-        under(rounding, [&] {
+    under(rounding, [&] {
         const Tensor before = matmul(a, a);
         CHECK(same(squared(wide), matmul(wide, wide)));
         CHECK(same(squared(small), matmul(small, small)));
