@@ -74,8 +74,7 @@ void run_in_order(Index count, int threads, const Run& run, const Take& take) {
                 outcome.result = run(chunk);
                 const std::lock_guard lock(mutex);
                 outcomes[chunk] = std::move(outcome);
-                for (; taken < count && outcomes[taken].result; ++taken)
-                    take(*std::exchange(outcomes[taken].result, {}));
+                for (; taken < count && outcomes[taken].result; ++taken) take(std::move(*outcomes[taken].result));
             } catch (...) {
                 const std::lock_guard lock(mutex);
                 outcomes[chunk].error = std::current_exception();
