@@ -33,7 +33,7 @@ std::array<Real, 2> mixed_steps(std::uint64_t seed, const Tensor& x) {
 
     std::array<Real, 2> totals;
     for (int step = 0; step < 60; ++step) {
-        const Index r = below(rows), c = below(columns), at = r * columns + c, other = below(size), kind = below(12);
+        const Index r = below(rows), c = below(columns), at = r * columns + c, other = below(size), kind = below(15);
         const Real input = x(other / columns, other % columns);
         if (kind < 4) {
             t(r, c) = sin(t(other / columns, other % columns)) * input;
@@ -56,6 +56,18 @@ std::array<Real, 2> mixed_steps(std::uint64_t seed, const Tensor& x) {
             totals[0] += before(r, c) * t(r, c);
             totals[1] += v[at] * (v[at] * input);
             v[at] *= input;
+        } else if (kind == 9) {
+            const Tensor flat = reshape(t, {size});
+            totals[0] += flat[at] * flat[other];
+            totals[1] += v[at] * v[other];
+        } else if (kind == 10) {
+            t = reshape(std::move(t), {size});
+            t[at] = 2 * t[other];
+            t = reshape(std::move(t), {rows, columns});
+            v[at] = 2 * v[other];
+        } else if (kind == 11) {
+            totals[0] += stop_gradient(t)(r, c) * 0 + std::as_const(t)(r, c);
+            totals[1] += v[at];
         } else {
             totals[0] += t(r, c) * input;
             totals[1] += v[at] * input;
@@ -93,7 +105,7 @@ TEST_CASE("a simulation on tensors has the derivatives of one on vectors, and ab
 TEST_CASE("elements and whole-tensor steps mix in any order, with a table and without") {
     const Tensor x = randn({4, 16}, f64), direction = randn({4, 16}, f64);
     const detail::Thresholds forced[] = {
-        {}, {.table_elements = 0}, {.elements_per_node = 8}, {.elements_per_node = 1000}};
+        {}, {.table_elements = 0}, {.elements_per_node = 2}, {.elements_per_node = 1000}};
     for (std::uint64_t seed = 0; seed < 24; ++seed) {
         INFO("seed " << seed);
         const auto on_tensor = [=](const Tensor& at) { return mixed_steps(seed, at)[0]; };
@@ -108,6 +120,30 @@ TEST_CASE("elements and whole-tensor steps mix in any order, with a table and wi
                 CHECK(relative_error(cast(gradient(on_tensor, cast(x, f32)), f64), expected) < 1e-4);
             });
         }
+    }
+}
+
+TEST_CASE("a written tensor checks its indices, and is an ordinary one after its call") {
+    Tensor kept;
+    const auto f = [&](const Real& a) {
+        kept = zeros({2, 3}, f64);
+        kept(1, 2) = a * a;
+        CHECK_THROWS_WITH(kept(2, 0), ContainsSubstring("[2, 0] is out of range"));
+        CHECK_THROWS_WITH(kept(0, -1), ContainsSubstring("out of range"));
+        CHECK_THROWS_WITH(kept[5], ContainsSubstring("expected 2 indices"));
+        return Real(kept(1, 2)) * stop_gradient(kept)(1, 2);
+    };
+    const auto changes = {+[](Tensor& t) { t(1, 2) = 7; }, +[](Tensor& t) { t.mutable_data<double>()[5] = 7; },
+                          +[](Tensor& t) { set_row(t, 1, full({3}, 7, f64)); },
+                          +[](Tensor& t) {
+                              t = reshape(std::move(t), {6}), t[5] = 7, t = reshape(std::move(t), {2, 3});
+                          }};
+    for (const auto change : changes) {
+        CHECK(gradient(f, 3.0) == 54);
+        CHECK(gradient([&](const Real& b) { return b * kept(1, 2); }, 1.0) == 9);
+        change(kept);
+        CHECK(kept(1, 2) == 7);
+        CHECK(sum(slice(kept, 1, 2, 3)) == 7);
     }
 }
 

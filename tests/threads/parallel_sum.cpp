@@ -106,6 +106,12 @@ TEST_CASE("the first exception of a parallel sum reaches the caller, and a value
     CHECK_THROWS_WITH(parallel_sum(-1, [](Index) { return 0; }), ContainsSubstring("count of 0 or more"));
     CHECK(parallel_sum(0, [](Index) { return 1; }) == 0);
 
+    const auto sharing = [](const Real& a) {
+        Tensor terms = zeros({10}, f64);
+        return parallel_sum(10, [&](Index i) { return terms[i] = a * a; }) + sum(terms);
+    };
+    CHECK_THROWS_WITH(gradient(sharing, 1.0), ContainsSubstring("a term wrote to a tracked tensor"));
+
     for (const bool as_tensor : {false, true}) {
         const auto leaking = [=](T x) {
             std::vector<Real> numbers(10);

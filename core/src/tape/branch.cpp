@@ -33,6 +33,10 @@ Call::Call(Branch& branch) : name_(branch.trunk().name_), outer_(nullptr), branc
     recorder.call = this;
 }
 
+bool Call::shares_with_branches(Slot variable) const {
+    return branch_ != nullptr && variable < branch_->fork_.at.variable;
+}
+
 Id Branch::id_of(const Cell& cell) {
     if (const Id* known = cell_ids_.find(&cell)) return *known;
     const std::lock_guard lock(fork_.mutex);
@@ -46,7 +50,7 @@ void Branch::note_untracked(Id id) {
 }
 
 /// The sweep needs an adjoint for every slot, and the trunk may be long. So the branch's own slots are moved down to
-/// start at 1, and each use of one of the trunk's gets a new slot after those. Returns which the new ones stand for.
+/// start at 1, and the trunk's that it uses get new slots after those. Returns which the new ones stand for.
 PoolVector<Slot> Branch::renumber() {
     Tape& tape = *call_.tape_;
     std::size_t most_uses = 1;
@@ -57,11 +61,19 @@ PoolVector<Slot> Branch::renumber() {
     const Scratch<Slot> originals(static_cast<Index>(most_uses));
     const Slot shift = fork_.at.scalar - 1, own_end = call_.end_.scalar - shift;
     Slot uses = 0;
+    struct Moved {
+        Slot from, to;
+    };
+    std::array<Moved, 64> recent{};  // a slot that has dropped out of these just gets a second new one
     const auto renumbered = [&, room = originals.data()](Slot slot) {
         if (slot > shift) return slot - shift;
         if (slot == 0) return slot;
-        room[uses] = slot;
-        return own_end + uses++;
+        Moved& known = recent[slot % recent.size()];
+        if (known.from != slot) {
+            room[uses] = slot;
+            known = {slot, own_end + uses++};
+        }
+        return known.to;
     };
     const auto move = [&](Operand& one) { one.slot = one.scalar ? renumbered(one.slot) : one.slot; };
 

@@ -63,25 +63,41 @@ Id id_at(Slot slot) { return slot != 0 ? (recorder.base + slot) | recorder.neste
 void make_table(Slot slot, const Storage& elements, bool is_constant) {
     Variable& variable = recorder.variables[slot];
     if (!is_constant && variable.first == 0) make_block(slot);
-    auto* const table =
-        static_cast<Real*>(recorder.tape->allocate(static_cast<std::size_t>(variable.size) * sizeof(Real)));
+    variable.table = recorder.tape->add_table(variable.size);
     const Id first = std::exchange(variable.first, 0) | recorder.nested;
     for (Index i = 0; i < variable.size; ++i) {
-        std::construct_at(table + i, linked(load_float(elements, i), {1, is_constant ? 0 : first + i}));
+        std::construct_at(entries_of(variable.table) + i,
+                          linked(load_float(elements, i), {1, is_constant ? 0 : first + i}));
     }
-    variable.table = table;
+}
+
+/// Lets the inlined code read the table, and write to it if the tensor need not hear of that. Nothing else sees
+/// `storage`.
+void open_table(Slot slot, Storage& storage) {
+    const Variable& variable = recorder.variables[slot];
+    ElementTable& table = *variable.table;
+    if (storage.table != &table) {
+        table.readers.fill(ElementTable::nobody);
+        table.readers[storage.shape.size()] = recorder.base + slot;
+        add_references(table.references, 1);
+        release(std::exchange(storage.table, &table));
+    }
+
+    if (variable.latest == Latest::in_table) table.writer.store(recorder.base + slot, std::memory_order_relaxed);
 }
 
 /// Makes `x` the only holder of its elements and its id. Returns its slot: 0 if neither it nor the source is tracked.
 Slot prepare_update(Tensor& x, bool source_tracked) {
     const Slot slot = slot_of(id_of(x));
-    if (!is_unique(x)) {
+    if (!is_unshared(storage_of(x))) {
         Tensor copy = duplicate(x);
         set_id(copy, id_of(x));
         if (slot != 0) renew_id(copy);
         x = std::move(copy);
     } else if (slot != 0 && recorder.call->predates(slot)) {
         renew_id(x);  // or the running call would take it for a constant
+    } else if (slot != 0 && recorder.call->shares_with_branches(slot)) {
+        fail("parallel_sum: a term wrote to a tracked tensor that all terms share; write to a copy of it");
     }
     data_of(storage_of(x));
     if (slot == 0) set_id(x, source_tracked ? recorder.base + recorder.tape->add_variable(x) : 0);
@@ -96,24 +112,31 @@ Id link_element(Id tensor, Index offset) {
     if (slot == 0) return is_origin(tensor) && is_outside_calls() ? tensor : 0;
     Variable& variable = variable_at(slot);
     if (affords_pass(variable)) {
+        if (variable.latest == Latest::in_table) stack_elements(slot);
         make_block(slot);
         return (variable.first + offset) | recorder.nested;
+    }
+    if (variable.table != nullptr) {  // which a view of the written tensor cannot reach inline
+        const Operand entry = operand(entries_of(variable.table)[offset]);
+        return entry.slot != 0 ? push_record(ScalarRecord::of_one(entry.slot, entry.scale)) | recorder.nested : 0;
     }
     Real element;
     record("index", element, std::array{Operand{slot, false, 1}}, ReadElement{offset});
     return link_of(element).id;
 }
 
-void link_written(Slot slot, const Storage& elements, bool was_constant, Index offset, const Operand& source) {
+void link_written(Slot slot, Storage& elements, bool was_constant, Index offset, const Operand& source) {
     Variable& variable = recorder.variables[slot];
     if (variable.latest == Latest::in_tensor && affords_pass(variable)) {
         if (variable.table == nullptr) make_table(slot, elements, was_constant);
         variable.latest = Latest::in_table;
     }
-    if (variable.table != nullptr)
-        variable.table[offset] = linked(load_float(elements, offset), {source.scale, id_at(source.slot)});
-    if (variable.latest == Latest::in_table) return;
+    if (variable.table != nullptr) {
+        entries_of(variable.table)[offset] = linked(load_float(elements, offset), {source.scale, id_at(source.slot)});
+        open_table(slot, elements);
+    }
     if (std::exchange(variable.first, 0) != 0) note_pass(variable);
+    if (variable.latest == Latest::in_table) return;
 
     Node& node =
         with_operands(recorder.tape->add_node("index", Node::Kind::update, 1, sizeof(WriteElement)), {&source, 1});
@@ -157,12 +180,14 @@ Attempt<bool> write_element_slowly(Tensor& x, Index offset, double number, doubl
     Variable& variable = variable_at(slot);
     Node& node = recorder.tape->add_node("stack", Node::Kind::tensor, static_cast<std::size_t>(variable.size),
                                          sizeof(ToElements));
-    std::transform(variable.table, variable.table + variable.size, node.operands().begin(),
+    const Real* entries = entries_of(variable.table);
+    std::transform(entries, entries + variable.size, node.operands().begin(),
                    [](const Real& element) { return operand(element); });
     node.output = slot;
     ToElements rule;
     give_rule<Tensor>(node, rule);
     variable.latest = Latest::in_tensor;
+    variable.table->writer.store(ElementTable::nobody, std::memory_order_relaxed);
     note_pass(variable);
 }
 
@@ -170,6 +195,7 @@ Node* append_update(const char* name, Tensor& x, const Tensor& source, std::size
     const Operand from = operand(source);
     operand(x);  // brings the tensor up to date with its table
     const Slot slot = prepare_update(x, from.slot != 0);
+    release(std::exchange(storage_of(x).table, &no_table));
     if (slot == 0) return nullptr;
     if (Variable& variable = recorder.variables[slot]; variable.first != 0 || variable.table != nullptr) {
         variable.first = 0;

@@ -65,6 +65,7 @@ Tape::~Tape() {
 }
 
 void Tape::stop_recording() noexcept {
+    while (last_table_ != nullptr) release(std::exchange(last_table_, last_table_->earlier));
     if (range_ != nullptr) close_id_range(*range_, std::max<Id>(next_slot(), variables_.size()));
 }
 
@@ -107,6 +108,11 @@ Slot Tape::add_variable(const Tensor& like) {
     ::new (variables_.push()) Variable{.dtype = like.dtype(), .size = like.size(), .shape = like.shape()};
     recorder.variables = variables_.begin();
     return static_cast<Slot>(variables_.size() - 1);
+}
+
+ElementTable* Tape::add_table(Index size) {
+    const std::size_t bytes = sizeof(ElementTable) + static_cast<std::size_t>(size) * sizeof(Real);
+    return last_table_ = ::new (pool_allocate(bytes)) ElementTable{.bytes = bytes, .earlier = last_table_};
 }
 
 Slot Tape::add_slots(Index count) {

@@ -62,8 +62,8 @@ public:
     Node& add_node(const char* name, Node::Kind kind, std::size_t operand_count, std::size_t kept_bytes = 0);
     Slot add_variable(const Tensor& like);
 
-    /// Memory that lasts as long as the tape.
-    void* allocate(std::size_t bytes);
+    /// A table with room for `size` entries. The tape lets go of it when the recording ends.
+    ElementTable* add_table(Index size);
     /// `count` scalar slots that no record fills. The run must be closed: by `mark`, or by a node.
     Slot add_slots(Index count);
     void start_record_chunk();
@@ -90,6 +90,7 @@ public:
 private:
     void close_run(Node* node);
     void add_node_block(std::size_t bytes);
+    void* allocate(std::size_t bytes);
 
     Stack<Entry, 32> entries_;
     Stack<Variable, 32> variables_;
@@ -97,6 +98,7 @@ private:
     Blocks record_blocks_, node_blocks_;
     std::byte *room_ = first_nodes_, *room_end_ = std::end(first_nodes_);
     ScalarRecord* run_ = nullptr;
+    ElementTable* last_table_ = nullptr;
     IdRange* range_ = nullptr;  ///< Null for a branch.
     Id base_ = 0;
     bool swept_ = false;

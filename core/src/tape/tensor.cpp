@@ -85,7 +85,7 @@ Tensor with_shape(Tensor x, const Shape& shape) {
     Storage& storage = storage_of(x);
     if (storage.shape == shape) return x;
     if (&storage == &empty_storage || storage.references.load(std::memory_order_acquire) != 1 ||
-        storage.form != Form::dense) {
+        storage.form != Form::dense || storage.table != &no_table) {
         return adopt(new_view(storage, shape), id_of(x));
     }
     storage.shape = shape;

@@ -27,14 +27,14 @@ struct SizeClass {
     std::size_t index, bytes;
 };
 
-/// Steps of 64 bytes up to 512, then four to each doubling, so that at most a fifth of a block is unused.
+/// Steps of 64 bytes up to 4096, then four to each doubling, so that at most a fifth of a large block is unused.
 constexpr SizeClass size_class(std::size_t bytes) {
-    if (bytes <= 512) {
+    if (bytes <= 4096) {
         const std::size_t index = (bytes - (bytes != 0)) / pool_alignment;
         return {index, (index + 1) * pool_alignment};
     }
     const std::size_t shift = std::bit_width(bytes - 1) - 3, steps = (bytes - 1) >> shift;
-    return {4 * shift + steps - 24, (steps + 1) << shift};
+    return {4 * shift + steps + 20, (steps + 1) << shift};
 }
 
 constexpr std::size_t largest_block = std::size_t{1} << 46;

@@ -14,11 +14,15 @@ static_assert(sizeof(Storage) <= header_bytes);
 /// Small elements follow their header in one block. Larger ones have their own, so that a power of two stays one.
 constexpr std::size_t most_inline_bytes = 4096 - header_bytes;
 
-std::byte* inline_elements(Storage* storage) { return reinterpret_cast<std::byte*>(storage) + header_bytes; }
+void* after_header(Storage* storage) { return reinterpret_cast<std::byte*>(storage) + header_bytes; }
+
+/// What keeps a user's memory alive, if anything does. It follows the header.
+using Keeper = std::shared_ptr<const void>;
 
 [[gnu::always_inline]] inline Storage* make_storage(std::size_t inline_bytes, const Shape& shape, Index size,
                                                     DType dtype) {
-    return ::new (pool_allocate(header_bytes + inline_bytes)) Storage{.dtype = dtype, .size = size, .shape = shape};
+    const auto bytes = static_cast<std::uint16_t>(header_bytes + inline_bytes);
+    return ::new (pool_allocate(bytes)) Storage{.dtype = dtype, .block_bytes = bytes, .size = size, .shape = shape};
 }
 
 [[gnu::noinline]] Storage* with_own_block(const Shape& shape, Index size, DType dtype) {
@@ -47,19 +51,28 @@ alignas(pool_alignment) constinit std::byte no_elements{};
 
 }  // namespace
 
+constinit ElementTable no_table;
 constinit Storage empty_storage{.owner = Owner::outside, .data = &no_elements, .shape = {0}};
 
 [[gnu::noinline]] static void destroy_with_parts(Storage* storage) noexcept {
     void* data = storage->data;
     if (storage->owner == Owner::base) release(storage->base);
     if (storage->owner == Owner::pool && data != nullptr) pool_free(data, byte_count(*storage));
-    delete storage->keeper;
+    if (storage->owner == Owner::outside && storage->block_bytes != header_bytes) {
+        std::destroy_at(static_cast<Keeper*>(after_header(storage)));
+    }
+    release(storage->table);
     delete storage->pending;
-    pool_free(storage, header_bytes);
+    pool_free(storage, storage->block_bytes);
 }
 
 [[gnu::flatten, gnu::noinline]] void destroy(Storage* storage) noexcept {
-    storage->owner == Owner::header ? pool_free(storage, storage->block_bytes) : destroy_with_parts(storage);
+    const bool is_one_block = storage->owner == Owner::header && storage->table == &no_table;
+    is_one_block ? pool_free(storage, storage->block_bytes) : destroy_with_parts(storage);
+}
+
+void release(ElementTable* table) noexcept {
+    if (table != &no_table && drop_references(table->references, 1)) pool_free(table, table->bytes);
 }
 
 void* compute_pending(Storage& storage) {
@@ -82,8 +95,8 @@ Storage* new_pending(const Shape& shape, DType dtype, Form form, Owner owner, st
     }
     Storage* storage = make_storage(bytes, shape, size, dtype);
     storage->owner = Owner::header;
-    storage->block_bytes = static_cast<std::uint16_t>(header_bytes + bytes);
-    storage->data = inline_elements(storage);
+
+    storage->data = after_header(storage);
     return storage;
 }
 
@@ -105,11 +118,10 @@ Storage* new_range(Storage& storage, Index offset, const Shape& shape, Index siz
 }
 
 Storage* new_outside(const void* elements, const Shape& shape, DType dtype, std::shared_ptr<const void> keeper) {
-    auto kept = keeper != nullptr ? std::make_unique<std::shared_ptr<const void>>(std::move(keeper)) : nullptr;
-    Storage* storage = make_storage(0, shape, element_count(shape), dtype);
+    Storage* storage = make_storage(sizeof(Keeper), shape, element_count(shape), dtype);
     storage->owner = Owner::outside;
-    storage->exposed = kept == nullptr;
-    storage->keeper = kept.release();
+    storage->exposed = keeper == nullptr;
+    ::new (after_header(storage)) Keeper(std::move(keeper));
     // A null pointer, as an empty span has, would say that the elements are pending.
     storage->data = elements != nullptr ? const_cast<void*>(elements) : &no_elements;
     return storage;

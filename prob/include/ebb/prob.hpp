@@ -2,6 +2,7 @@
 
 // Distributions, models and samplers.
 
+#include "ebb/core.hpp"
 #include "ebb/prob/continuous.hpp"
 #include "ebb/prob/discrete.hpp"
 #include "ebb/prob/draws.hpp"

@@ -82,16 +82,23 @@ inline bool is_tracked(const Real& x) { return slot_of(link_of(x).id) != 0; }
 [[gnu::cold]] Attempt<Link> link_slowly(Function f, double y, double a, double a_scale, Id a_id, double b,
                                         double b_scale, Id b_id) noexcept;
 
+/// An int is a derivative that the table of functions gives as a constant.
+[[gnu::always_inline]] inline Link scaled(Link link, int derivative) {
+    return {derivative == 0 ? 0 : link.scale * derivative, link.id};
+}
 [[gnu::always_inline]] inline Link scaled(Link link, double derivative) {
-    const bool ordinary = __builtin_constant_p(derivative) && derivative != 0 && std::isfinite(derivative);
+    const bool ordinary = __builtin_constant_p(derivative) && derivative != 0 && __builtin_isfinite(derivative);
     return {ordinary ? link.scale * derivative : math::zero_beats_nan(link.scale, derivative), link.id};
 }
 
-/// The sum of two first-order links.
+/// The sum of two first-order links. A caller that has their slots at hand gives those too.
+[[gnu::always_inline]] inline Link joined(Link a, Id a_slot, Link b, Id b_slot) {
+    if (a_slot == b_slot) return {a.scale + b.scale, a.id};
+    return {1, push_record({static_cast<Slot>(a_slot), static_cast<Slot>(b_slot), a.scale, b.scale})};
+}
+
 [[gnu::always_inline]] inline Link joined(Link a, Link b) {
-    if (a.id == b.id) return {a.scale + b.scale, a.id};
-    const Id base = recorder.base;
-    return {1, push_record({static_cast<Slot>(a.id - base), static_cast<Slot>(b.id - base), a.scale, b.scale})};
+    return joined(a, a.id - recorder.base, b, b.id - recorder.base);
 }
 
 [[gnu::always_inline]] inline bool is_first_order_or_constant(Link link) {
@@ -128,7 +135,7 @@ template <Function f>
     const Id a_slot = is_literal(to_a) ? slot_limit : to_a.id - recorder.base;
     const Id b_slot = is_literal(to_b) ? slot_limit : to_b.id - recorder.base;
     if (!is_literal(to_a) && !is_literal(to_b) && (a_slot | b_slot) < slot_limit) [[likely]] {
-        return linked(y, joined(via_a(), via_b()));
+        return linked(y, joined(via_a(), a_slot, via_b(), b_slot));
     }
     if (a_slot < slot_limit && to_b.id == 0) return linked(y, via_a());
     if (b_slot < slot_limit && to_a.id == 0) return linked(y, via_b());

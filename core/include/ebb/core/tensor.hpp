@@ -54,9 +54,15 @@ concept Subscript = std::integral<T> || std::derived_from<T, Real>;
     return whole;
 }
 
-/// The position of an element. Throws, naming the indices and the shape, unless there is one valid index per axis.
-template <class... Indices>
-Index offset_of(const Shape& shape, Indices... indices);
+/// An element, and its position in row-major order.
+struct Located {
+    Real element;
+    Index offset;
+};
+
+/// Throws, naming the indices and the shape, unless there is one valid index per axis.
+template <class Indexed, class... Indices>
+Located locate(Indexed& x, Indices... indices);
 
 inline Real read_element(const Tensor& x, Index offset);
 inline void write_element(Tensor& x, Index offset, const Real& element);
@@ -107,7 +113,7 @@ public:
     /// Throws for one that is out of range, or not whole, and for an i64 element that a double cannot hold.
     template <detail::Subscript... Indices>
     [[gnu::always_inline]] Real operator()(Indices... indices) const& {
-        return detail::read_element(*this, offset(indices...));
+        return detail::locate(*this, detail::index_from(indices)...).element;
     }
     template <detail::Subscript... Indices>
     detail::Element operator()(Indices... indices) &;
@@ -149,11 +155,6 @@ private:
     friend detail::Storage& detail::storage_of(const Tensor& x);
     friend detail::Id detail::id_of(const Tensor& x);
     friend void detail::set_id(Tensor& x, detail::Id id);
-
-    template <class... Indices>
-    [[gnu::always_inline]] Index offset(Indices... indices) const {
-        return detail::offset_of(storage_->shape, detail::index_from(indices)...);
-    }
 
     detail::Storage* storage_ = &detail::empty_storage;
     detail::Id id_ = 0;
@@ -230,18 +231,17 @@ inline void require_same_dtype(const char* op, const Tensor& a, const Tensor& b)
 
 /// The indices come one by one, so that the caller need not gather them until it has failed.
 template <class... Indices>
-[[noreturn, gnu::cold, gnu::noinline]] void bad_element(const Shape& shape, Indices... indices) {
-    bad_indices(shape, std::array<Index, sizeof...(indices)>{indices...});
+[[noreturn, gnu::cold, gnu::noinline]] void bad_element(const Storage& storage, Indices... indices) {
+    bad_indices(storage.shape, std::array<Index, sizeof...(indices)>{indices...});
 }
 
+/// There is an index for each axis.
 template <class... Indices>
-[[gnu::always_inline]] inline Index offset_of(const Shape& shape, Indices... indices) {
-    static_assert(sizeof...(indices) <= Shape::max_rank);
-    if (shape.size() != sizeof...(indices)) bad_element(shape, indices...);
+[[gnu::always_inline]] inline Index offset_of(const Storage& storage, Indices... indices) {
     Index offset = 0;
-    const Index* length = shape.begin();
+    const Index* length = storage.shape.begin();
     [[maybe_unused]] const auto step = [&](Index i) __attribute__((always_inline)) {
-        if (static_cast<std::size_t>(i) >= static_cast<std::size_t>(*length)) bad_element(shape, indices...);
+        if (static_cast<std::size_t>(i) >= static_cast<std::size_t>(*length)) bad_element(storage, indices...);
         offset = offset * *length++ + i;
     };
     (step(indices), ...);
@@ -267,33 +267,58 @@ template <class... Indices>
     return static_cast<float*>(storage.data)[offset] = static_cast<float>(number);
 }
 
-[[gnu::always_inline]] inline Real read_element(const Tensor& x, Index offset) {
+[[gnu::always_inline]] inline Real* entries_of(ElementTable* table) { return reinterpret_cast<Real*>(table + 1); }
+
+[[gnu::always_inline]] inline bool reads_from_table(const Tensor& x, std::size_t rank) {
+    return storage_of(x).table->readers[rank] == id_of(x);
+}
+
+/// Right for any tensor, but quick only for one that has not been written to while it was tracked.
+[[gnu::always_inline]] inline Real read_unwritten(const Tensor& x, Index offset) {
     Storage& storage = storage_of(x);
     const Id id = id_of(x);
     if (const Id slot = id - recorder.base; slot < slot_limit) [[likely]] {
-        const Variable& variable = recorder.variables[slot];
-        if (variable.table != nullptr) return variable.table[offset];
-        if (variable.first != 0)
-            return linked(load_float(storage, offset), {1, (variable.first + offset) | recorder.nested});
+        if (const Id first = recorder.variables[slot].first; first != 0) [[likely]] {
+            return linked(load_float(storage, offset), {1, (first + offset) | recorder.nested});
+        }
     } else if (id == 0 && is_floating(storage.dtype) && !is_pending(storage) && !is_tracing()) {
-        return load_float(storage, offset);
+        return linked(load_float(storage, offset), {1, 0});
     }
     const double element = read_value_slowly(storage, offset).get();
     return linked(element, {1, link_element_slowly(storage, id, offset).get()});
 }
 
+[[gnu::always_inline]] inline Real read_element(const Tensor& x, Index offset) {
+    const Storage& storage = storage_of(x);
+    return reads_from_table(x, storage.shape.size()) ? entries_of(storage.table)[offset] : read_unwritten(x, offset);
+}
+
+template <class Indexed, class... Indices>
+[[gnu::always_inline]] inline Located locate(Indexed& x, Indices... indices) {
+    static_assert(sizeof...(indices) <= Shape::max_rank);
+    const Storage& storage = storage_of(x);
+    // One way must jump. A tensor that is not const has usually been written to, and a const one is usually an input.
+    constexpr double chance = std::is_const_v<Indexed> ? 0.1 : 0.9;
+    if (__builtin_expect_with_probability(reads_from_table(x, sizeof...(indices)), true, chance)) {
+        const Index offset = offset_of(storage, indices...);
+        return {entries_of(storage.table)[offset], offset};
+    }
+    if (storage.shape.size() != sizeof...(indices)) bad_element(storage, indices...);
+    const Index offset = offset_of(storage, indices...);
+    return {read_unwritten(x, offset), offset};
+}
+
 [[gnu::always_inline]] inline void write_element(Tensor& x, Index offset, const Real& element) {
     Storage& storage = storage_of(x);
+    const Id id = id_of(x);
     const Link link = link_of(element);
-    if (is_unique(storage)) [[likely]] {
-        if (const Id slot = id_of(x) - recorder.base; slot < slot_limit) [[likely]] {
-            const Variable& variable = recorder.variables[slot];
-            if (variable.latest == Latest::in_table && is_first_order_or_constant(link)) [[likely]] {
-                variable.table[offset] = linked(store_float(storage, offset, primal(element)), link);
-
+    if (is_unshared(storage)) [[likely]] {
+        if (ElementTable* table = storage.table; table->writer.load(std::memory_order_relaxed) == id) [[likely]] {
+            if (is_first_order(id) && is_first_order_or_constant(link)) [[likely]] {
+                entries_of(table)[offset] = linked(store_float(storage, offset, primal(element)), link);
                 return;
             }
-        } else if ((id_of(x) | link.id) == 0 && is_floating(storage.dtype) && !is_pending(storage)) {
+        } else if ((id | link.id) == 0 && is_floating(storage.dtype) && !is_pending(storage)) {
             store_float(storage, offset, primal(element));
             return;
         }
@@ -305,8 +330,8 @@ template <class... Indices>
 /// So `y[0] = 1` changes `y`, and `auto a = y[0]; a = 1;` changes `a`.
 class Element : public Real {
 public:
-    [[gnu::always_inline]] Element(Tensor& tensor, Index offset)
-        : Real(read_element(tensor, offset)), tensor_(&tensor), offset_(offset) {}
+    [[gnu::always_inline]] Element(Tensor& tensor, const Located& at)
+        : Real(at.element), tensor_(&tensor), offset_(at.offset) {}
     Element(const Element&) = default;
 
     // NOLINTBEGIN(misc-unconventional-assign-operator): a temporary has no self worth returning.
@@ -350,12 +375,12 @@ private:
 
 template <detail::Subscript... Indices>
 [[gnu::always_inline]] inline detail::Element Tensor::operator()(Indices... indices) & {
-    return {*this, offset(indices...)};
+    return {*this, detail::locate(*this, detail::index_from(indices)...)};
 }
 
 template <detail::Subscript I>
 [[gnu::always_inline]] inline detail::Element Tensor::operator[](I i) & {
-    return {*this, offset(i)};
+    return (*this)(i);
 }
 
 }  // namespace ebb

@@ -40,6 +40,7 @@ void sweep_records(const ScalarRecord* records, Slot count, Slot first_slot, dou
     double adjoint = adjoints[slot];
     for (const ScalarRecord* end = records + count; end != records; --end) {
         --slot;
+        __builtin_prefetch(end - 64);  // A long tape comes from memory, backwards.
         if (is_ordinary(adjoint)) [[likely]] {
             adjoint = hand_back<chained_plainly>(end[-1], adjoint, slot, adjoints);
         } else {

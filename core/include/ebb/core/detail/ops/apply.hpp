@@ -35,7 +35,8 @@ struct Needs {
     bool operator()(std::size_t k) const { return operands[k].slot != 0; }
 };
 
-/// `make(input)` for each input.
+/// `make(input)` for each input. On the path of every op, `make` must be always inlined: GCC merges equal lambdas, and
+/// if the one that it keeps belongs to a rare op, it takes all their callers for rare and compiles them for size.
 template <class... Inputs>
 [[gnu::always_inline]] inline auto each_input(auto make, const Inputs&... inputs) {
     return std::array{make(inputs)...};
@@ -110,7 +111,8 @@ inline void set_id(Real& x, Id id) { x = linked(primal(x), {0, id}); }
 template <class Output, class... Inputs>
 [[gnu::always_inline]] inline void inherit_origin(Output& y, const Inputs&... inputs) {
     Id highest = 0;
-    for (const Id id : each_input([](const auto& input) { return id_of(input); }, inputs...)) {
+    for (const Id id : each_input(
+             [](const auto& input) __attribute__((always_inline)) { return id_of(input); }, inputs...)) {
         highest = id > highest ? id : highest;
     }
     if (is_origin(highest) && is_outside_calls() && is_differentiable(y)) set_id(y, highest);
@@ -120,7 +122,8 @@ template <class Output, class... Inputs>
 template <class Op, class... Inputs>
 [[gnu::always_inline]] inline auto apply(Op op, const Inputs&... inputs) {
     using Output = decltype(result_of(op, inputs...));
-    const auto operands = each_input([](const auto& input) { return operand(input); }, inputs...);
+    const auto operands = each_input(
+        [](const auto& input) __attribute__((always_inline)) { return operand(input); }, inputs...);
     [[maybe_unused]] const bool tracked = any_tracked(operands);
     Output y = result_of(op, inputs...);
     if (is_observed()) show_to_observers(op, true, y, inputs...);

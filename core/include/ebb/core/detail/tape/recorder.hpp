@@ -8,10 +8,6 @@
 #include "ebb/core/dtype.hpp"
 #include "ebb/core/shape.hpp"
 
-namespace ebb {
-class Real;
-}
-
 namespace ebb::detail {
 
 /// Names a tracked value; 0 is a constant. Ids are never reused, so one that outlives its call is seen to be dead.
@@ -35,6 +31,7 @@ struct Link {
     Id id = 0;
 };
 
+struct ElementTable;
 struct Node;
 
 /// Where the tape has the latest elements of a tensor.
@@ -47,7 +44,7 @@ enum class Latest : unsigned char {
 /// What the tape knows of a tracked tensor.
 struct Variable {
     Id first = 0;  ///< Of a block of scalar ids, one for each element, once one has been read and until one is written.
-    Real* table = nullptr;  ///< From then on the tensor is also kept as a vector of `Real`s.
+    ElementTable* table = nullptr;  ///< From then on the tensor is also kept as a vector of `Real`s.
     Latest latest = Latest::in_tensor;
     bool written = false;  ///< It has been changed in place.
     DType dtype = f32;

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "ebb/core/detail/base/reference_count.hpp"
+#include "ebb/core/detail/tensor/element_table.hpp"
 #include "ebb/core/detail/tensor/pool.hpp"
 #include "ebb/core/dtype.hpp"
 #include "ebb/core/shape.hpp"
@@ -48,13 +49,13 @@ struct Storage {
     /// Code outside ebb has a pointer through which it may write the elements. So an op reads them at once, and its
     /// result is neither pending nor a range of them.
     bool exposed = false;
-    std::uint16_t block_bytes = 0;  ///< Of the one block, for `Owner::header`.
+    std::uint16_t block_bytes = 0;  ///< Of its own block, with whatever follows it there.
     Index size = 0;
     /// Null while the elements are pending. Any thread may then set it, once, so read it through `data_of`.
     void* data = nullptr;
     Storage* base = nullptr;
-    Pending* pending = nullptr;                     ///< Owned, and kept to the end, so that any thread may follow it.
-    std::shared_ptr<const void>* keeper = nullptr;  ///< Owned. It keeps outside memory alive, if anything does.
+    Pending* pending = nullptr;       ///< Owned, and kept to the end, so that any thread may follow it.
+    ElementTable* table = &no_table;  ///< Set only while nothing else sees the storage.
     Shape shape;
 };
 
@@ -101,14 +102,19 @@ inline std::size_t byte_count(const Storage& storage) {
 /// The storage whose memory `storage` uses: itself, unless it is a range.
 inline const Storage& base_of(const Storage& storage) { return storage.owner == Owner::base ? *storage.base : storage; }
 
-/// Whether nothing else sees the elements, so that they may be overwritten.
-[[gnu::always_inline]] inline bool is_unique(const Storage& storage) {
+/// Whether no other tensor sees the elements.
+[[gnu::always_inline]] inline bool is_unshared(const Storage& storage) {
     if (storage.references.load(std::memory_order_acquire) != 1) return false;
     if (storage.owner <= Owner::pool) [[likely]] {
         return true;
     }
     return storage.owner == Owner::base && storage.base->owner != Owner::outside &&
            storage.base->references.load(std::memory_order_acquire) == 1;
+}
+
+/// Whether no table has them either, so that a kernel may overwrite them.
+[[gnu::always_inline]] inline bool is_unique(const Storage& storage) {
+    return is_unshared(storage) && storage.table == &no_table;
 }
 
 // Each of these has one reference, which is the caller's. `size` is that of `shape`.
