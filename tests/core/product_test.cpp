@@ -1,9 +1,9 @@
 // The kernels of matrix products against the definition, on both sides of each switch between them.
 
-#include <thread>
-
 #include "core/common.hpp"
+#include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/detail/kernels/gemm.hpp"
+#include "support/thresholds.hpp"
 
 namespace {
 
@@ -56,10 +56,11 @@ bool is_exact(Index m, Index n, Index k, int layout, Addend addend) {
 TEST_CASE("every product kernel agrees with the definition") {
     const ThreadScope threads(GENERATE(1, 2));
     Rng rng(1);
-    const std::array<Index, 3> sizes[] = {
-        {1, 1, 1},       {1, 130, 37},    {37, 130, 1},   {3, 17, 70},    {4, 1, 65},    {7, 9, 5},
-        {31, 33, 47},    {25, 600, 130},  {20, 3000, 30}, {3000, 20, 30}, {13, 40, 900}, {1, 900, 700},
-        {100, 300, 210}, {260, 258, 300}, {3, 730, 730},  {7, 730, 730},  {730, 3, 730}, {730, 730, 19}};
+    const std::array<Index, 3> sizes[] = {{1, 1, 1},       {1, 130, 37},    {37, 130, 1},   {3, 17, 70},
+                                          {4, 1, 65},      {7, 9, 5},       {31, 33, 47},   {25, 600, 130},
+                                          {20, 3000, 30},  {3000, 20, 30},  {13, 40, 900},  {1, 900, 700},
+                                          {100, 300, 210}, {260, 258, 300}, {3, 730, 730},  {7, 730, 730},
+                                          {730, 3, 730},   {730, 730, 19},  {128, 70, 512}, {590, 300, 130}};
     for (const auto& [m, k, n] : sizes) {
         const Tensor a = randn({m, k}, rng), b = randn({k, n}, rng), expected = naive_product(a, b);
         for (const DType dtype : {f32, f64}) {
@@ -79,7 +80,7 @@ TEST_CASE("every product kernel agrees with the definition") {
 
 // CTest also runs this under each setting by which OpenMP starts fewer threads than it was asked for.
 TEST_CASE("a large product is whole on more threads than there are cores", "[threads]") {
-    const ThreadScope threads(2 * static_cast<int>(std::thread::hardware_concurrency()));
+    const ThreadScope threads(2 * static_cast<int>(detail::allowed_cores().size()));
     CHECK(is_exact<float>(260, 300, 258, 0, Addend::bias));
     CHECK(is_exact<double>(260, 300, 258, 0, Addend::bias));
 }
@@ -98,4 +99,14 @@ TEST_CASE("products are exact at every edge of a tile") {
     }
     INFO(wrong);
     CHECK(wrong.empty());
+}
+
+TEST_CASE("a transposed operand that is turned round in blocks gives the exact product") {
+    const Addend addend = GENERATE(Addend::none, Addend::bias, Addend::in_place);
+    testing::under({.onednn_work = 1e300, .panel_depth = 5, .turned_elements = 1}, [&] {
+        for (const Index m : {2, 13, 301}) {
+            for (const int layout : {1, 3})
+                CHECK((is_exact<float>(m, 131, 17, layout, addend) && is_exact<double>(m, 70, 4, layout, addend)));
+        }
+    });
 }

@@ -116,6 +116,29 @@ TEST_CASE("So do those that are cut into bands, fill whole vectors, have many ch
     check_convolution(Conv3d{2, 3, 2, {.stride = 5, .padding = 3}}, {2, 2, 1, 2, 3}, rng);
 }
 
+TEST_CASE("So do depthwise ones, with channels that fill their vectors or do not") {
+    Rng rng{13};
+    for (const Index channels : {1, 3, 8, 11, 16, 21, 37}) {
+        const Size3d kernel = draw_size(rng, {1, 2, 2}, {2, 3, 5});
+        const Conv3dOptions options{.stride = draw_size(rng, 1, 2),
+                                    .padding = draw_padding(rng, {0, 1, 1}),
+                                    .dilation = draw_size(rng, 1, 2),
+                                    .groups = channels,
+                                    .rng = &rng};
+        check_convolution(Conv3d{channels, channels, kernel, options},
+                          draw_size(rng, {3, 5, 9}, {3, 7, 20}).after({3, channels}, 3), rng);
+    }
+}
+
+TEST_CASE("A depthwise convolution and its transpose add their bias, and then apply their activation") {
+    const Tensor x = randn({2, 19, 7, 5});
+    for (const AnyLayer& layer : {AnyLayer(Conv2d{19, 19, 3, tanh, {.padding = 1, .groups = 19}}),
+                                  AnyLayer(ConvTranspose2d{19, 19, 3, tanh, {.stride = 2, .groups = 19}})}) {
+        for (Param param : params(layer)) param = randn(param.shape());
+        CHECK(relative_error(layer(x), testing::under(testing::as_if_small, [&] { return layer(x); })) < 1e-5);
+    }
+}
+
 TEST_CASE("An infinity reaches only the weights that read it") {
     const DType dtype = GENERATE(f32, f64);
     const Conv2d layer{1, GENERATE(1, 20), 2, {.bias = false, .dtype = dtype}};

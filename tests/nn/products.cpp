@@ -63,6 +63,12 @@ TEST_CASE("the large products of layers and their gradients run on oneDNN", "[th
     CHECK(matmuls_logged("exec", [&] { gradient(product, ones({63, 128}), ones({128, 128})); }) == 0);
 }
 
+TEST_CASE("on AVX2, oneDNN gets no product whose strides would thrash its cache", "[thresholds]") {
+    const bool avoids = instruction_set() == "avx2";
+    CHECK(matmuls_logged("exec", [] { matmul(ones({128, 64}), ones({64, 512})); }) == (avoids ? 0 : 1));
+    CHECK(matmuls_logged("exec", [] { matmul(ones({128, 64}), ones({64, 500})); }) == 1);
+}
+
 TEST_CASE("a new batch size makes no new primitive", "[thresholds]") {
     const Chain model{Dense{150, 170, relu}, Dense{170, 190}};
     CHECK(matmuls_logged("create", [&] { differentiate(model, 70, 150); }) > 0);

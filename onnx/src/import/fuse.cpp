@@ -42,6 +42,21 @@ Fused fuse_activation(const Values& values, const std::string& name) {
     return GraphNode{"HardSwish", {found["x"]}};
 }
 
+/// Whether a product or a convolution can apply it in its own pass.
+bool is_activation(const GraphNode& node) {
+    return node.op == "Relu" || node.op == "Tanh" || node.op == "Sigmoid" || node.op == "Softplus";
+}
+
+Fused fuse_convolution(const Values& values, const std::string& name) {
+    const GraphNode& node = *values.producer(name);
+    if (!is_activation(node) || node.inputs.size() != 1 || !values.is_read_once(node.inputs[0])) return std::nullopt;
+    const GraphNode* before = values.producer(node.inputs[0]);
+    if (before == nullptr || before->op != "Conv" || before->attributes.contains("activation")) return std::nullopt;
+    GraphNode both = *before;
+    both.attributes["activation"] = node.op;
+    return both;
+}
+
 Fused fuse_dense(const Values& values, const std::string& name) {
     const GraphNode& node = *values.producer(name);
     if (node.op == "Gemm" && node.get("alpha", 1.) == 1 && node.get("beta", 1.) == 1 &&
@@ -53,7 +68,7 @@ Fused fuse_dense(const Values& values, const std::string& name) {
         values.producer(found["turned"])->get("perm", Ints{}) == Ints{1, 0}) {
         return GraphNode{"ebb.Dense", {found["x"], found["w"]}, {}, {{"transB", 1}}};
     }
-    const bool activates = node.op == "Relu" || node.op == "Tanh" || node.op == "Sigmoid" || node.op == "Softplus";
+    const bool activates = is_activation(node);
     if (!activates && (node.op != "Add" || node.inputs.size() != 2)) return std::nullopt;
     for (std::size_t k = 0; k < node.inputs.size(); ++k) {
         const GraphNode* product = values.producer(node.inputs[k]);
@@ -199,8 +214,8 @@ void fuse(Graph& graph) {
     const Values values(graph);
     for (GraphNode& node : graph.nodes) {
         if (node.outputs.size() != 1 || node.op == "Constant") continue;
-        for (const auto fusion :
-             {fuse_attention, fuse_activation, fuse_row_norm, fuse_group_norm, fuse_dense, fuse_moves}) {
+        for (const auto fusion : {fuse_attention, fuse_activation, fuse_row_norm, fuse_group_norm, fuse_dense,
+                                  fuse_convolution, fuse_moves}) {
             const Fused fused = fusion(values, node.outputs[0]);
             if (!fused) continue;
             node = {fused->op, fused->inputs, node.outputs, fused->attributes, node.guard};

@@ -61,6 +61,15 @@ std::string_view Run::choice(std::string_view name, std::initializer_list<std::s
     return given;
 }
 
+Activation Run::activation() const {
+    const std::string_view name = text("activation", "");
+    if (name == "Relu") return {relu};
+    if (name == "Tanh") return {tanh};
+    if (name == "Sigmoid") return {sigmoid};
+    if (name == "Softplus") return {softplus};
+    return nullptr;
+}
+
 int Run::axis(Index otherwise) const { return resolve_axis("axis", whole("axis", otherwise), (*this)[0].shape()); }
 
 void Run::give(std::size_t k, Tensor output) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ebb/core/activation.hpp"
 #include "graph.hpp"
 
 namespace ebb::detail::onnx {
@@ -42,6 +43,8 @@ public:
     std::string_view choice(std::string_view name, std::initializer_list<std::string_view> options) const;
     /// The attribute "axis", of the first input, counted from the start.
     int axis(Index otherwise) const;
+    /// The one that a fusion has named, if any.
+    Activation activation() const;
 
     /// What a dtype in the file has become.
     DType dtype(DType declared) const {

@@ -5,16 +5,6 @@
 namespace ebb::detail::onnx {
 namespace {
 
-/// The activation that a fusion has named, if any.
-Activation activation_of(const Run& x) {
-    const std::string_view name = x.text("activation", "");
-    if (name == "Relu") return {relu};
-    if (name == "Tanh") return {tanh};
-    if (name == "Sigmoid") return {sigmoid};
-    if (name == "Softplus") return {softplus};
-    return nullptr;
-}
-
 /// `matmul`, which is exact for integers.
 Tensor multiplied(const Tensor& a, const Tensor& b) {
     if (is_floating(a.dtype())) return matmul(a, b);
@@ -30,7 +20,7 @@ Tensor multiplied(const Tensor& a, const Tensor& b) {
 Tensor run_dense(const Run& x) {
     const Tensor &a = x[0], &b = x[1], *c = x.has(2) ? &x[2] : nullptr;
     const bool transposed = x.flag("transB");
-    const Activation activation = activation_of(x);
+    const Activation activation = x.activation();
     if (is_floating(a.dtype()) && b.dtype() == a.dtype() && a.rank() != 0 && b.rank() == 2 && b.size() != 0 &&
         a.shape(-1) == b.shape(transposed ? 1 : 0) &&
         (c == nullptr || (c->dtype() == a.dtype() && c->rank() == 1 && c->size() == b.shape(transposed ? 0 : 1)))) {

@@ -92,7 +92,7 @@ Tensor run_conv(const Run& x) {
     const Size3d image = Size3d::from(x[0].shape(), window.axes);
     const Index channels = x[1].shape(0);
     return convolve({x[0].shape(0), x[0].shape(1), channels, x.whole("group", 1), image, window.places(image), window},
-                    x[0], x[1], bias_of(x, channels));
+                    x[0], x[1], bias_of(x, channels), x.activation());
 }
 
 Size3d grown_by(const Window& window, Size3d image) {

@@ -9,9 +9,19 @@
 
 namespace ebb::detail {
 
+bool is_ordinary(const Convolution& sizes) {
+    const Window& window = sizes.window;
+    for (int axis = 0; axis < most_spatial_axes; ++axis) {
+        const Index extent = window.extent(axis), padding = std::max(window.before[axis], window.after[axis]);
+        if (std::min(window.before[axis], window.after[axis]) < 0) return false;
+        if (padding >= extent || extent > window.padded(sizes.input)[axis]) return false;
+    }
+    return window.places(sizes.input) == sizes.output;
+}
+
 template <class T>
 void run_convolution(const ConvolutionTask<T>& task) {
-    if (convolve_as_products(task)) return;
+    if (convolve_as_products(task) || convolve_depthwise(task)) return;
     if constexpr (std::is_same_v<T, float>) {
         if (convolve_by_winograd(task) || convolve_with_onednn(task)) return;
     }

@@ -38,8 +38,14 @@ void convolve_directly(const ConvolutionTask<T>& task);
 /// These return false for a task that is better done another way.
 template <class T>
 bool convolve_as_products(const ConvolutionTask<T>& task);
+template <class T>
+bool convolve_depthwise(const ConvolutionTask<T>& task);
 bool convolve_by_winograd(const ConvolutionTask<float>& task);
 bool convolve_with_onednn(const ConvolutionTask<float>& task);
+
+/// Whether each window lies within the padded image, and reads some of the image itself. Those of a transposed
+/// convolution may not.
+bool is_ordinary(const Convolution& sizes);
 
 /// Gives the written images their bias and activation, in one pass.
 template <class T>

@@ -37,11 +37,11 @@ Layouts layouts_of(const Convolution& sizes, Role result, bool rounded, bool row
 
 /// oneDNN's last resorts are plain loops, and a product with a copy of every window. Our direct kernel beats both, the
 /// second up to twentyfold, except at the gradient of a large weight. It has no bf16.
-bool is_slow_fallback(std::string_view implementation, const Convolution& sizes, Role role, bool rounded) {
+bool is_slow_fallback(std::string_view implementation, Role role, bool rounded) {
     if (implementation.starts_with("ref")) return true;
     const bool copies_windows =
         implementation.starts_with("gemm") || implementation.find(":gemm") != implementation.npos;
-    return copies_windows && !rounded && (role != Role::weight || sizes.groups == sizes.in_channels);
+    return copies_windows && !rounded && role != Role::weight;
 }
 
 /// A primitive in the layouts that it likes best, between the reorders from and to ours.
@@ -90,7 +90,7 @@ public:
 
 private:
     void bind(const Convolution& sizes, const dnnl::primitive_desc_base& description, const std::array<int, 3>& names) {
-        if (is_slow_fallback(description.impl_info_str(), sizes, static_cast<Role>(result_), rounded_)) return;
+        if (is_slow_fallback(description.impl_info_str(), static_cast<Role>(result_), rounded_)) return;
         const Layouts ours = layouts_of(sizes, static_cast<Role>(result_), rounded_, true);
         Layouts chosen;
         for (std::size_t i = 0; i < 3; ++i) {
@@ -126,22 +126,11 @@ struct Key {
 bool pays(const Convolution& sizes, Index channels) {
     const double work = static_cast<double>(element_count(sizes.weight_shape())) *
                         static_cast<double>(sizes.batch * sizes.output.volume());
-    const bool depthwise = sizes.groups == sizes.in_channels && sizes.groups == sizes.out_channels;
+
     // Our own vectors run along the pixels, and an image with few of them leaves lanes empty.
     const Index enough = std::min(channels, 2 * sizes.output.volume());
     const bool wide = std::min(sizes.in_channels, sizes.out_channels) / sizes.groups >= enough;
-    return work >= thresholds.onednn_work && (depthwise ? sizes.groups >= thresholds.onednn_depthwise_channels : wide);
-}
-
-/// Transposed convolutions have windows outside the padded image, and oneDNN is little used where they lie wholly in
-/// the padding.
-bool is_ordinary(const Convolution& sizes) {
-    const Window& window = sizes.window;
-    for (int axis = 0; axis < most_spatial_axes; ++axis) {
-        const Index extent = window.extent(axis), padding = std::max(window.before[axis], window.after[axis]);
-        if (padding >= extent || extent > window.padded(sizes.input)[axis]) return false;
-    }
-    return window.places(sizes.input) == sizes.output;
+    return work >= thresholds.onednn_work && wide && sizes.groups != sizes.in_channels;
 }
 
 bool run_plan(const Convolution& sizes, Role role, bool rounded, const std::array<void*, 3>& arrays) {
@@ -170,7 +159,7 @@ bool convolve_with_onednn(const ConvolutionTask<float>& task) {
 
 bool gains_from_bf16(const Convolution& sizes) {
     // The arithmetic takes half the time, and the changes of layout move half the bytes.
-    return sizes.groups != sizes.in_channels && pays(sizes, thresholds.onednn_channels / 2) && is_ordinary(sizes);
+    return pays(sizes, thresholds.onednn_channels / 2) && is_ordinary(sizes);
 }
 
 bool convolve_bf16_with_onednn(const Convolution& sizes, Role role, const std::array<void*, 3>& arrays) {

@@ -19,13 +19,12 @@ bool suits_winograd(const Convolution& sizes) {
         window.places(sizes.input) != sizes.output) {
         return false;
     }
-    // The transforms of the images need channels to hide behind, and that of the weight needs pixels. With very many
-    // channels, the transformed inputs no longer stay in the cache.
+    // With very many channels, the transformed inputs no longer stay in the cache.
     const Index fewer = std::min(sizes.in_channels, sizes.out_channels);
     const Index more = std::max(sizes.in_channels, sizes.out_channels), pixels = sizes.batch * sizes.output.volume();
     const double work = static_cast<double>(element_count(sizes.weight_shape())) * static_cast<double>(pixels);
-    return work >= thresholds.onednn_work && fewer >= 16 && more <= 256 && pixels >= 512 &&
-           std::min(sizes.output.height, sizes.output.width) >= 8;
+    return work >= thresholds.onednn_work && fewer >= thresholds.winograd_channels && more <= 256 &&
+           pixels >= thresholds.winograd_pixels && std::min(sizes.output.height, sizes.output.width) >= 8;
 }
 
 std::array<float, 4> winograd_taps(float a, float b, float c) { return {a, 0.5F * (a + c + b), 0.5F * (a + c - b), c}; }

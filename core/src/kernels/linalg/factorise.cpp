@@ -6,6 +6,7 @@
 #include <limits>
 #include <numeric>
 
+#include "ebb/core/detail/base/thresholds.hpp"
 #include "ebb/core/detail/tensor/pool.hpp"
 #include "kernels/linalg/graded.hpp"
 #include "kernels/linalg/lapack.hpp"
@@ -142,7 +143,7 @@ bool qr_by_reflections(const double* a, double* q, double* r, Index m, Index n) 
 
 int lu_in_place(double* a, std::int64_t* order, Index n) {
     if (n == 0) return 1;
-    int sign = n >= least_lapack_lu ? lu_by_lapack(a, order, n) : 0;
+    int sign = n >= thresholds.lapack_lu_rows ? lu_by_lapack(a, order, n) : 0;
     if (sign == 0) sign = lu_by_eigen(a, order, n);
     return has_vanishing_pivot(a, n) ? 0 : sign;
 }

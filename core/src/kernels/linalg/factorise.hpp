@@ -9,9 +9,6 @@
 
 namespace ebb::detail {
 
-/// A smaller LU is Eigen's, which costs less to call. So a program that only solves small systems loads no OpenBLAS.
-inline constexpr Index least_lapack_lu = 32;
-
 /// Overwrites `a` with L below the diagonal, whose own is ones, and U: row i of `a` is row `order[i]` of L U.
 /// Returns the sign of that permutation, or 0 if `a` is singular to working precision.
 int lu_in_place(double* a, std::int64_t* order, Index n);

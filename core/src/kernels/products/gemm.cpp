@@ -25,6 +25,14 @@ bool suits_onednn(Index m, Index n, Index k) {
            (m > 2 * side) + (n > 2 * side) + (k > 2 * side) >= 2;
 }
 
+/// On AVX2, oneDNN reads the operands of all but the widest products where they lie. If it steps through one by a large
+/// power of two, the lines evict one another, and it loses up to half of its speed. Our own kernel repacks them.
+bool thrashes_onednn(const Product<float>& p) {
+    const bool in_b = p.b.column_stride == 1 && p.b.row_stride % 512 == 0;
+    const bool in_a = p.a.row_stride == 1 && p.a.column_stride % (p.k < 256 ? 512 : 128) == 0 && p.n > 32;
+    return (in_a || in_b) && p.m * p.n <= 263 * (p.m + p.n) && chosen_set() == InstructionSet::avx2;
+}
+
 template <class T, class Operand>
 double nanoseconds(const Product<T, Operand>& p) {
     // Thin products are bound by memory, not by arithmetic.
@@ -82,7 +90,7 @@ void run_on_onednn(const Product<float, Operand>& p) {
 template <class T>
 [[gnu::noinline]] void run_large(const Product<T>& p) {
     if constexpr (std::is_same_v<T, float>) {
-        if (p.scale == 1 && suits_onednn(p.m, p.n, p.k)) return run_on_onednn(p);
+        if (p.scale == 1 && suits_onednn(p.m, p.n, p.k) && !thrashes_onednn(p)) return run_on_onednn(p);
     }
     run_threaded(p, tuned<ProductKernels<T>>().tiled);
 }

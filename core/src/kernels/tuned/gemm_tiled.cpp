@@ -1,5 +1,5 @@
 // A tile of c lives in registers while rows of b stream past it, each multiplied by one broadcast element of a.
-// So `a` may have any strides, and only `b` is ever repacked.
+// So `a` may have any strides, and is repacked only if it is large and transposed.
 
 #include <algorithm>
 
@@ -241,6 +241,26 @@ template <class T>
     }
 }
 
+/// For a transposed `a`. Each step of a tile would read a piece of another cache line of it, so a block that fits the
+/// second-level cache is turned round first.
+template <class T>
+[[gnu::noinline]] void by_turned_blocks(const Product<T>& p, bool transposed) {
+    const auto even_part = [](Index whole, Index most) { return (whole - 1) / ((whole - 1) / most + 1) + 1; };
+    const Index depth = even_part(p.k, std::min<Index>(256, thresholds.panel_depth));
+    const Index height = (even_part(p.m, 1152 / sizeof(T)) + tile_rows - 1) / tile_rows * tile_rows;
+    const Index stride = (((depth - 1) / cache_line<T> + 1) | 1) * cache_line<T>;  // Odd, so that rows share no set.
+    const Scratch<T> block(height * stride);
+    for (Index row = 0; row < p.m; row += height) {
+        for (Index start = 0; start < p.k; start += depth) {
+            Product<T> part =
+                terms_of(block_of(p, row, std::min(height, p.m - row), 0, p.n), start, std::min(depth, p.k - start));
+            simd::transpose<true>(part.a.data, part.a.column_stride, part.k, part.m, block.data(), stride);
+            part.a = {block.data(), stride, 1};
+            by_panels(part, transposed);
+        }
+    }
+}
+
 /// c = a b for one term, a few vectors wide: each vector of b stays in a register.
 template <class T>
 void outer_product(const Product<T>& given) {
@@ -262,6 +282,10 @@ template <class T>
     if (!transposed && p.k > 0 && (p.k == 1 || (p.n >= 4 * lanes && (p.m == 1 || p.k == 2)))) return sums_of_rows(p);
     const bool one_panel = p.n <= tile_vectors * lanes;
     if (one_panel && !transposed && p.n >= lanes && p.k <= thresholds.panel_depth) return panel(p);
+    if (p.a.row_stride == 1 && p.a.column_stride != 1 && p.n > 2 * tile_vectors * lanes &&
+        p.m * p.k >= thresholds.turned_elements) {
+        return by_turned_blocks(p, transposed);
+    }
     if (one_panel || p.m * std::max(p.n, p.k) < thresholds.vast_elements) return by_panels(p, transposed);
     for (Index row = 0; row < p.m; row += block_rows) {
         by_panels(block_of(p, row, std::min(block_rows, p.m - row), 0, p.n), transposed);

@@ -20,12 +20,18 @@ struct Thresholds {
     Index panel_depth = 1024;
     /// ...and on blocks of an operand that has this many elements, which is well past the second-level cache.
     Index vast_elements = 1 << 19;
+    /// It turns a transposed left operand round from this many elements on, which no longer fit the first-level cache.
+    Index turned_elements = 1 << 14;
     /// A product widens this many elements of a bf16 operand at a time, where it cannot multiply them as they are.
     Index widened_elements = 1 << 18;
     /// With this many channels on both sides, a convolution is worth a change to oneDNN's layouts and back.
     Index onednn_channels = 128;
-    /// A depthwise convolution goes to oneDNN from this many channels on, which fill one of its vectors.
-    Index onednn_depthwise_channels = 8;
+    /// A depthwise convolution fills its vectors with channels if it has this many, and at most this many padded
+    /// pixels.
+    Index depthwise_channels = 6, depthwise_pixels = 1 << 15;
+    /// A 3 by 3 convolution takes Winograd's method from this many channels on both sides, which hide the transforms of
+    /// the images, and from this many pixels in the batch, which hide that of the weight.
+    Index winograd_channels = 16, winograd_pixels = 512;
     /// A direct convolution pads a band of this many bytes at a time, which stays in the second-level cache.
     Index padded_buffer_bytes = 256 << 10;
     /// A thread of a recurrent layer takes at least this many sequences.
@@ -57,6 +63,9 @@ struct Thresholds {
     /// The gradient of an embedding is kept as rows if the table has this many elements more than were read.
     Index unread_elements = 1 << 14;
 
+    /// A smaller LU is Eigen's, which costs less to call. So a program that only solves small systems loads no
+    /// OpenBLAS.
+    Index lapack_lu_rows = 32;
     /// From this many elements on, sorting by bytes beats insertion.
     Index radix_length = 64;
     /// The tangent of an ODE with up to this many states takes a sweep for each, which beats transposing one.
