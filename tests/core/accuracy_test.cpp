@@ -139,10 +139,24 @@ TEST_CASE("trigonometric functions are within a few ulp, near their zeros and fo
 
 TEST_CASE("the error and gamma functions keep their relative accuracy in the tails") {
     check_all({LIBM(erf, 2), LIBM(erfc, 5), UNARY(lgamma, log_gamma(x), 5)});
+    check<float>({"tgamma", [](const Tensor& x, const Tensor&) { return tgamma(abs(x)); },
+                  [](Exact x, Exact) { return std::tgamma(std::abs(x)); }, 1});
 }
 
 TEST_CASE("rounding is exact") {
     check_all({LIBM(floor, 0), LIBM(ceil, 0), LIBM(round, 0), LIBM(trunc, 0), LIBM(abs, 0), LIBM(sqrt, 0.5)});
+}
+
+TEST_CASE("a remainder is exact, also where the quotient rounds up to a whole number") {
+    check_all({BINARY(fmod, 0)});
+    ebb::Rng rng(3);
+    for (const ebb::DType dtype : {ebb::f32, ebb::f64}) {
+        const Tensor b = ebb::randn({4000}, dtype, rng), a = b * round(exp2(22 * ebb::uniform({4000}, dtype, rng)));
+        const std::vector<double> x = a.to_vector(), y = b.to_vector();
+        std::vector<double> exact(x.size());
+        for (std::size_t i = 0; i < x.size(); ++i) exact[i] = std::fmod(x[i], y[i]);
+        CHECK(fmod(a, b).to_vector() == exact);
+    }
 }
 
 TEST_CASE("activations are accurate in their tails, at the infinities, and pass a NaN on") {

@@ -144,6 +144,12 @@ TEST_CASE("copies share cells; clones, casts and maps do not") {
     copy_params(tree, deep);
     CHECK((value(shared.pair.p) == 1 && !tree.mode.training()));
 
+    // Each is blended with what the other held before, and a snapshot keeps its numbers.
+    const Param left = scalar(1), right = scalar(5), lone = scalar(2);
+    const Tensor snapshot = lone;
+    blend_params(std::vector{left, right, lone}, std::vector{right, left, scalar(6)}, 0.25);
+    CHECK((value(left) == 2 && value(right) == 4 && value(lone) == 3 && value(snapshot) == 2));
+
     const Pair to{scalar(1), scalar(1)};
     CHECK_THROWS_WITH(copy_params(to, Pair{scalar(2), Param{ones({3}, f64)}}), ContainsSubstring("at r"));
     CHECK(value(to.p) == 1);

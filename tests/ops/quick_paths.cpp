@@ -50,13 +50,32 @@ TEST_CASE("sums over both ends of a tensor") {
 }
 
 TEST_CASE("sums down wide and narrow matrices, and of integers") {
-    for (const Shape& shape : {Shape{2, 259, 1301}, Shape{2, 255, 301}}) {
+    for (const Shape& shape : {Shape{2, 259, 1301}, Shape{2, 255, 301}, Shape{3, 9, 67}, Shape{3, 7, 63},
+                               Shape{7, 13, 1}, Shape{5, 65, 1}}) {
         const Tensor x = randint(shape, -99, 99);
         CHECK(same(sum(cast(x, f32), 1), cast(sum(x, 1), f32)));
         CHECK(same(under(as_if_large, [&] { return mean(cast(x, f64), 1); }), cast(sum(x, 1), f64) / shape[1]));
     }
     constexpr Index most = std::numeric_limits<Index>::max();
     CHECK(sum(tensor({most, most, 3, -most, -most}, i64)) == 3);
+    CHECK(sum(arange(200'001, i64) - 100'003) == -3 * 200'001);
+}
+
+TEST_CASE("linspace meets both ends, and whole steps exactly") {
+    CHECK(same(linspace(0, 49, 50, i64), arange(50, i64)));
+    CHECK(same(linspace(1200, 0, 1201), 1200 - arange(1201, f32)));
+    const Values odd = linspace(0.1, 0.7, 1000, f64).to_vector();
+    CHECK((odd.front() == 0.1 && odd.back() == 0.7 && std::is_sorted(odd.begin(), odd.end())));
+    CHECK(linspace(-1.5e308, 1.5e308, 3, f64).to_vector() == Values{-1.5e308, 0, 1.5e308});
+    CHECK(linspace(2, 5, 1).to_vector() == Values{2});
+    CHECK(linspace(2, 5, 0).size() == 0);
+}
+
+TEST_CASE("products of many short rows are those of each") {
+    Tensor x = randn({9, 5}, f64);
+    x(3, 2) = 0;
+    CHECK(relative_error(prod(x, 1), reshape(slice(cumprod(x, 1), 1, 4, 5), {9})) < 1e-14);
+    check_op([](T v) { return prod(v, 1); }, {{9, 5}});
 }
 
 TEST_CASE("a Standardiser of many blocks of rows has their mean and deviation") {

@@ -168,6 +168,14 @@ TEST_CASE("the metrics at their edges") {
     CHECK(f1_score(integers({0}), integers({0})) == 0);
     CHECK(std::isnan(recall(zeros({0}, i64), zeros({0}, i64))));
     CHECK(std::isnan(recall(full({3, 2}, NAN), labels)));
+    for (const Average average : {Average::binary, Average::macro, Average::micro, Average::weighted}) {
+        for (const double share : {0.0, 0.3, 1.0}) {
+            const Tensor guess = uniform({50}) < share, truth = uniform({50}) < share * share;
+            for (const auto metric : {precision, recall, f1_score}) {
+                CHECK(metric(guess, truth, {average}) == metric(cast(guess, i64), cast(truth, i64), {average}));
+            }
+        }
+    }
     CHECK_THROWS_WITH(precision(integers({0, 2, 1}), labels), ContainsSubstring("set .average"));
 
     CHECK(roc_auc(tenths, labels) == 0.5);

@@ -1,5 +1,6 @@
 #include "ebb/core/tree.hpp"
 
+#include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/math.hpp"
 #include "trees/leaves.hpp"
@@ -42,6 +43,23 @@ void fill_mapped(Cell& fresh, Tensor mapped) {
     fresh.tensor = std::move(mapped);
 }
 
+static void blend_cell(Cell& cell, const Tensor& target, double tau) {
+    if (tau == 1 || is_integral(target.dtype())) return cell.replace(target);
+    // Other threads may be reading a `State`.
+    if (cell.is_state || !is_outside_calls() || is_tracing() || !is_floating(target.dtype()) ||
+        !is_unique(cell.tensor)) {
+        const Tensor old = read_cell(cell);
+        return cell.replace(cast(old + tau * (target - old), old.dtype()));
+    }
+    with_float_type(target.dtype(), [&]<class T>(T) {
+        parallel_for(target.size(), 0.15, [x = out<T>(cell.tensor), to = in<T>(target), tau](Index begin, Index end) {
+            const auto share = static_cast<T>(tau);
+#pragma omp simd
+            for (Index i = begin; i < end; ++i) x[i] += share * (to[i] - x[i]);
+        });
+    });
+}
+
 void blend_trees(const char* op, TreeRef to, TreeRef from, double tau) {
     if (!(tau >= 0 && tau <= 1)) fail("{}: expected tau from 0 to 1, got {}", op, tau);
     PoolVector<CellPair> pairs = paired_cells(op, to, from, LeafKind::param);
@@ -55,20 +73,17 @@ void blend_trees(const char* op, TreeRef to, TreeRef from, double tau) {
     }
     pairs.insert(pairs.end(), states.begin(), states.end());
 
-    // Everything is computed before anything is written: the trees may share cells, and an op may throw.
-    PoolVector<Tensor> results;
+    // Everything is read before anything is written, since the trees may share cells.
+    PoolVector<Tensor> targets;
+    PoolVector<bool> unused;
     for (const auto& [ours, theirs] : pairs) {
         ours->require_writable(op);
-        const Tensor old = read_cell(*ours), target = read_cell(*theirs);
-        results.push_back(tau == 0                               ? old
-                          : tau == 1 || is_integral(old.dtype()) ? target
-                                                                 : cast(old + tau * (target - old), old.dtype()));
+        targets.push_back(read_cell(*theirs));
+        unused.push_back(theirs->unused && (tau == 1 || ours->unused));
     }
     for (std::size_t i = 0; i < pairs.size(); ++i) {
-        const auto [ours, theirs] = pairs[i];
-        const bool unused = theirs->unused && (tau == 1 || ours->unused);
-        ours->replace(std::move(results[i]));
-        ours->unused = unused;
+        if (tau != 0) blend_cell(*pairs[i].ours, targets[i], tau);
+        pairs[i].ours->unused = unused[i];
     }
 }
 

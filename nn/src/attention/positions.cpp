@@ -118,8 +118,8 @@ Tensor sinusoidal_positions(Index length, Index width, const SinusoidalOptions& 
     require_at_least(op, "a width", width, 0);
     if (!is_floating(options.dtype)) not_floating(op, options.dtype);
     const Tensor angles = angles_at(arange(length, f64), options.start, frequencies_of(op, width, options.base));
-    const Tensor pairs = reshape(stack({sin(angles), cos(angles)}, 2), {length, 2 * angles.shape(1)});
-    return cast(slice(pairs, 1, 0, width), options.dtype);
+    const Tensor pairs = stack({cast(sin(angles), options.dtype), cast(cos(angles), options.dtype)}, 2);
+    return slice(reshape(pairs, {length, 2 * angles.shape(1)}), 1, 0, width);
 }
 
 }  // namespace ebb

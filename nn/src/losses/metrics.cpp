@@ -18,18 +18,22 @@ struct Classes {
     Tensor predicted, actual;
 };
 
+void require_labels_beside(const char* op, const Tensor& predictions, const Tensor& labels) {
+    if (predictions.shape() != labels.shape() || !is_integral(labels.dtype())) {
+        fail("{}: expected integer labels of the predictions' shape {}, got {} {}", op, predictions.shape(),
+             labels.dtype(), labels.shape());
+    }
+    // Labels of -1 and 1, or a label that stands for padding, would otherwise count as mistakes.
+    if (predictions.dtype() == boolean && labels.dtype() != boolean) require_classes(op, cast(labels, i64), 2);
+}
+
 Classes classes_of(const char* op, const Tensor& predictions, const Tensor& labels) {
     if (!is_integral(predictions.dtype())) {
         Tensor actual = checked_labels(op, predictions, labels);
         return {argmax(predictions, -1), std::move(actual)};
     }
-    if (predictions.shape() != labels.shape() || !is_integral(labels.dtype())) {
-        fail("{}: expected integer labels of the predictions' shape {}, got {} {}", op, predictions.shape(),
-             labels.dtype(), labels.shape());
-    }
+    require_labels_beside(op, predictions, labels);
     Classes both{cast(predictions, i64), cast(labels, i64)};
-    // Labels of -1 and 1, or a label that stands for padding, would otherwise count as mistakes.
-    if (predictions.dtype() == boolean) require_classes(op, both.actual, 2);
     if (any_true(both.actual < 0)) {
         fail("{}: expected labels of at least 0, got {}; leave such rows out with masked_select", op,
              value(min(both.actual)));
@@ -47,10 +51,25 @@ struct ClassCounts {
     double right = 0, predicted = 0, actual = 0;
 };
 
-/// Of the classes that occur. Those with small numbers are counted in an array, which spares a search for each sample.
-std::map<std::int64_t, ClassCounts> counts_by_class(std::span<const std::int64_t> predicted,
-                                                    std::span<const std::int64_t> actual) {
-    std::map<std::int64_t, ClassCounts> counts;
+/// Of the classes that occur.
+using CountsByClass = std::map<std::int64_t, ClassCounts>;
+
+/// Three sums tell all about two classes.
+CountsByClass counts_of_masks(const char* op, const Tensor& predictions, const Tensor& labels) {
+    require_labels_beside(op, predictions, labels);
+    const Tensor actual = cast(labels, boolean);
+    const ClassCounts yes{value(sum(predictions & actual)), value(sum(predictions)), value(sum(actual))};
+    const auto all = static_cast<double>(labels.size());
+    CountsByClass counts{{0, {all - yes.predicted - yes.actual + yes.right, all - yes.predicted, all - yes.actual}},
+                         {1, yes}};
+    std::erase_if(counts, [](const auto& one) { return one.second.predicted + one.second.actual == 0; });
+    return counts;
+}
+
+/// Classes with small numbers are counted in an array, which spares a search for each sample.
+CountsByClass counts_of_classes(const Classes& both) {
+    const auto predicted = both.predicted.data<std::int64_t>(), actual = both.actual.data<std::int64_t>();
+    CountsByClass counts;
     std::vector<ClassCounts> small(std::min<std::size_t>(actual.size(), 4096));
     const auto of = [&](std::int64_t label) -> ClassCounts& {
         return label >= 0 && label < std::ssize(small) ? small[label] : counts[label];
@@ -70,10 +89,10 @@ std::map<std::int64_t, ClassCounts> counts_by_class(std::span<const std::int64_t
 /// The right predictions as a share of `whole(counts)`, averaged over the classes.
 double share_right(const char* op, const Tensor& predictions, const Tensor& labels, Average average,
                    double (*whole)(const ClassCounts&)) {
-    const Classes both = classes_of(op, predictions, labels);
+    const CountsByClass counts = predictions.dtype() == boolean
+                                     ? counts_of_masks(op, predictions, labels)
+                                     : counts_of_classes(classes_of(op, predictions, labels));
     if (has_nan_scores(predictions) || labels.size() == 0) return std::numeric_limits<double>::quiet_NaN();
-    const auto predicted = both.predicted.data<std::int64_t>(), actual = both.actual.data<std::int64_t>();
-    const std::map<std::int64_t, ClassCounts> counts = counts_by_class(predicted, actual);
     if (counts.begin()->first < 0) fail("{}: expected predictions of at least 0, got {}", op, counts.begin()->first);
 
     const auto share = [&](const ClassCounts& of) { return of.right == 0 ? 0 : of.right / whole(of); };
@@ -86,7 +105,7 @@ double share_right(const char* op, const Tensor& predictions, const Tensor& labe
     for (const auto& [label, of] : counts) {
         total += average == Average::micro ? of.right : share(of) * (average == Average::weighted ? of.actual : 1);
     }
-    return total / static_cast<double>(average == Average::macro ? counts.size() : actual.size());
+    return total / static_cast<double>(average == Average::macro ? std::ssize(counts) : labels.size());
 }
 
 }  // namespace

@@ -35,6 +35,32 @@ double chance_of_order(const Tensor& scores, const Tensor& labels, Index positiv
     return wins / static_cast<double>(positives.size()) / static_cast<double>(negatives.size());
 }
 
+/// R^2 of one output.
+template <class T>
+double explained_share(const T* predictions, const T* targets, Index count) {
+    // Measured from the first sample, targets that are all the same have no spread at all, however the mean rounds.
+    const double first = targets[0];
+    double range = 0, total = 0;
+#pragma omp simd reduction(max : range) reduction(+ : total)
+    for (Index i = 0; i < count; ++i) {
+        const double offset = targets[i] - first, size = std::abs(offset);
+        range = size > range ? size : range;
+        total += offset;
+    }
+    // In units of the range, no square of an offset overflows or underflows.
+    const double mean = total / static_cast<double>(count),
+                 unit = range == 0 ? 1 : 1 / std::max(range, std::numeric_limits<double>::min());
+    double error = 0, spread = 0;
+#pragma omp simd reduction(+ : error, spread)
+    for (Index i = 0; i < count; ++i) {
+        const double target = targets[i];
+        error += square((predictions[i] - target) * unit);
+        spread += square((target - first - mean) * unit);
+    }
+    if (spread != 0 || std::isnan(error)) return 1 - error / spread;
+    return std::equal(predictions, predictions + count, targets) ? 1 : 0;
+}
+
 }  // namespace
 
 double roc_auc(const Tensor& scores, const Tensor& labels) {
@@ -62,13 +88,18 @@ double r2_score(const Tensor& predictions, const Tensor& targets) {
              predictions.shape(), targets.shape());
     }
     if (targets.shape(0) < 2 || targets.size() == 0) return undefined_metric;
-    const auto columns = [](const Tensor& x) { return reshape(cast(stop_gradient(x), f64), {x.shape(0), -1}); };
-    const Tensor y = columns(targets), errors = columns(predictions) - y;
-    // Measured from the first sample, targets that are all the same have no spread at all, however the mean rounds.
-    const Tensor offsets = y - row(y, 0), range = max(abs(offsets), 0), scale = where(range == 0, 1, range);
-    const Tensor error = sum(square(errors / scale), 0), spread = sum(square((offsets - mean(offsets, 0)) / scale), 0);
-    const Tensor is_met = cast(max(abs(errors), 0) == 0, f64);
-    return value(mean(where((spread == 0) & !isnan(error), is_met, 1 - error / spread)));
+    const Index count = targets.shape(0), outputs = targets.size() / count;
+    const DType dtype = predictions.dtype() == f32 && targets.dtype() == f32 ? f32 : f64;
+    const auto by_output = [&](const Tensor& x) {
+        return transpose(reshape(cast(stop_gradient(x), dtype), {count, outputs}));
+    };
+    const Tensor predicted = by_output(predictions), actual = by_output(targets);
+    return with_float_type(dtype, [&]<class T>(T) {
+        double total = 0;
+        for (Index k = 0; k < outputs; ++k)
+            total += explained_share(&predicted.data<T>()[k * count], &actual.data<T>()[k * count], count);
+        return total / static_cast<double>(outputs);
+    });
 }
 
 }  // namespace ebb

@@ -6,6 +6,7 @@
 #include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/detail/kernels/simd.hpp"
 #include "ebb/core/detail/tensor/pool.hpp"
+#include "kernels/tuned/transpose.hpp"
 
 namespace ebb::detail::EBB_SET {
 namespace {
@@ -84,9 +85,11 @@ void sum_wide_columns(const T* x, Index length, Index stride, Index columns, dou
     constexpr Index lanes = Doubles::lanes, widest = 1024, block = 256;
     for (Index left = 0; left < columns; left += widest) {
         const Index width = std::min(widest, columns - left);
-        alignas(64) double sums[widest], totals[widest] = {};
+        alignas(64) double sums[widest], totals[widest];
+        const Index room = (width + lanes - 1) / lanes * lanes;
+        std::fill_n(totals, room, 0.0);
         for (Index top = 0; top < length; top += block) {
-            std::fill_n(sums, widest, 0.0);
+            std::fill_n(sums, room, 0.0);
             const Index rows = std::min(block, length - top), apart = rows / in_flight;
             const auto add_rows = [&](const T* first, auto count) __attribute__((always_inline)) {
                 for (Index j = 0; j < width; j += lanes) {
@@ -141,16 +144,35 @@ double sum_all(const T* x, Index count) {
     return sum_all(sums.data(), chunks);
 }
 
+/// The sums of short rows, as many at a time as a vector has lanes.
+template <class T>
+void sum_short_rows(const T* x, Index rows, Index length, double divisor, T* y) {
+    constexpr Index lanes = Doubles::lanes;
+    for (Index top = 0; top < rows; top += lanes) {
+        const Index count = std::min(lanes, rows - top);
+        Doubles sums[lanes] = {};
+        simd::for_each_part<double>(
+            0, length, [&]<bool whole>(simd::Part<double, whole> part) __attribute__((always_inline)) {
+                EBB_UNROLL for (Index i = 0; i < lanes; ++i) {
+                    sums[i] += load_wide<whole>(x + (top + std::min(i, count - 1)) * length + part.offset, part.count);
+                }
+            });
+        const Doubles totals = sum_each(sums) / divisor;
+        for (Index i = 0; i < count; ++i) y[top + i] = static_cast<T>(totals.v[i]);
+    }
+}
+
 template <class T>
 void sum_middle(const T* x, AxisSplit split, double divisor, T* y) {
     const Index length = split.length, inner = split.inner;
     if (inner == 1) {
         parallel_for(split.outer, 2 + static_cast<double>(length) * read_ns, [&](Index begin, Index end) {
+            if (length <= 64) return sum_short_rows(x + begin * length, end - begin, length, divisor, y + begin);
             for (Index i = begin; i < end; ++i) y[i] = static_cast<T>(sum_all(x + i * length, length) / divisor);
         });
         return;
     }
-    if (constexpr Index wide = 256; inner >= wide && length >= wide) {
+    if (constexpr Index wide = 256; inner >= 64 && length >= 2 * in_flight) {
         const Index parts = (inner + wide - 1) / wide;
         return parallel_for(
             split.outer * parts, static_cast<double>(length * wide) * read_ns, [&](Index task, Index end) {

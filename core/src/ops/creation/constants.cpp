@@ -74,10 +74,23 @@ Tensor arange(Index count, DType dtype) {
 }
 
 Tensor linspace(double first, double last, Index count, DType dtype) {
-    Tensor y = uninitialised({count}, f64);
+    Tensor y = uninitialised({count}, dtype);
     const auto steps = static_cast<double>(std::max<Index>(count - 1, 1));
-    for (Index i = 0; i < count; ++i) out<double>(y)[i] = std::lerp(first, last, static_cast<double>(i) / steps);
-    return cast(y, dtype);
+    // Halves, whose difference cannot overflow. Each point is measured from the nearer end, so that both are exact.
+    const double half_step = (last / 2 - first / 2) / steps;
+    constexpr int block = 512;
+    for (Index begin = 0; begin < count; begin += block) {
+        std::array<double, block> points;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+        const auto length = static_cast<int>(std::min<Index>(block, count - begin));
+#pragma omp simd
+        for (int i = 0; i < length; ++i) {
+            const double taken = static_cast<double>(begin) + i;
+            const bool is_early = 2 * taken <= steps;
+            points[i] = (is_early ? first : last) + 2 * (taken - (is_early ? 0 : steps)) * half_step;
+        }
+        convert(f64, points.data(), length, dtype, advanced(out<void>(y), dtype, begin));
+    }
+    return y;
 }
 
 Tensor stack(std::span<const Real> elements, DType dtype) {

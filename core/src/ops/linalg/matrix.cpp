@@ -71,6 +71,24 @@ struct Diagonal {
 
 Tensor diagonal_of(const Tensor& a) { return apply(Diagonal{a.shape(0), a.shape(1), false}, a); }
 
+/// As a sum of products it would find its gradients for an adjoint of 1, and then scale them in a second pass.
+struct Dot {
+    static constexpr const char* name = "dot";
+    Tensor a = {}, b = {};
+
+    Real result(const Tensor& left, const Tensor& right) const {
+        return sum(stop_gradient(left) * stop_gradient(right));
+    }
+    void save(detail::Needs needs, const Real&, const Tensor& left, const Tensor& right) {
+        if (needs(1)) a = left;
+        if (needs(0)) b = right;
+    }
+    void backward(Backward& back, const Real& dy) const {
+        if (back.needs(0)) back.add(0, strong_product(dy, b));
+        if (back.needs(1)) back.add(1, strong_product(dy, a));
+    }
+};
+
 struct KeepTriangle {
     const char* name;
     Index diagonal;
@@ -98,7 +116,7 @@ struct KeepTriangle {
 Real dot(const Tensor& a, const Tensor& b) {
     require_vectors("dot", a, b);
     if (a.size() != b.size()) detail::fail("dot: expected equal lengths, got shapes {} and {}", a.shape(), b.shape());
-    return sum(a * b);
+    return detail::is_tracing() ? sum(a * b) : apply(Dot{}, a, b);
 }
 
 Tensor outer(const Tensor& a, const Tensor& b) {

@@ -56,8 +56,8 @@ struct IntegerProduct {
         const auto matrix = [](const Tensor& x, bool by_columns) {
             return IntegerMatrix{in<std::int64_t>(x), by_columns ? 1 : x.shape(2), by_columns ? x.shape(2) : 1};
         };
-        multiply_integers(y.shape(0), y.shape(1), y.shape(2), a.shape(transposed.a ? 1 : 2), matrix(a, transposed.a),
-                          matrix(b, transposed.b), out<std::int64_t>(y));
+        tuned<IntegerKernels>().multiply(y.shape(0), y.shape(1), y.shape(2), a.shape(transposed.a ? 1 : 2),
+                                         matrix(a, transposed.a), matrix(b, transposed.b), out<std::int64_t>(y));
     }
 };
 

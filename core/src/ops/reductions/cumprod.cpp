@@ -54,7 +54,8 @@ struct RunningProduct {
     void compute(Tensor& result, const Tensor& input) const {
         const AxisSplit lines = split_at(input.shape(), axis, axis + 1);
         if (input.dtype() == i64) {
-            return fold_integers(Function::multiply_2, in<std::int64_t>(input), lines, true, out<std::int64_t>(result));
+            return tuned<IntegerKernels>().fold(Function::multiply_2, in<std::int64_t>(input), lines, true,
+                                                out<std::int64_t>(result));
         }
         running_product(input.dtype(), in<void>(input), lines, out<void>(result));
     }

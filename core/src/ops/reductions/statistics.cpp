@@ -30,6 +30,11 @@ auto along_middle(const char* op, Reduce reduce) {
 /// Multiplies halves together. Nothing is divided, so zeros need no special case.
 Tensor product_by_halves(Tensor x) {
     if (x.shape(1) == 0) return ones({x.shape(0), x.shape(2)}, x.dtype());
+    // The halves of many short rows are tiny pieces. With the rows side by side they are two long ones.
+    if (const Index rows = x.shape(0), length = x.shape(1); x.shape(2) == 1 && rows > length) {
+        const Tensor columns = transpose(reshaped(std::move(x), {1, rows, length}));
+        return reshaped(product_by_halves(columns), {rows, 1, 1});
+    }
     while (x.shape(1) > 1) {
         const Index length = x.shape(1), half = length / 2;
         Tensor pairs = slice(x, 1, 0, half) * slice(x, 1, half, 2 * half);

@@ -29,7 +29,8 @@ struct SumAlong : AxisRange {
     void compute(Tensor& y, const Tensor& x) {
         lines = split(x);
         if (x.dtype() == i64)
-            return fold_integers(Function::add_2, in<std::int64_t>(x), lines, false, out<std::int64_t>(y));
+            return tuned<IntegerKernels>().fold(Function::add_2, in<std::int64_t>(x), lines, false,
+                                                out<std::int64_t>(y));
         with_float_type(x.dtype(),
                         [&]<class T>(T) { tuned<ReduceKernels<T>>().sum_middle(in<T>(x), lines, divisor, out<T>(y)); });
     }
@@ -86,7 +87,9 @@ struct SumBytes : AxisRange {
     static constexpr DType dtype = i64;
 
     Shape shape(const Tensor& x) const { return reduced(x); }
-    void compute(Tensor& y, const Tensor& x) const { sum_bytes(in<std::uint8_t>(x), split(x), out<std::int64_t>(y)); }
+    void compute(Tensor& y, const Tensor& x) const {
+        tuned<IntegerKernels>().sum_bytes(in<std::uint8_t>(x), split(x), out<std::int64_t>(y));
+    }
 };
 
 /// What `max`, `min` and their positions share.
@@ -105,11 +108,13 @@ struct ExtremeAlong : Choice {
 
     void compute(Tensor& result, const Tensor& input) const {
         if (element_bytes(input.dtype()) == 1) {
-            return extreme_bytes(which, in<std::uint8_t>(input), split(input), out<std::uint8_t>(result));
+            return tuned<IntegerKernels>().extreme_bytes(which, in<std::uint8_t>(input), split(input),
+                                                         out<std::uint8_t>(result));
         }
         if (input.dtype() == i64) {
-            return fold_integers(which == Extreme::largest ? Function::maximum_2 : Function::minimum_2,
-                                 in<std::int64_t>(input), split(input), false, out<std::int64_t>(result));
+            return tuned<IntegerKernels>().fold(which == Extreme::largest ? Function::maximum_2 : Function::minimum_2,
+                                                in<std::int64_t>(input), split(input), false,
+                                                out<std::int64_t>(result));
         }
         with_float_type(input.dtype(), [&]<class T>(T) {
             tuned<ReduceKernels<T>>().extreme_middle(which, in<T>(input), split(input), out<T>(result));
@@ -131,7 +136,7 @@ struct PositionAlong : Choice {
 
     void compute(Tensor& y, const Tensor& x) const {
         if (is_integral(x.dtype()))
-            return find_extreme_integers(which, x.dtype(), in<void>(x), split(x), out<std::int64_t>(y));
+            return tuned<IntegerKernels>().find_extreme(which, x.dtype(), in<void>(x), split(x), out<std::int64_t>(y));
         with_float_type(x.dtype(), [&]<class T>(T) {
             tuned<ReduceKernels<T>>().find_extreme_middle(which, in<T>(x), split(x), out<std::int64_t>(y));
         });
@@ -147,7 +152,8 @@ struct RunningSum {
     void compute(Tensor& y, const Tensor& x) const {
         const AxisSplit lines = split_at(x.shape(), axis, axis + 1);
         if (x.dtype() == i64)
-            return fold_integers(Function::add_2, in<std::int64_t>(x), lines, true, out<std::int64_t>(y));
+            return tuned<IntegerKernels>().fold(Function::add_2, in<std::int64_t>(x), lines, true,
+                                                out<std::int64_t>(y));
         with_float_type(x.dtype(), [&]<class T>(T) {
             tuned<ReduceKernels<T>>().running_sum_middle(in<T>(x), lines, reversed, out<T>(y));
         });

@@ -82,7 +82,8 @@ struct FusedSum : SumAll {
 
 Real sum_all(const char* op, const Tensor& x, double divisor) {
     if (!is_floating(x.dtype())) {
-        if (x.dtype() == i64 && !is_tracing()) return sum_integers(in<std::int64_t>(x), x.size()) / divisor;
+        if (x.dtype() == i64 && !is_tracing())
+            return tuned<IntegerKernels>().sum(in<std::int64_t>(x), x.size()) / divisor;
         // A mask that is still pending is summed as it is made.
         const bool stored = has_byte_kernels(x) && !is_pending(storage_of(x));
         return sum_all(op, cast(stored ? sum(with_shape(x, {x.size()}), 0) : x, f64), divisor);

@@ -252,8 +252,18 @@ EBB_INLINE Vec<T> small_power(Vec<T> a, double b) {
 
 template <class T>
 Vec<T> pow(Vec<T> a, Vec<T> b) {
+    const T first = b.v[0];
+    const bool is_uniform = !any_lane(b != first);
+    if (is_uniform) {  // The commonest, and those of their derivatives, get their products laid out by the compiler.
+        if (first == 2) return small_power(a, 2);
+        if (first == 3) return small_power(a, 3);
+        if (first == -1) return small_power(a, -1);
+        if (first == -2) return small_power(a, -2);
+        if (first == 0.5) return small_power(a, 0.5);
+        if (first == -0.5) return small_power(a, -0.5);
+    }
     const Mask<T> small = (trunc(2 * b) == 2 * b) & (b >= -3) & (b <= 4);
-    if (!any_lane((b != b.v[0]) | !small)) return small_power(a, b.v[0]);
+    if (is_uniform && any_lane(small)) return small_power(a, first);
     Vec<T> y = any_power(a, b);
     if (any_lane(small)) {  // An element's result must not depend on its neighbours' exponents.
         for (int lane = 0; lane < Vec<T>::lanes; ++lane) {

@@ -7,7 +7,7 @@
 
 #include "ebb/core/detail/base/parallel.hpp"
 
-namespace ebb::detail {
+namespace ebb::detail::EBB_SET {
 namespace {
 
 template <class Combine>
@@ -81,8 +81,6 @@ void find_extremes(Extreme which, const T* x, AxisSplit lines, std::int64_t* y) 
     });
 }
 
-}  // namespace
-
 void fold_integers(Function f, const std::int64_t* x, AxisSplit lines, bool running, std::int64_t* y) {
     using Limits = std::numeric_limits<std::int64_t>;
     const auto with = [=](std::int64_t start, auto combine) { fold_lines(x, lines, running, y, start, combine); };
@@ -95,8 +93,22 @@ void fold_integers(Function f, const std::int64_t* x, AxisSplit lines, bool runn
 }
 
 double sum_integers(const std::int64_t* x, Index count) {
-    __extension__ __int128 total = 0;
-    for (Index i = 0; i < count; ++i) total += x[i];
+    __extension__ using Wide = __int128;
+    constexpr Index block = 1 << 16;
+    constexpr std::uint64_t bias = 1ULL << 63;
+    Wide total = 0;
+    for (Index begin = 0; begin < count; begin += block) {
+        // The halves of the numbers add up apart, which no block overflows. The bias makes them unsigned.
+        const Index length = std::min(block, count - begin);
+        std::uint64_t high = 0, low = 0;
+#pragma omp simd reduction(+ : high, low)
+        for (Index i = begin; i < begin + length; ++i) {
+            const std::uint64_t biased = static_cast<std::uint64_t>(x[i]) ^ bias;
+            high += biased >> 32;
+            low += biased & 0xFFFFFFFF;
+        }
+        total += (Wide{high} << 32) + low - Wide{bias} * length;
+    }
     return static_cast<double>(total);
 }
 
@@ -131,4 +143,10 @@ void multiply_integers(Index batch, Index m, Index n, Index k, IntegerMatrix a, 
     });
 }
 
-}  // namespace ebb::detail
+constexpr IntegerKernels integer_kernels{fold_integers, sum_integers,          sum_bytes,
+                                         extreme_bytes, find_extreme_integers, multiply_integers};
+
+}  // namespace
+}  // namespace ebb::detail::EBB_SET
+
+EBB_PROVIDE(integer_kernels)
