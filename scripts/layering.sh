@@ -89,4 +89,8 @@ for module in "${modules[@]}"; do
     forbid "only kernels/tuned is compiled for each instruction set" \
         'ebb/core/detail/kernels/simd|kernels/tuned/' "$module/src" --exclude-dir=tuned
 done
+if [[ -d tests ]] && grep -rnE 'std::(j?thread|async)\b[^:]' tests --exclude-dir=threads >&2; then
+    echo "a test that starts a thread belongs in tests/threads, which runs under ThreadSanitizer" >&2
+    status=1
+fi
 exit $status

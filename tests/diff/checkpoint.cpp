@@ -1,4 +1,4 @@
-#include <thread>
+
 
 #include "checks.hpp"
 #include "ebb/nn.hpp"
@@ -66,9 +66,7 @@ TEST_CASE("a checkpoint under pullback replays the values and the mode of its ca
     saving.dense.weight = zeros({3, 3}, f64);
     eval_mode(saving);
     CHECK_CLOSE(flatten(back(dy)), expected);
-    Tensor elsewhere;
-    std::thread([&] { elsewhere = flatten(back(dy)); }).join();
-    CHECK_CLOSE(elsewhere, expected);
+
     CHECK_CLOSE(saving.running_mean, plain.running_mean);
 }
 

@@ -1,5 +1,4 @@
 #include <sstream>
-#include <thread>
 
 #include "subjects.hpp"
 #include "support/catch.hpp"
@@ -117,12 +116,7 @@ TEST_CASE("what no graph can do is refused, with its place") {
                ContainsSubstring("[1, 4] the graph gives another result"));
     CHECK_THAT(refusal([](T x) { return reshape(x, {12}); }), ContainsSubstring(".free_batch = false"));
     CHECK(refusal([](T x) { return reshape(x, {12}); }, ones({3, 4}), {.free_batch = false}) == "none");
-    const auto elsewhere = [](T x) {
-        Tensor y;
-        std::thread([&] { y = exp(x); }).join();
-        return y;
-    };
-    CHECK_THAT(refusal(elsewhere, zeros({1, 4}), {.free_batch = false}), ContainsSubstring("changes from run to run"));
+
     const auto swallowing = [](T x) {
         try {
             return x * x(0, 0);

@@ -89,3 +89,35 @@ TEST_CASE("threads that take products at once each get the serial result") {
     for (std::thread& worker : workers) worker.join();
     CHECK(equal == 20);
 }
+
+TEST_CASE("threads may read a transpose that is put off") {
+    const Tensor w = randn({40, 30}), turned = transpose(w);
+    std::array<Tensor, 2> read;
+    std::thread other([&] { read[0] = turned + 0; });
+    read[1] = turned + 0;
+    other.join();
+    for (const Tensor& one : read) CHECK(one(7, 31) == w(31, 7));
+}
+
+TEST_CASE("a checkpoint is pulled back on another thread with the draws of its call") {
+    const auto noisy = checkpoint([](T x) { return sin(x * randn(x.shape(), f64)); });
+    const Tensor x = randn({5}, f64);
+    const auto back = pullback(noisy, x).second;
+    Tensor elsewhere;
+    std::thread([&] { elsewhere = back(x); }).join();
+    CHECK(all_true(elsewhere == back(x)));
+}
+
+TEST_CASE("a thread may read the numbers of a written tensor while its call goes on and ends") {
+    std::thread reader;
+    double seen = 0;
+    const auto f = [&](const Real& a) {
+        Tensor t = zeros({4}, f64);
+        t[1] = a;
+        reader = std::thread([&seen, numbers = stop_gradient(t)] { seen = value(numbers[1]); });
+        return sum(t * t);
+    };
+    CHECK(gradient(f, 3.0) == 6);
+    reader.join();
+    CHECK(seen == 3);
+}
