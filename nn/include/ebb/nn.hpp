@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ebb/core.hpp"
 #include "ebb/nn/attention.hpp"
 #include "ebb/nn/branches.hpp"
 #include "ebb/nn/chain.hpp"

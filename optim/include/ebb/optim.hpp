@@ -2,6 +2,7 @@
 
 // Optimisers, schedules and data parallelism.
 
+#include "ebb/core.hpp"
 #include "ebb/optim/gradients.hpp"
 #include "ebb/optim/minimize.hpp"
 #include "ebb/optim/muon.hpp"
