@@ -35,8 +35,8 @@ def _arguments() -> argparse.Namespace:
     add("--load", type=Path, nargs="+", metavar="FILE", help="measure nothing: report these runs of --json as one")
     add("--page", type=Path, action="append", default=[], metavar="FILE", help="rewrite its figures; may be repeated")
     arguments = parser.parse_intermixed_args()
-    if arguments.ops and (arguments.sweep or arguments.json or arguments.load or arguments.page):
-        parser.error("--ops prints its report, and goes with none of --sweep, --json, --load and --page")
+    if arguments.ops and (arguments.sweep or arguments.json  or arguments.load):
+        parser.error("--ops goes with none of --sweep, --json and --load")
     if arguments.ops and set(arguments.peer) - {"pytorch"}:
         parser.error("the only peer of --ops is pytorch")
     return arguments
@@ -115,6 +115,9 @@ def _survey(arguments: argparse.Namespace, threads: int) -> list[str]:
     _progress("")
     if surveyed:
         print(survey.report(surveyed, report.on(threads)))
+    for path in [] if failures else arguments.page:
+        if not page.rewrite(path, "ops", survey.for_page(surveyed, report.on(threads))):
+            raise page.lacks(path, ["ops"])
     return failures
 
 

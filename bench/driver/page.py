@@ -33,6 +33,9 @@ def _figures(results: Results, page: Path) -> Iterator[str]:
         yield f"### {table.title}"
         yield _items([*report.means(results, threads), *report.peers_ahead(results, threads)])
         yield table.markdown()
+    if (cliffs := report.cliff_table(results)).rows:
+        yield f"### {cliffs.title}"
+        yield cliffs.markdown()
 
 
 def _headline(results: Results, _: Path) -> Iterator[str]:
@@ -53,11 +56,19 @@ def marks(part: str) -> tuple[str, str]:
     return f"<!-- {part}: begin -->", f"<!-- {part}: end -->"
 
 
+def rewrite(page: Path, part: str, blocks: Iterable[str]) -> bool:
+    """Puts the blocks between the marks of a part, if the page has them."""
+    before, begin, rest = page.read_text().partition(marks(part)[0])
+    _, end, after = rest.partition(marks(part)[1])
+    if begin and end:
+        page.write_text("\n\n".join([before + begin, *filter(None, blocks), end + after]))
+    return bool(begin and end)
+
+
+def lacks(page: Path, parts: Iterable[str]) -> BenchError:
+    return BenchError(f"{page} needs the lines {', or '.join(' and '.join(marks(part)) for part in parts)}")
+
+
 def update(page: Path, results: Results) -> None:
-    for part, blocks in PARTS.items():
-        before, begin, rest = page.read_text().partition(marks(part)[0])
-        _, end, after = rest.partition(marks(part)[1])
-        if begin and end:
-            page.write_text("\n\n".join([before + begin, *filter(None, blocks(results, page)), end + after]))
-            return
-    raise BenchError(f"{page} needs the lines {', or '.join(' and '.join(marks(part)) for part in PARTS)}")
+    if not any(rewrite(page, part, blocks(results, page)) for part, blocks in PARTS.items()):
+        raise lacks(page, PARTS)

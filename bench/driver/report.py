@@ -98,7 +98,7 @@ def _distribution_table(results: Results) -> Table:
     return Table("Distributions, on 1,000 values", header, rows)
 
 
-def _cliff_table(results: Results) -> Table:
+def cliff_table(results: Results) -> Table:
     rows = []
     for comparison in results.section("cliffs"):
         cliff, (ours, baseline) = CLIFFS[comparison.workload], targets.cliff_pair(comparison)
@@ -147,7 +147,7 @@ def _loop_sweep_table(results: Results) -> Table:
 def _tables(results: Results) -> list[Table]:
     counts = results.thread_counts
     found = [make(results, threads) for threads in counts for make in (sides_table, _own_table)]
-    found += [_memory_table(results), _distribution_table(results), _cliff_table(results), _tape_table(results)]
+    found += [_memory_table(results), _distribution_table(results), cliff_table(results), _tape_table(results)]
     found += [*(_network_sweep_table(results, threads) for threads in counts), _loop_sweep_table(results)]
     return [table for table in found if table.rows]
 

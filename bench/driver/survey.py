@@ -71,7 +71,7 @@ def measure(case: str, ebb: Worker, pytorch: Worker | None, threads: int, effort
     return Surveyed(case, ours, min(theirs, key=lambda cost: cost.seconds, default=None))
 
 
-def _table(title: str, cases: Iterable[Surveyed]) -> str:
+def _table(title: str, cases: Iterable[Surveyed]) -> Table:
     def row(each: Surveyed) -> list[str]:
         ours, theirs = each.ours, each.theirs
         beside = [times(each.ratio), duration(theirs.seconds), amount(theirs.memory)] if theirs else [""] * 3
@@ -79,14 +79,27 @@ def _table(title: str, cases: Iterable[Surveyed]) -> str:
         return [each.case, beside[0], duration(ours.seconds), beside[1], amount(ours.memory), beside[2], behind]
 
     header = ["case", "ratio", "ebb", "PyTorch", "ebb's memory", "PyTorch's", "behind in"]
-    return Table(title, header, [row(each) for each in cases]).text()
+    return Table(title, header, [row(each) for each in cases])
+
+
+def _behind(surveyed: Sequence[Surveyed]) -> Table:
+    cases = sorted((each for each in surveyed if each.behind), key=lambda each: each.ratio)
+    return _table(f"Over {LIMIT} times PyTorch's time or memory", cases)
+
+
+def _summary(surveyed: Sequence[Surveyed], where: str) -> list[str]:
+    ratios = [each.ratio for each in surveyed if each.theirs]
+    if not ratios:
+        return []
+    mean, behind = times(statistics.geometric_mean(ratios)), len(_behind(surveyed).rows)
+    return [f"Geometric mean over {len(ratios)} cases, {where}: {mean}. Behind in {behind}."]
 
 
 def report(surveyed: Sequence[Surveyed], where: str) -> str:
-    parts = [_table(f"Single ops, forward and backward, {where}", surveyed)]
-    if behind := sorted((each for each in surveyed if each.behind), key=lambda each: each.ratio):
-        parts.append(_table(f"Over {LIMIT} times PyTorch's time or memory", behind))
-    if ratios := [each.ratio for each in surveyed if each.theirs]:
-        mean = times(statistics.geometric_mean(ratios))
-        parts.append(f"Geometric mean over {len(ratios)} cases, {where}: {mean}. Behind in {len(behind)}.")
-    return "\n\n".join(parts)
+    tables = [_table(f"Single ops, forward and backward, {where}", surveyed), _behind(surveyed)]
+    return "\n\n".join([*(table.text() for table in tables if table.rows), *_summary(surveyed, where)])
+
+
+def for_page(surveyed: Sequence[Surveyed], where: str) -> list[str]:
+    behind = _behind(surveyed)
+    return [*_summary(surveyed, where), behind.markdown() if behind.rows else ""]

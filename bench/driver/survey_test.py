@@ -86,6 +86,7 @@ class Verdicts(unittest.TestCase):
                 surveyed = survey.measure("layout/row(4)", ebb, pytorch, 1, 0.1)
             self.assertEqual(surveyed.behind, behind)
             self.assertIn(f"{1 / seconds:.2f}x. Behind in {len(behind)}.", survey.report([surveyed], "here"))
+            self.assertEqual("| layout/row(4) |" in "".join(survey.for_page([surveyed], "here")), bool(behind))
 
     def test_sides_that_disagree_are_not_timed(self) -> None:
         with (
