@@ -71,6 +71,20 @@ TEST_CASE("linspace meets both ends, and whole steps exactly") {
     CHECK(linspace(2, 5, 0).size() == 0);
 }
 
+TEST_CASE("a fused operand that broadcasts is read right, whether tiles lie within its runs or across them") {
+    for (const Index width : {300, 1024, 2600}) {
+        const Tensor x = randn({3, 2, width}), across = randn({3, 1, width}), along = randn({2, 1});
+        const auto f = [](T a, T b, T c) { return (a * c - b) * c + b; };
+        const auto all = [&] {
+            const auto [da, db, dc] = gradient([&](T a, T b, T c) { return sum(sin(f(a, b, c))); }, x, across, along);
+            return std::array{f(x, across, along), da, db, dc};
+        };
+        const std::array fused = under(only_fused, all), plain = under(as_if_small, all);
+        for (std::size_t k = 0; k < plain.size(); ++k) CHECK(relative_error(fused[k], plain[k]) < 1e-5);
+    }
+    CHECK(same(sum(full({2, 70'001}, 255, u8), 1), full({2}, 255 * 70'001, i64)));
+}
+
 TEST_CASE("products of many short rows are those of each") {
     Tensor x = randn({9, 5}, f64);
     x(3, 2) = 0;

@@ -172,6 +172,10 @@ void assign_tiles(Program& program, int places) {
         take_tile(step);
     }
     for (Step& step : program.steps) {
+        if (step.kind == Kind::expand && step.to >= first) {  // It keeps its tile, which may serve again as it is.
+            ++readers[step.to];
+            free_tiles.push_back(first + program.tiles++);
+        }
         const bool in_place = step.op.kind == ElementOp::Kind::function;
         if (!in_place) take_tile(step);
         for (int& place : step.from) {

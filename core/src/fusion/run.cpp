@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cfenv>
 #include <cstring>
 #include <numeric>
@@ -18,10 +19,9 @@ public:
         : program_(program),
           arrays_(arrays),
           tiles_(program.working_bytes()),
-          places_(program.first_tile() + program.tiles + 1) {
-        for (int i = 0; i < program.tiles; ++i) {
-            place(program.first_tile() + i) = tiles_.data() + i * program.length * program.widest;
-        }
+          places_(program.first_tile() + program.tiles + 1),
+          repeated_(places_.size()) {
+        for (int i = program.first_tile(); i < program.first_tile() + program.tiles; ++i) place(i) = own_tile(i);
         for (int i = 0; i < program.first_tile(); ++i) {
             if (arrays[i].data == nullptr || arrays[i].view) continue;
             streams_.push_back({i, static_cast<Index>(element_bytes(arrays[i].dtype))});
@@ -38,7 +38,9 @@ public:
     void run(Index first, Index last, Index size, double* sums) {
         const Index length = program_.length, share = length / std::ssize(program_.steps);
         const Index line = Index{pool_alignment} / program_.widest;
-        const bool fetches = program_.steps.size() > 3;  // A shorter program streams as a plain loop does.
+        const auto computes = [](const Program::Step& step) { return step.kind != StepKind::expand; };
+        // A shorter program streams as a plain loop does.
+        const bool fetches = std::count_if(program_.steps.begin(), program_.steps.end(), computes) > 3;
         for (Index tile = first; tile < last; ++tile) {
             const Index begin = tile * length;
             for (const auto& [i, width] : streams_) place(i) = static_cast<std::byte*>(arrays_[i].data) + begin * width;
@@ -64,6 +66,23 @@ private:
     /// `absent` is a place too, which holds null.
     std::byte*& place(int i) { return places_[i + 1]; }
 
+    std::byte* own_tile(int i) const {
+        return tiles_.data() + (i - program_.first_tile()) * program_.length * program_.widest;
+    }
+
+    /// A tile that lies in one run of a leaf that broadcasts is that run itself, or one element of it over and over.
+    void expand(const Program::Step& step, Index begin, Index count) {
+        const Binding& leaf = arrays_[step.from[0]];
+        if (step.to >= program_.first_tile()) {
+            const std::optional<Strided::Run> run = leaf.view->as_one_run(begin, count);
+            auto* const first = run ? static_cast<std::byte*>(advanced(leaf.data, step.dtype, run->offset)) : nullptr;
+            place(step.to) = run && run->stride == 1 ? first : own_tile(step.to);
+            if (run && (run->stride == 1 || first == repeated_[step.to])) return;
+            repeated_[step.to] = first;
+        }
+        tuned<CopyKernels>().copy_range(step.dtype, *leaf.view, leaf.data, begin, count, place(step.to));
+    }
+
     [[gnu::always_inline]] void run_step(const Program::Step& step, Index begin, Index count, double& sum) {
         const auto [a, b, c, dy, addend] = step.from;
         std::byte* to = place(step.to);
@@ -72,7 +91,7 @@ private:
         } else if (step.kind == StepKind::adjoint) {
             step.adjoint(count, {to, place(addend), place(dy), place(a), place(b), place(c)});
         } else if (step.kind == StepKind::expand) {
-            tuned<CopyKernels>().copy_range(step.dtype, *arrays_[a].view, arrays_[a].data, begin, count, to);
+            expand(step, begin, count);
         } else if (step.kind == StepKind::copy) {
             std::memcpy(to, place(a), count * element_bytes(step.dtype));
         } else {
@@ -86,6 +105,7 @@ private:
     std::span<const Binding> arrays_;
     Scratch<std::byte> tiles_;
     PoolVector<std::byte*> places_;
+    PoolVector<const std::byte*> repeated_;  ///< For each tile, the one element that fills it, if any.
     PoolVector<Stream> streams_;
 };
 

@@ -58,7 +58,8 @@ using CountsByClass = std::map<std::int64_t, ClassCounts>;
 CountsByClass counts_of_masks(const char* op, const Tensor& predictions, const Tensor& labels) {
     require_labels_beside(op, predictions, labels);
     const Tensor actual = cast(labels, boolean);
-    const ClassCounts yes{value(sum(predictions & actual)), value(sum(predictions)), value(sum(actual))};
+    const auto count = [](const Tensor& mask) { return value(sum(reshape(mask, {mask.size()}), 0)); };
+    const ClassCounts yes{count(predictions & actual), count(predictions), count(actual)};
     const auto all = static_cast<double>(labels.size());
     CountsByClass counts{{0, {all - yes.predicted - yes.actual + yes.right, all - yes.predicted, all - yes.actual}},
                          {1, yes}};

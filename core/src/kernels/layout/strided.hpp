@@ -50,6 +50,18 @@ public:
         }
     }
 
+    struct Run {
+        Index offset, stride;
+    };
+    /// The view's positions [begin, begin + count), if they all lie along its last axis.
+    std::optional<Run> as_one_run(Index begin, Index count) const {
+        if (const Index width = lengths_[rank_ - 1]; count > width || begin % width + count > width)
+            return std::nullopt;
+        Run found{};
+        for_each_run(begin, 1, [&](Index, Index offset, Index, Index stride) { found = {offset, stride}; });
+        return found;
+    }
+
     /// If it is one run over and over, as a row that broadcasts is: the length of that run. Otherwise 0.
     [[gnu::always_inline]] Index period() const { return rank_ == 2 && strides_[0] == 0 ? lengths_[1] : 0; }
 

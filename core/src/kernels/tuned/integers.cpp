@@ -113,7 +113,21 @@ double sum_integers(const std::int64_t* x, Index count) {
 }
 
 void sum_bytes(const std::uint8_t* x, AxisSplit lines, std::int64_t* y) {
-    fold_bytes<std::int64_t>(x, lines, y, 0, std::plus<std::int64_t>{});
+    if (lines.inner != 1) return fold_bytes<std::int64_t>(x, lines, y, 0, std::plus<std::int64_t>{});
+    parallel_for(lines.outer, 0.05 * static_cast<double>(lines.length), [=](Index begin, Index end) {
+        constexpr Index block = 256;  // Its sum fits 16 bits, of which a vector holds many.
+        for (Index line = begin; line < end; ++line) {
+            std::int64_t total = 0;
+            for (Index first = line * lines.length, last = first + lines.length; first < last; first += block) {
+                const Index stop = std::min(first + block, last);
+                std::uint16_t part = 0;
+#pragma omp simd reduction(+ : part)
+                for (Index i = first; i < stop; ++i) part += x[i];
+                total += part;
+            }
+            y[line] = total;
+        }
+    });
 }
 
 void extreme_bytes(Extreme which, const std::uint8_t* x, AxisSplit lines, std::uint8_t* y) {

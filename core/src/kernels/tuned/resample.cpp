@@ -8,7 +8,7 @@ namespace {
 
 using simd::Vec;
 
-/// This many vectors share the cost of reading a term.
+/// At least this many vectors share the cost of reading a term, and up to twice as many.
 constexpr Index vectors_a_term = 4;
 
 /// One row of the matrix, for `count` vectors that lie `x_step` apart in `x` and `y_step` apart in `y`.
@@ -27,20 +27,28 @@ EBB_INLINE void mix_row(const MixingMatrix<T>& matrix, Index row, Index inner, a
     EBB_UNROLL for (Index v = 0; v < count; ++v) part.store(y + row * inner + v * y_step, sums[v]);
 }
 
+/// All rows, for the whole vectors of one block from `column` on: `count` at a time, and then what is left in fewer.
+/// Returns the column that it stops at.
+template <Index count, class T>
+EBB_INLINE Index mix_tiles(const MixingMatrix<T>& matrix, Index column, Index inner, const T* x, T* y) {
+    constexpr Index lanes = Vec<T>::lanes;
+    const Index end = inner - (inner - column) % (count * lanes);
+    for (Index row = 0; row < matrix.rows && column != end; ++row) {
+        for (Index at = column; at < end; at += count * lanes)
+            mix_row<count>(matrix, row, inner, simd::Part<T, true>{at, lanes}, x, lanes, y, lanes);
+    }
+    if constexpr (count > vectors_a_term) return mix_tiles<count - 2>(matrix, end, inner, x, y);
+    return end;
+}
+
 template <class T>
 [[gnu::flatten, gnu::noinline]] void mix_vectors(const MixingMatrix<T> matrix, const T* x, AxisSplit split, T* y) {
-    constexpr Index lanes = Vec<T>::lanes, tile = vectors_a_term * lanes;
-    const Index inner = split.inner, tiled = inner / tile * tile;
-    const Index inputs = split.length * inner, outputs = matrix.rows * inner;
+    const Index inner = split.inner, inputs = split.length * inner, outputs = matrix.rows * inner;
     for (Index first = 0; first < split.outer; first += vectors_a_term) {
         const Index last = std::min(first + vectors_a_term, split.outer);
-        for (Index i = first; i < last && tiled != 0; ++i) {
-            for (Index row = 0; row < matrix.rows; ++row) {
-                for (Index column = 0; column < tiled; column += tile) {
-                    mix_row<vectors_a_term>(matrix, row, inner, simd::Part<T, true>{column, lanes}, x + i * inputs,
-                                            lanes, y + i * outputs, lanes);
-                }
-            }
+        Index tiled = 0;
+        for (Index i = first; i < last && inner >= vectors_a_term * Vec<T>::lanes; ++i) {
+            tiled = mix_tiles<2 * vectors_a_term>(matrix, 0, inner, x + i * inputs, y + i * outputs);
         }
         // The columns that fill no tile take theirs from several blocks.
         simd::for_each_part<T>(tiled, inner, [&](auto part) {
@@ -63,7 +71,7 @@ template <class T>
 void mix_transposed(const MixingMatrix<T>& matrix, const T* x, Index lines, Index length, T* y) {
     constexpr Index lanes = Vec<T>::lanes;
     const auto whole_vectors = [](Index count) { return (count + lanes - 1) / lanes * lanes; };
-    const Index strip = std::min(vectors_a_term * lanes, whole_vectors(lines));
+    const Index strip = std::min(2 * vectors_a_term * lanes, whole_vectors(lines));
     const Scratch<T> before(strip * length), after(strip * matrix.rows);
     for (Index first = 0; first < lines; first += strip) {
         const Index count = std::min(strip, lines - first), width = whole_vectors(count);

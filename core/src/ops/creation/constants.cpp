@@ -75,21 +75,21 @@ Tensor arange(Index count, DType dtype) {
 
 Tensor linspace(double first, double last, Index count, DType dtype) {
     Tensor y = uninitialised({count}, dtype);
-    const auto steps = static_cast<double>(std::max<Index>(count - 1, 1));
-    // Halves, whose difference cannot overflow. Each point is measured from the nearer end, so that both are exact.
-    const double half_step = (last / 2 - first / 2) / steps;
-    constexpr int block = 512;
-    for (Index begin = 0; begin < count; begin += block) {
-        std::array<double, block> points;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-        const auto length = static_cast<int>(std::min<Index>(block, count - begin));
+    // Of halves, whose difference cannot overflow.
+    const double half_step = (last / 2 - first / 2) / static_cast<double>(std::max<Index>(count - 1, 1));
+    const auto measure = [&](Index begin, Index end, Index origin, double at_origin) {
+        std::array<double, 512> points;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+        for (; begin < end; begin += std::ssize(points)) {
+            const auto length = static_cast<int>(std::min(std::ssize(points), end - begin));
+            const auto start = static_cast<double>(begin - origin);
 #pragma omp simd
-        for (int i = 0; i < length; ++i) {
-            const double taken = static_cast<double>(begin) + i;
-            const bool is_early = 2 * taken <= steps;
-            points[i] = (is_early ? first : last) + 2 * (taken - (is_early ? 0 : steps)) * half_step;
+            for (int i = 0; i < length; ++i) points[i] = at_origin + 2 * (start + i) * half_step;
+            convert(f64, points.data(), length, dtype, advanced(out<void>(y), dtype, begin));
         }
-        convert(f64, points.data(), length, dtype, advanced(out<void>(y), dtype, begin));
-    }
+    };
+    // Each point is measured from the nearer end, so that both ends are exact.
+    measure(0, (count + 1) / 2, 0, first);
+    measure((count + 1) / 2, count, count - 1, last);
     return y;
 }
 

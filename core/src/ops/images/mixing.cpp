@@ -1,6 +1,7 @@
 #include "ops/images/mixing.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 
@@ -57,6 +58,13 @@ void mix_planes(const AxisMixing& mixing, const Tensor& x, Tensor& y) {
     }
     if (steps.empty()) return void(std::memcpy(out<void>(y), in<void>(x), byte_count(storage_of(x))));
 
+    // A division is slow, and one by a power of two can be left to the weights without any rounding.
+    auto divisor = static_cast<T>(mixing.divisor);
+    if (int exponent = 0; std::frexp(divisor, &exponent) == T{0.5}) {
+        for (MixingTerm<T>& term : steps.back().terms) term.weight /= divisor;
+        divisor = 1;
+    }
+
     const bool bytes = x.dtype() == u8;
     const Index planes = x.size() / inputs, room = bytes ? std::max(largest, inputs) : largest;
     const Index block = std::min(planes, std::max({mixed_block_elements / room, mixed_block_rows / rows, Index{1}}));
@@ -73,7 +81,7 @@ void mix_planes(const AxisMixing& mixing, const Tensor& x, Tensor& y) {
             for (const MixingStep<T>& step : steps) {
                 const bool last = &step == &steps.back();
                 to = last && !bytes ? static_cast<T*>(result) : from == even.data() ? odd.data() : even.data();
-                step.run(from, count, last ? static_cast<T>(mixing.divisor) : 1, to);
+                step.run(from, count, last ? divisor : 1, to);
                 from = to;
             }
             if (bytes)
