@@ -1,5 +1,3 @@
-
-
 #include "checks.hpp"
 #include "ebb/nn.hpp"
 #include "support/thresholds.hpp"
@@ -66,7 +64,6 @@ TEST_CASE("a checkpoint under pullback replays the values and the mode of its ca
     saving.dense.weight = zeros({3, 3}, f64);
     eval_mode(saving);
     CHECK_CLOSE(flatten(back(dy)), expected);
-
     CHECK_CLOSE(saving.running_mean, plain.running_mean);
 }
 

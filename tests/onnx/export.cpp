@@ -116,7 +116,6 @@ TEST_CASE("what no graph can do is refused, with its place") {
                ContainsSubstring("[1, 4] the graph gives another result"));
     CHECK_THAT(refusal([](T x) { return reshape(x, {12}); }), ContainsSubstring(".free_batch = false"));
     CHECK(refusal([](T x) { return reshape(x, {12}); }, ones({3, 4}), {.free_batch = false}) == "none");
-
     const auto swallowing = [](T x) {
         try {
             return x * x(0, 0);

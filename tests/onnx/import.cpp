@@ -1,5 +1,3 @@
-
-
 #include "operators/operators.hpp"
 #include "subjects.hpp"
 #include "support/catch.hpp"

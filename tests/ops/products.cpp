@@ -1,5 +1,3 @@
-
-
 #include "ebb/core/detail/base/parallel.hpp"
 #include "ops/common.hpp"
 #include "ops/einsum_case.hpp"

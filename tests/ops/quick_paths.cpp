@@ -67,6 +67,14 @@ TEST_CASE("linspace meets both ends, and whole steps exactly") {
     const Values odd = linspace(0.1, 0.7, 1000, f64).to_vector();
     CHECK((odd.front() == 0.1 && odd.back() == 0.7 && std::is_sorted(odd.begin(), odd.end())));
     CHECK(linspace(-1.5e308, 1.5e308, 3, f64).to_vector() == Values{-1.5e308, 0, 1.5e308});
+    for (Index count = 2; count < 100; ++count) {
+        for (const Index last : {2, 30, 49}) {
+            const auto points = linspace(0, static_cast<double>(last), count, i64).to_vector<Index>();
+            for (Index i = 0; i < count; ++i) REQUIRE(points[i] == i * last / (count - 1));
+        }
+        REQUIRE(same(linspace(-1, 1, count, f64), -flip(linspace(-1, 1, count, f64), 0)));
+    }
+    CHECK(linspace(1, inf, 2).to_vector() == Values{1, inf});
     CHECK(linspace(2, 5, 1).to_vector() == Values{2});
     CHECK(linspace(2, 5, 0).size() == 0);
 }

@@ -95,6 +95,32 @@ TEST_CASE("a parallel sum holds the tape of a few chunks") {
     CHECK(memory_stats().peak - before < count * 3 * 32 / 5);
 }
 
+TEST_CASE("the numbers that a term hands out of a written tensor are an ordinary constant") {
+    const ThreadScope threads(1);
+    const auto slopes = [](T x) { return gradient([](T v) { return v[0] * v[0] + 3 * v[1]; }, x).to_vector(); };
+    for (const bool throws : {false, true}) {
+        const auto f = [&](const Real& a) {
+            Tensor out;
+            Real leaked;
+            const auto term = [&](Index i) {
+                if (i == 2) CHECK(slopes(out) == Values{4, 3});
+                if (i != 1) return a;
+                Tensor w = zeros({2}, f64);
+                leaked = w[0] = a * sum(full({1}, 2 * a, f64));
+                out = stop_gradient(w);
+                return throws ? throw std::out_of_range("term") : a;
+            };
+            try {
+                parallel_sum(3, term);
+            } catch (const std::out_of_range&) {
+                CHECK(slopes(out) == Values{4, 3});
+            }
+            return leaked;
+        };
+        CHECK_THROWS_WITH(gradient(f, 1.0), ContainsSubstring("a term handed out a tracked value"));
+    }
+}
+
 TEST_CASE("the first exception of a parallel sum reaches the caller, and a value that leaks out of a term is refused") {
     const ThreadScope threads(3);
     const auto failing = [](const Real& a) {

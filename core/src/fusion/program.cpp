@@ -172,9 +172,11 @@ void assign_tiles(Program& program, int places) {
         take_tile(step);
     }
     for (Step& step : program.steps) {
-        if (step.kind == Kind::expand && step.to >= first) {  // It keeps its tile, which may serve again as it is.
+        if (step.kind == Kind::expand &&
+            step.to >= first) {  // It has a tile to itself, which may serve again as it is.
             ++readers[step.to];
-            free_tiles.push_back(first + program.tiles++);
+            step.to = tile_of[step.to] = first + program.tiles++;
+            continue;
         }
         const bool in_place = step.op.kind == ElementOp::Kind::function;
         if (!in_place) take_tile(step);

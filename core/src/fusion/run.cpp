@@ -75,10 +75,14 @@ private:
         const Binding& leaf = arrays_[step.from[0]];
         if (step.to >= program_.first_tile()) {
             const std::optional<Strided::Run> run = leaf.view->as_one_run(begin, count);
-            auto* const first = run ? static_cast<std::byte*>(advanced(leaf.data, step.dtype, run->offset)) : nullptr;
-            place(step.to) = run && run->stride == 1 ? first : own_tile(step.to);
-            if (run && (run->stride == 1 || first == repeated_[step.to])) return;
-            repeated_[step.to] = first;
+            if (run && run->stride == 1) {
+                place(step.to) = static_cast<std::byte*>(advanced(leaf.data, step.dtype, run->offset));
+                return;
+            }
+            place(step.to) = own_tile(step.to);
+            const std::optional<Index> element = run ? std::optional(run->offset) : std::nullopt;
+            if (element && element == repeated_[step.to]) return;
+            repeated_[step.to] = element;
         }
         tuned<CopyKernels>().copy_range(step.dtype, *leaf.view, leaf.data, begin, count, place(step.to));
     }
@@ -105,7 +109,7 @@ private:
     std::span<const Binding> arrays_;
     Scratch<std::byte> tiles_;
     PoolVector<std::byte*> places_;
-    PoolVector<const std::byte*> repeated_;  ///< For each tile, the one element that fills it, if any.
+    PoolVector<std::optional<Index>> repeated_;  ///< For each tile, the one element that fills it, if any.
     PoolVector<Stream> streams_;
 };
 

@@ -37,6 +37,16 @@ bool Call::shares_with_branches(Slot variable) const {
     return branch_ != nullptr && variable < branch_->fork_.at.variable;
 }
 
+Branch::~Branch() {
+    if (call_.recording_) note_end();  // A term has thrown.
+}
+
+void Branch::note_end() {
+    const auto scalars = static_cast<Slot>(recorder.next_id - recorder.base);
+    const std::lock_guard lock(fork_.mutex);
+    fork_.end = {0, std::max(fork_.end.scalar, scalars), std::max(fork_.end.variable, call_.tape_->next_variable())};
+}
+
 Id Branch::id_of(const Cell& cell) {
     if (const Id* known = cell_ids_.find(&cell)) return *known;
     const std::lock_guard lock(fork_.mutex);
@@ -95,8 +105,9 @@ PoolVector<Slot> Branch::renumber() {
 }
 
 BranchResult Branch::finish(const Real& output) && {
+    note_end();
     call_.finish(output);
-    BranchResult result{.value = primal(output), .scalars = {}, .partials = {}, .tensors = {}, .end = call_.end_};
+    BranchResult result{.value = primal(output), .scalars = {}, .partials = {}, .tensors = {}};
     if (call_.output_.slot == 0) return result;
 
     result.scalars = renumber();
@@ -111,14 +122,14 @@ BranchResult Branch::finish(const Real& output) && {
     return result;
 }
 
-void retire_ids(Mark fork, Mark end) {
+void retire_ids(const Fork& fork) {
     Tape& tape = *recorder.tape;
-    while (tape.next_variable() < end.variable) {
+    while (tape.next_variable() < fork.end.variable) {
         const Slot lost = tape.add_variable(Tensor{});
         recorder.variables[lost].latest = Latest::lost;
     }
     // The inlined steps check no scalar, so those become the elements of a tensor that refuses any adjoint.
-    const Index count = end.scalar - fork.scalar;
+    const Index count = fork.end.scalar - fork.at.scalar;
     if (count == 0) return;
     Tensor trap = adopt(new_zeros({count}, count, f32));
     RefuseAdjoint rule;

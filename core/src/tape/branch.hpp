@@ -16,9 +16,9 @@ struct Fork {
 
     Call& call;
     Tape& tape;
-    Mark at;
+    Mark at, end = at;  ///< The end is that of the ids which any branch has used.
     Id outermost;
-    std::mutex mutex;  ///< For what branches note in `call`.
+    std::mutex mutex;  ///< For what branches note in `call` and `end`.
 };
 
 /// A result, with its partials in the trunk's values. A scalar may be listed more than once.
@@ -27,13 +27,16 @@ struct BranchResult {
     PoolVector<Slot> scalars;
     PoolVector<double> partials;
     PoolVector<std::pair<Slot, Tensor>> tensors;
-    Mark end;  ///< Of the ids that the branch used.
 };
 
 /// This thread records on it while it lives.
 class Branch {
 public:
     explicit Branch(Fork& fork) : fork_(fork), trunk_base_(thread_context.trunk_base, fork.tape.base()), call_(*this) {}
+
+    Branch(const Branch&) = delete;
+    Branch& operator=(const Branch&) = delete;
+    ~Branch();
 
     BranchResult finish(const Real& output) &&;
 
@@ -44,6 +47,7 @@ public:
 private:
     friend class Call;
 
+    void note_end();
     PoolVector<Slot> renumber();
 
     Fork& fork_;
@@ -53,7 +57,7 @@ private:
     Call call_;
 };
 
-/// Takes the ids up to `end` out of use on the trunk, so that a value which a branch has left behind is refused.
-void retire_ids(Mark fork, Mark end);
+/// Takes the ids of the branches out of use on the trunk, so that a value which a branch has left behind is refused.
+void retire_ids(const Fork& fork);
 
 }  // namespace ebb::detail

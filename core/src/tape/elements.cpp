@@ -97,7 +97,7 @@ Slot prepare_update(Tensor& x, bool source_tracked) {
     } else if (slot != 0 && recorder.call->predates(slot)) {
         renew_id(x);  // or the running call would take it for a constant
     } else if (slot != 0 && recorder.call->shares_with_branches(slot)) {
-        fail("parallel_sum: a term wrote to a tracked tensor that all terms share; write to a copy of it");
+        fail("parallel_sum: a term wrote to a tracked tensor from before the sum; write to a copy of it");
     }
     data_of(storage_of(x));
     if (slot == 0) set_id(x, source_tracked ? recorder.base + recorder.tape->add_variable(x) : 0);

@@ -95,7 +95,6 @@ Storage* new_pending(const Shape& shape, DType dtype, Form form, Owner owner, st
     }
     Storage* storage = make_storage(bytes, shape, size, dtype);
     storage->owner = Owner::header;
-
     storage->data = after_header(storage);
     return storage;
 }

@@ -101,11 +101,9 @@ struct KnownGradient {
 /// Adds up the partials that branches have found, and records them on the trunk.
 class Partials {
 public:
-    explicit Partials(Mark fork)
-        : fork_(fork), end_(fork), pages_(fork.scalar / page_slots + 1), tensors_(fork.variable) {}
+    explicit Partials(Mark fork) : fork_(fork), pages_(fork.scalar / page_slots + 1), tensors_(fork.variable) {}
 
     void add(BranchResult result) {
-        end_ = {0, std::max(end_.scalar, result.end.scalar), std::max(end_.variable, result.end.variable)};
         for (std::size_t i = 0; i < result.scalars.size(); ++i) {
             PoolVector<double>& page = pages_[result.scalars[i] / page_slots];
             if (page.empty()) page.resize(page_slots, unreached);
@@ -123,7 +121,6 @@ public:
     }
 
     Link record_on_trunk() && {
-        retire_ids(fork_, end_);
         Link total;
         for (std::size_t page = 0; page < pages_.size(); ++page) {
             Id id = recorder.base + page * page_slots;
@@ -146,7 +143,7 @@ private:
     /// Those in scalars are kept in pages, since the terms may read few of a long tape's.
     static constexpr Slot page_slots = 512;
 
-    Mark fork_, end_;
+    Mark fork_;
     PoolVector<PoolVector<double>> pages_;
     PoolVector<std::optional<Tensor>> tensors_;
 };
@@ -160,10 +157,17 @@ Real sum_on_branches(Chunks& chunks, int threads, const Real& first) {
         const Real sum = chunks.sum(chunk);
         return std::move(branch).finish(sum);
     };
-    run_in_order(chunks.count(), threads, run, [&](BranchResult result) {
+    const auto take = [&](BranchResult result) {
         total += result.value;
         partials.add(std::move(result));
-    });
+    };
+    try {
+        run_in_order(chunks.count(), threads, run, take);
+    } catch (...) {
+        retire_ids(fork);
+        throw;
+    }
+    retire_ids(fork);
     return linked(total, link_of(first + linked(0, std::move(partials).record_on_trunk())));
 }
 

@@ -1,6 +1,7 @@
 #include "ebb/core/tree.hpp"
 
 #include "ebb/core/detail/base/parallel.hpp"
+#include "ebb/core/detail/ops/apply.hpp"
 #include "ebb/core/layout.hpp"
 #include "ebb/core/math.hpp"
 #include "trees/leaves.hpp"
@@ -43,16 +44,16 @@ void fill_mapped(Cell& fresh, Tensor mapped) {
     fresh.tensor = std::move(mapped);
 }
 
-static void blend_cell(Cell& cell, const Tensor& target, double tau) {
-    if (tau == 1 || is_integral(target.dtype())) return cell.replace(target);
-    // Other threads may be reading a `State`.
-    if (cell.is_state || !is_outside_calls() || is_tracing() || !is_floating(target.dtype()) ||
-        !is_unique(cell.tensor)) {
-        const Tensor old = read_cell(cell);
-        return cell.replace(cast(old + tau * (target - old), old.dtype()));
-    }
-    with_float_type(target.dtype(), [&]<class T>(T) {
-        parallel_for(target.size(), 0.15, [x = out<T>(cell.tensor), to = in<T>(target), tau](Index begin, Index end) {
+/// Whether nothing but this thread sees the numbers of `cell`, and nothing needs to see the op. Other threads may be
+/// reading a `State`.
+static bool blends_in_place(const Cell& cell) {
+    return !cell.is_state && is_floating(cell.tensor.dtype()) && is_unique(cell.tensor) && is_outside_calls() &&
+           !is_observed();
+}
+
+static void blend_in_place(Tensor& old, const Tensor& target, double tau) {
+    with_float_type(old.dtype(), [&]<class T>(T) {
+        parallel_for(old.size(), 0.15, [x = out<T>(old), to = in<T>(target), tau](Index begin, Index end) {
             const auto share = static_cast<T>(tau);
 #pragma omp simd
             for (Index i = begin; i < end; ++i) x[i] += share * (to[i] - x[i]);
@@ -73,17 +74,29 @@ void blend_trees(const char* op, TreeRef to, TreeRef from, double tau) {
     }
     pairs.insert(pairs.end(), states.begin(), states.end());
 
-    // Everything is read before anything is written, since the trees may share cells.
-    PoolVector<Tensor> targets;
-    PoolVector<bool> unused;
+    // The trees may share cells, and an op may throw. So all is read, and then computed, before anything is written.
+    struct Change {
+        Tensor target;
+        bool unused;
+        std::optional<Tensor> result = {};  ///< None for a cell that is blended in place.
+    };
+    PoolVector<Change> changes;
     for (const auto& [ours, theirs] : pairs) {
         ours->require_writable(op);
-        targets.push_back(read_cell(*theirs));
-        unused.push_back(theirs->unused && (tau == 1 || ours->unused));
+        changes.push_back({read_cell(*theirs), theirs->unused && (tau == 1 || ours->unused)});
     }
     for (std::size_t i = 0; i < pairs.size(); ++i) {
-        if (tau != 0) blend_cell(*pairs[i].ours, targets[i], tau);
-        pairs[i].ours->unused = unused[i];
+        if (tau != 0 && tau != 1 && blends_in_place(*pairs[i].ours)) continue;
+        const Tensor old = read_cell(*pairs[i].ours), &target = changes[i].target;
+        changes[i].result = tau == 0                               ? old
+                            : tau == 1 || is_integral(old.dtype()) ? target
+                                                                   : cast(old + tau * (target - old), old.dtype());
+    }
+    for (std::size_t i = 0; i < pairs.size(); ++i) {
+        auto& [target, unused, result] = changes[i];
+        Cell& cell = *pairs[i].ours;
+        result ? cell.replace(std::move(*result)) : blend_in_place(cell.tensor, target, tau);
+        cell.unused = unused;
     }
 }
 

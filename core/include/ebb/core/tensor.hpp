@@ -274,7 +274,7 @@ template <class... Indices>
 }
 
 /// Right for any tensor, but quick only for one that has not been written to while it was tracked.
-[[gnu::always_inline]] inline Real read_unwritten(const Tensor& x, Index offset) {
+[[gnu::always_inline]] inline Real read_without_table(const Tensor& x, Index offset) {
     Storage& storage = storage_of(x);
     const Id id = id_of(x);
     if (const Id slot = id - recorder.base; slot < slot_limit) [[likely]] {
@@ -290,7 +290,8 @@ template <class... Indices>
 
 [[gnu::always_inline]] inline Real read_element(const Tensor& x, Index offset) {
     const Storage& storage = storage_of(x);
-    return reads_from_table(x, storage.shape.size()) ? entries_of(storage.table)[offset] : read_unwritten(x, offset);
+    return reads_from_table(x, storage.shape.size()) ? entries_of(storage.table)[offset]
+                                                     : read_without_table(x, offset);
 }
 
 template <class Indexed, class... Indices>
@@ -305,7 +306,7 @@ template <class Indexed, class... Indices>
     }
     if (storage.shape.size() != sizeof...(indices)) bad_element(storage, indices...);
     const Index offset = offset_of(storage, indices...);
-    return {read_unwritten(x, offset), offset};
+    return {read_without_table(x, offset), offset};
 }
 
 [[gnu::always_inline]] inline void write_element(Tensor& x, Index offset, const Real& element) {

@@ -43,6 +43,7 @@ public:
         };
         if (task_.role == Role::weight) {
             std::fill_n(weight, planes_.channels * taps, T{0});
+            std::fill(weights_.begin(), weights_.end(), T{0});
         } else {
             each_weight([](T given, T& own) { own = given; });
             if (task_.bias != nullptr) std::copy_n(task_.bias + first, planes_.channels, &weights_[taps * lanes]);
@@ -92,14 +93,17 @@ bool convolve_depthwise(const ConvolutionTask<T>& task) {
     const PoolVector<Index> places = grid_offsets(padded, lanes, sizes.input, 1, window.before),
                             corners = grid_offsets(padded, lanes, sizes.output, window.stride),
                             reaches = grid_offsets(padded, lanes, window.size, window.dilation);
-    const DepthwisePlanes<T> tables{0,       std::ssize(places), std::ssize(corners), std::ssize(reaches),
-                                    nullptr, places.data(),      corners.data(),      reaches.data(),
-                                    nullptr};
+    const DepthwisePlanes<T> tables{.inputs = std::ssize(places),
+                                    .outputs = std::ssize(corners),
+                                    .taps = std::ssize(reaches),
+                                    .places = places.data(),
+                                    .corners = corners.data(),
+                                    .reaches = reaches.data()};
 
     // A weight's sum over the batch stays on one thread.
-    const Index together = task.role == Role::weight ? sizes.batch : 1, groups = sizes.batch / together;
+    const Index together = task.role == Role::weight ? sizes.batch : 1, shares = sizes.batch / together;
     const auto steps = static_cast<double>(together * (2 * tables.inputs + tables.outputs * (tables.taps + 2)));
-    parallel_for(blocks * groups, 0.25 * steps, [&](Index begin, Index end) {
+    parallel_for(blocks * shares, 0.25 * steps, [&](Index begin, Index end) {
         DepthwiseWorker<T> worker(task, tables, padded.volume() * lanes);
         for (Index i = begin; i < end; ++i) worker.run(i % blocks, i / blocks * together, (i / blocks + 1) * together);
     });

@@ -126,7 +126,6 @@ struct Key {
 bool pays(const Convolution& sizes, Index channels) {
     const double work = static_cast<double>(element_count(sizes.weight_shape())) *
                         static_cast<double>(sizes.batch * sizes.output.volume());
-
     // Our own vectors run along the pixels, and an image with few of them leaves lanes empty.
     const Index enough = std::min(channels, 2 * sizes.output.volume());
     const bool wide = std::min(sizes.in_channels, sizes.out_channels) / sizes.groups >= enough;

@@ -11,13 +11,13 @@ namespace ebb::detail {
 /// Some neighbouring channels of one image, no more than a vector holds. Offsets count elements.
 template <class T>
 struct DepthwisePlanes {
-    Index channels;
+    Index channels = 0;
     Index inputs, outputs, taps;  ///< The pixels of a plane, on each side, and those of a kernel.
-    T* padded;                    ///< A vector for each pixel of the input with its padding.
+    T* padded = nullptr;          ///< A vector for each pixel of the input with its padding.
     const Index* places;          ///< Where in that each input lies,
     const Index* corners;         ///< where each output's window starts,
     const Index* reaches;         ///< and how far from there each tap reads.
-    T* weights;                   ///< A vector for each tap, and then one of biases.
+    T* weights = nullptr;         ///< A vector for each tap, and then one of biases.
 };
 
 template <class T>

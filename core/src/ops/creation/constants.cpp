@@ -1,5 +1,6 @@
 #include "ebb/core/create.hpp"
 
+#include <cmath>
 #include <numeric>
 
 #include "ebb/core/detail/ops/apply.hpp"
@@ -75,21 +76,24 @@ Tensor arange(Index count, DType dtype) {
 
 Tensor linspace(double first, double last, Index count, DType dtype) {
     Tensor y = uninitialised({count}, dtype);
-    // Of halves, whose difference cannot overflow.
-    const double half_step = (last / 2 - first / 2) / static_cast<double>(std::max<Index>(count - 1, 1));
+    const auto steps = static_cast<double>(std::max<Index>(count - 1, 1));
+    // Multiplying before dividing keeps exact what can be. The unit keeps the product in range.
+    const double unit = std::isfinite((last - first) * steps) ? 1 : 0x1p64, span = last / unit - first / unit;
     const auto measure = [&](Index begin, Index end, Index origin, double at_origin) {
         std::array<double, 512> points;  // NOLINT(cppcoreguidelines-pro-type-member-init)
         for (; begin < end; begin += std::ssize(points)) {
             const auto length = static_cast<int>(std::min(std::ssize(points), end - begin));
             const auto start = static_cast<double>(begin - origin);
 #pragma omp simd
-            for (int i = 0; i < length; ++i) points[i] = at_origin + 2 * (start + i) * half_step;
+            for (int i = 0; i < length; ++i) points[i] = at_origin + (start + i) * span / steps * unit;
             convert(f64, points.data(), length, dtype, advanced(out<void>(y), dtype, begin));
         }
     };
-    // Each point is measured from the nearer end, so that both ends are exact.
-    measure(0, (count + 1) / 2, 0, first);
-    measure((count + 1) / 2, count, count - 1, last);
+    // Each point is measured from the nearer end, so that the two halves mirror each other.
+    measure(1, (count + 1) / 2, 0, first);
+    measure((count + 1) / 2, count - 1, count - 1, last);
+    if (count > 1) convert(f64, &last, 1, dtype, advanced(out<void>(y), dtype, count - 1));
+    if (count > 0) convert(f64, &first, 1, dtype, out<void>(y));
     return y;
 }
 

@@ -58,7 +58,7 @@ void mix_planes(const AxisMixing& mixing, const Tensor& x, Tensor& y) {
     }
     if (steps.empty()) return void(std::memcpy(out<void>(y), in<void>(x), byte_count(storage_of(x))));
 
-    // A division is slow, and one by a power of two can be left to the weights without any rounding.
+    // A division is slow, and one by a power of two changes no digit, so it can be left to the weights.
     auto divisor = static_cast<T>(mixing.divisor);
     if (int exponent = 0; std::frexp(divisor, &exponent) == T{0.5}) {
         for (MixingTerm<T>& term : steps.back().terms) term.weight /= divisor;

@@ -18,7 +18,6 @@ namespace ebb::detail::EBB_SET::simd {
         return each_lane([](auto... lane) { return math::name(lane...); }, x, more...); \
     }
 EBB_EACH_LANE(cbrt)
-
 EBB_EACH_LANE(polygamma_of)
 #undef EBB_EACH_LANE
 

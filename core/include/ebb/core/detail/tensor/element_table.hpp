@@ -14,7 +14,8 @@ struct alignas(64) ElementTable {
     /// No tensor has this id.
     static constexpr std::uint64_t nobody = 1ULL << 48;
 
-    /// The tensor's id stands at the number of its axes. It is set only while nothing else sees the storage.
+    /// The tensor's id stands at the number of its axes. It is set only while nothing else sees the storage. No other
+    /// version of the elements ever has that id, so it may stay after the gradient call.
     std::array<std::uint64_t, Shape::max_rank + 1> readers{nobody, nobody, nobody, nobody, nobody,
                                                            nobody, nobody, nobody, nobody};
     /// The same id, while a write need tell the tape nothing.
