@@ -17,7 +17,7 @@ struct Vae {
 LossWithMetrics negative_elbo(const Vae& vae, const Tensor& images) {
     const Tensor x = reshape(cast(images, f32), {-1, 784}) / 255, hidden = vae.encoder(x);
     const Tensor mu = vae.mu(hidden), log_variance = vae.log_variance(hidden);
-    // With the noise drawn apart, the code is a differentiable function of its Gaussian.
+    // The reparameterisation trick: scaling fixed noise makes the draw differentiable.
     const Tensor z = mu + exp(log_variance / 2) * randn(mu.shape());
     const Real reconstruction = binary_cross_entropy(vae.decoder(z), x, {.reduction = Reduction::sum}) / x.shape(0);
     const Real kl = gaussian_kl(mu, log_variance);

@@ -271,6 +271,7 @@ TEST_CASE("a folder of links, as in the hub's cache, loads and is never written 
     CHECK(error_of(model(expected("ids")), "llama.logits") < 1e-5);
     CHECK_THROWS_WITH(save_pretrained(folder / "snapshots/main", model), ContainsSubstring("is a link"));
     CHECK_THROWS_WITH(load_language_model(folder.path()), ContainsSubstring("folders in snapshots"));
+    CHECK_THROWS_WITH(load_tokenizer(folder.path()), ContainsSubstring("folders in snapshots"));
 }
 
 TEST_CASE("what is not understood in a folder is refused by name") {

@@ -117,7 +117,9 @@ private:
             schedule->set_seed(data_.seed = saved.seed);
             course_.start_at_pass(data_.first_pass = saved.first_pass);
         }
-        say(fmt::format("resuming from {} at step {}", file.string(), steps()));
+        const std::string rate =
+            options_.schedule ? "" : fmt::format(", at its saved rate of {}", call_.optimiser.lr());
+        say(fmt::format("resuming from {} at step {}{}", file.string(), steps(), rate));
     }
 
     /// False if a stop request came first. A request during the last step waits for the epoch's row.
@@ -258,6 +260,8 @@ private:
         // A run that had ended elsewhere, and took no step here, has yet to be saved.
         std::error_code error;
         if (writes() && world_.any(world_.is_root() && !exists(checkpoint(), error))) save_run();
+        if (steps() < course_.steps())
+            say(fmt::format("stopping early: the patience of {} is used up", *options_.patience));
         if (best_.row && *best_.row + 1 < history_.size()) {
             cells_.restore(best_.weights);
             const double position = history_[history_.names().front()][*best_.row];

@@ -33,6 +33,9 @@ TokenizerFiles read_files(const std::filesystem::path& folder) {
              fs::exists(folder, ignored) ? "a file" : "a path that does not exist");
     }
     const JsonValue tokenizer = JsonValue::read_if_present(op, folder / "tokenizer.json");
+    if (!tokenizer && fs::is_directory(folder / "snapshots", ignored))
+        fail("{}: {}: this is the model's place in the hub's cache; name one of the folders in snapshots", op,
+             folder.string());
     if (!tokenizer) {
         fail(
             "{}: {}: the folder has no tokenizer.json. If the model comes without one, transformers writes it with "
