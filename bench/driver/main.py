@@ -35,7 +35,7 @@ def _arguments() -> argparse.Namespace:
     add("--load", type=Path, nargs="+", metavar="FILE", help="measure nothing: report these runs of --json as one")
     add("--page", type=Path, action="append", default=[], metavar="FILE", help="rewrite its figures; may be repeated")
     arguments = parser.parse_intermixed_args()
-    if arguments.ops and (arguments.sweep or arguments.json  or arguments.load):
+    if arguments.ops and (arguments.sweep or arguments.json or arguments.load):
         parser.error("--ops goes with none of --sweep, --json and --load")
     if arguments.ops and set(arguments.peer) - {"pytorch"}:
         parser.error("the only peer of --ops is pytorch")
