@@ -40,16 +40,16 @@ template <class T>
 double explained_share(const T* predictions, const T* targets, Index count) {
     // Measured from the first sample, targets that are all the same have no spread at all, however the mean rounds.
     const double first = targets[0];
-    double range = 0, total = 0;
-#pragma omp simd reduction(max : range) reduction(+ : total)
+    double distance = 0, total = 0;
+#pragma omp simd reduction(+ : distance, total)
     for (Index i = 0; i < count; ++i) {
-        const double offset = targets[i] - first, size = std::abs(offset);
-        range = size > range ? size : range;
-        total += offset;
+        distance += std::abs(targets[i] - first);
+        total += targets[i] - first;
     }
-    // In units of the range, no square of an offset overflows or underflows.
-    const double mean = total / static_cast<double>(count),
-                 unit = range == 0 ? 1 : 1 / std::max(range, std::numeric_limits<double>::min());
+    // In units of their whole distance, the squares of the offsets neither overflow nor all underflow.
+    using Limits = std::numeric_limits<double>;
+    const double mean = total / static_cast<double>(count);
+    const double unit = distance == 0 ? 1 : 1 / std::clamp(distance, Limits::min(), Limits::max());
     double error = 0, spread = 0;
 #pragma omp simd reduction(+ : error, spread)
     for (Index i = 0; i < count; ++i) {
