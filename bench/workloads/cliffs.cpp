@@ -78,7 +78,8 @@ Number wave_on_vectors(const std::vector<Number>& c) {
 }
 
 Real wave_on_tensors(const Tensor& c) {
-    const auto at = [](auto& u, Index i, Index j) { return u(i, j); };
+    // Inlined, as `u(i, j)` is where a user writes it in the loop.
+    const auto at = [](auto& u, Index i, Index j) __attribute__((always_inline)) { return u(i, j); };
     return wave<Real>(zeros({wave_side, wave_side}, f64), c, at);
 }
 

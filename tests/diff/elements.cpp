@@ -147,6 +147,51 @@ TEST_CASE("a written tensor checks its indices, and is an ordinary one after its
     }
 }
 
+TEST_CASE("a tensor of any rank is read and written by element, in its own shape and as a view") {
+    const DType dtype = GENERATE(f32, f64);
+    const auto check = [&](const Shape& shape, auto... last) {
+        const auto f = [&](const Tensor& x) {
+            Tensor t = 2 * x;
+            const Real read = std::as_const(t)(last...) * t(last...);
+            t(last...) = read;
+            t(last...) *= x(last...);
+            const Tensor copy = t, flat = reshape(t, {t.size()});
+            CHECK_THROWS_WITH(t(last..., 0), ContainsSubstring("indices for shape"));
+            CHECK_THROWS_WITH(x(last..., 0), ContainsSubstring("indices for shape"));
+            return t(last...) + copy(last...) + flat[t.size() - 1] + sum(t);
+        };
+        Tensor expected = full(shape, 2, dtype);
+        expected(last...) = 4 * 12 * 9;  // four times the slope of 4 x^3
+        CHECK(gradient(f, full(shape, 3, dtype)).to_vector() == expected.to_vector());
+    };
+    check({});
+    check({5}, 4);
+    check({2, 3}, 1, 2);
+    check({3, 1}, 2, 0);
+    check({2, 3, 4}, 1, 2, 3);
+    check({1, 2, 1, 2}, 0, 1, 0, 1);
+}
+
+TEST_CASE("a tensor whose elements a loop has reached may be reshaped, moved and replaced") {
+    const bool written = GENERATE(false, true);
+    const auto f = [=](const Tensor& x) {
+        Tensor t = x * 1;
+        if (written) t(0, 0) = x(0, 0);
+        Real total = t(1, 2);
+        t = reshape(std::move(t), {3, 2});
+        CHECK_THROWS_WITH(t(1, 2), ContainsSubstring("out of range"));
+        total += 10 * t(2, 0);
+        Tensor moved = std::move(t);
+        CHECK_THROWS(t(0, 0));  // NOLINT(bugprone-use-after-move,clang-analyzer-cplusplus.Move): it is empty
+        total += 100 * moved(1, 1);
+        const Tensor constant = stop_gradient(moved);
+        total += constant(0, 1);
+        moved = 1000 * std::move(moved);
+        return total + moved(1, 0);
+    };
+    CHECK(gradient(f, ones({2, 3}, f64)).to_vector() == std::vector<double>{0, 0, 1000, 100, 10, 1});
+}
+
 TEST_CASE("an inner gradient may use a tensor that the outer one has written by element") {
     const auto outer = [](const Real& a) {
         Tensor t = zeros({3}, f64);

@@ -108,6 +108,17 @@ TEST_CASE("entropy rises infinitely steeply from a probability of zero, unless t
                 gradient([](const Tensor& l) { return entropy(Categorical{{.logits = l}}); }, masked));
 }
 
+TEST_CASE("slopes in a probability stay finite where it is subnormal") {
+    const double tiny = GENERATE(5e-324, 1e-310, 3e-308, 1e-300);
+    const auto chances = [](Real p) { return stack({p, 1 - p}); };
+    const auto mixture = [&](Real w) { return Mixture{chances(w), Normal{tensor({0, 3}), 1}}.logpdf(1); };
+    check_close(gradient(mixture, tiny), std::exp(1.5) - 1);
+    check_close(gradient([&](Real p) { return entropy(Categorical{chances(p)}); }, tiny), -std::log(tiny));
+    const Categorical other{tensor({0.2, 0.8}, f64)};
+    check_close(gradient([&](Real p) { return kl_divergence(Categorical{chances(p)}, other); }, tiny),
+                std::log(tiny) + std::log(4.0));
+}
+
 TEST_CASE("draws hold at subnormal and at vast shapes") {
     Rng rng(1);
     const auto check_share = [](const Tensor& draws, double chance) {

@@ -1,15 +1,13 @@
 // Which products of a model reach oneDNN, by oneDNN's own log.
 
 #include <dnnl.h>
-#include <unistd.h>
 
-#include <cstdio>
-#include <fstream>
+#include <sstream>
 
 #include "ebb/core.hpp"
 #include "ebb/nn.hpp"
 #include "support/catch.hpp"
-#include "support/files.hpp"
+#include "support/printed.hpp"
 
 using namespace ebb;
 
@@ -18,25 +16,16 @@ namespace {
 /// How many times oneDNN reports `event` for a matmul primitive during `work`, on one thread.
 template <class Work>
 int matmuls_logged(const std::string& event, Work work) {
-    const TemporaryFolder folder;
-    const std::string path = folder / "log";
-    const int threads = thread_count(), output = dup(STDOUT_FILENO);
-    std::FILE* log = std::fopen(path.c_str(), "w");
-    REQUIRE(log != nullptr);
-    std::fflush(stdout);
-    dup2(fileno(log), STDOUT_FILENO);
+    const int threads = thread_count();
     set_threads(1);
-    dnnl_set_verbose(2);
-    work();
-    dnnl_set_verbose(0);
+    std::istringstream lines(printed_by([&] {
+        dnnl_set_verbose(2);
+        work();
+        dnnl_set_verbose(0);
+    }));
     set_threads(threads);
-    std::fflush(stdout);
-    dup2(output, STDOUT_FILENO);
-    close(output);
-    std::fclose(log);
 
     int count = 0;
-    std::ifstream lines(path);
     for (std::string line; std::getline(lines, line);) {
         count += static_cast<int>(line.find("," + event) != std::string::npos &&
                                   line.find(",cpu,matmul,") != std::string::npos);

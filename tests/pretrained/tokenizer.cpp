@@ -197,7 +197,7 @@ TEST_CASE("load_tokenizer: a folder that is incomplete says why") {
     const auto refuses = [&](const std::string& message) {
         CHECK_THROWS_WITH(load_tokenizer(folder.path()), StartsWith("load_tokenizer: ") && ContainsSubstring(message));
     };
-    CHECK_THROWS_WITH(load_tokenizer(folder / "gpt2"), ContainsSubstring("a path that does not exist"));
+    CHECK_THROWS_WITH(load_tokenizer(folder / "gpt2"), ContainsSubstring("fetch the model first"));
     refuses("the folder has no tokenizer.json");
     std::filesystem::create_symlink("blob", folder / "tokenizer.json");  // As in the hub's cache.
     refuses("tokenizer.json: cannot read");

@@ -83,6 +83,42 @@ TEST_CASE("the terms of a parallel sum may read Params, draw, nest, and stand in
     CHECK(value(density.value_and_gradient(full({1}, 0.5, f64)).gradient) == Approx(expected).epsilon(1e-12));
 }
 
+TEST_CASE("terms may read a few scattered values of a long tape, and reach none that they leave alone") {
+    const ThreadScope threads(3);
+    const Index count = GENERATE(70, 3000);
+    const Tensor x = randn({40'000}, f64);
+    const Param unused{ones({3}, f64)}, used{x};
+    const auto by = [&](auto add_up) {
+        return gradient(
+            [&] {
+                const Real dead = unused[0] * unused[1];
+                const Tensor v = used;
+                // Steps of 1024 make slots far apart compete for one place in a branch's cache.
+                const auto term = [&](Index i) {
+                    return v[i * 1024 % 40'000] * v[(i * 1024 + 16'384) % 40'000] + v[7];
+                };
+                return add_up(term) + stop_gradient(dead);
+            },
+            params(used, unused));
+    };
+    const Grads found = by([&](const auto& term) { return parallel_sum(count, term); });
+    CHECK(relative_error(found[used], by([&](const auto& term) { return plain_sum(count, term); })[used]) < 1e-13);
+    CHECK(found.at(unused).unused());
+}
+
+TEST_CASE("inner gradients on all threads may be the first to read a captured tensor") {
+    const ThreadScope threads(3);
+    const auto f = [](T x) {
+        const Tensor late = 2 * x;
+        return parallel_sum(200, [&](Index i) {
+            return i == 0 ? Real(0) : gradient([&](const Real& t) { return t * t * late[i]; }, x[0]);
+        });
+    };
+    Values expected(200, 4);
+    expected[0] = 4 * 199;
+    CHECK(gradient(f, ones({200}, f64)).to_vector() == expected);
+}
+
 TEST_CASE("a parallel sum holds the tape of a few chunks") {
     const ThreadScope threads(2);
     constexpr Index count = 400'000;

@@ -64,14 +64,15 @@ TEST_CASE("a value that is live on another thread throws") {
         std::thread([&] {
             attempt([&] { return element * 2; });
             attempt([&] { return exp(x); });
-            attempt([&] { return x[0]; });
+            attempt([&] { return x[0] * 2; });
+            attempt([&] { return Tensor(x)[0]; });
             attempt([&] { return gradient([&](Real t) { return t * element; }, 1.0); });
             attempt([&] { return exp(stop_gradient(x)); });
         }).join();
         return element;
     };
     CHECK(value(gradient(shares, ones({1}))) == 1);
-    CHECK(thrown == 4);
+    CHECK(thrown == 5);
 }
 
 TEST_CASE("threads that take products at once each get the serial result") {

@@ -4,6 +4,7 @@
 #include "support/catch.hpp"
 #include "support/close.hpp"
 #include "support/files.hpp"
+#include "support/printed.hpp"
 #include "support/thresholds.hpp"
 
 using namespace ebb;
@@ -172,6 +173,22 @@ TEST_CASE("a second call goes on to the next orders of its batches, also when it
     CHECK(train({{.quiet = true}, {.out = folder.path(), .quiet = true}}) == train({{.epochs = 2, .quiet = true}}));
     CHECK(train({{.epochs = 2, .out = folder.path(), .resume = true, .quiet = true}}) ==
           train({{.epochs = 3, .quiet = true}}));
+}
+
+TEST_CASE("a run says why it stops early, and at which rate it resumes") {
+    const TemporaryFolder folder;
+    const auto train = [&](double rate, FitOptions options) {
+        const Counter model;
+        Sgd opt{rate};
+        options.out = folder.path();
+        return printed_by([&] {
+            fit(
+                model, opt, minus_count, batches(zeros({1}), 1), [] { return 1.0; }, options);
+        });
+    };
+    CHECK_THAT(train(0.25, {.epochs = 9, .patience = 2}), ContainsSubstring("the patience of 2 is used up"));
+    const std::string resumed = train(1, {.epochs = 5, .resume = true});
+    CHECK_THAT(resumed, ContainsSubstring("at step 3, at its saved rate of 0.25") && !ContainsSubstring("stopping"));
 }
 
 TEST_CASE("early stopping brings back the best weights, and a resume may have more patience") {

@@ -1,5 +1,6 @@
 #include "tape/branch.hpp"
 
+#include <bit>
 #include "kernels/records.hpp"
 
 namespace ebb::detail {
@@ -34,6 +35,7 @@ Call::Call(Branch& branch) : name_(branch.trunk().name_), outer_(nullptr), branc
 }
 
 bool Call::shares_with_branches(Slot variable) const {
+    if (outer_ != nullptr) return outer_->shares_with_branches(variable);
     return branch_ != nullptr && variable < branch_->fork_.at.variable;
 }
 
@@ -60,7 +62,7 @@ void Branch::note_untracked(Id id) {
 }
 
 /// The sweep needs an adjoint for every slot, and the trunk may be long. So the branch's own slots are moved down to
-/// start at 1, and the trunk's that it uses get new slots after those. Returns which the new ones stand for.
+/// start at 1, and the trunk's lines that it uses get new slots after those. Returns which the new ones stand for.
 PoolVector<Slot> Branch::renumber() {
     Tape& tape = *call_.tape_;
     std::size_t most_uses = 1;
@@ -68,24 +70,29 @@ PoolVector<Slot> Branch::renumber() {
         const Tape::Entry& entry = tape.entry(position);
         most_uses += 2 * std::size_t{entry.count} + (entry.node != nullptr ? entry.node->operand_count : 0);
     }
-    const Scratch<Slot> originals(static_cast<Index>(most_uses));
     const Slot shift = fork_.at.scalar - 1, own_end = call_.end_.scalar - shift;
-    Slot uses = 0;
+
+    // A line that has been pushed out of this cache gets slots a second time. That can happen only if there are fewer
+    // uses than lines, so the new slots never outnumber the trunk's.
     struct Moved {
-        Slot from, to;
+        Slot last, by;  ///< The line's last slot, which is never 0, and how far its slots move.
     };
-    std::array<Moved, 64> recent{};  // a slot that has dropped out of these just gets a second new one
-    const auto renumbered = [&, room = originals.data()](Slot slot) {
+    PoolVector<Moved> cache(std::bit_ceil(std::min<std::size_t>(most_uses, shift / line_slots + 1)));
+    PoolVector<Slot> lines;
+    lines.reserve(cache.size());
+    const auto renumbered = [&, moved = cache.data(), mask = static_cast<Slot>(cache.size() - 1)](Slot slot) {
         if (slot > shift) return slot - shift;
-        if (slot == 0) return slot;
-        Moved& known = recent[slot % recent.size()];
-        if (known.from != slot) {
-            room[uses] = slot;
-            known = {slot, own_end + uses++};
+        const Slot line = slot / line_slots, last = slot | (line_slots - 1);
+        Moved& known = moved[line & mask];
+        if (known.last != last) [[unlikely]] {
+            known = {last, own_end + (static_cast<Slot>(lines.size()) - line) * line_slots};
+            lines.push_back(Slot{line});
         }
-        return known.to;
+        return slot + known.by;
     };
-    const auto move = [&](Operand& one) { one.slot = one.scalar ? renumbered(one.slot) : one.slot; };
+    const auto move = [&](Operand& one) {
+        if (one.scalar && one.slot != 0) one.slot = renumbered(one.slot);
+    };
 
     for (std::size_t position = 0; position < call_.end_.entry; ++position) {
         Tape::Entry& entry = tape.entry(position);
@@ -100,20 +107,20 @@ PoolVector<Slot> Branch::renumber() {
         if (gives_scalars && entry.node->output != 0) entry.node->output -= shift;
     }
     move(call_.output_);
-    call_.end_.scalar = own_end + uses;
-    return {originals.data(), originals.data() + uses};
+    call_.end_.scalar = own_end + static_cast<Slot>(lines.size()) * line_slots;
+    return lines;
 }
 
 BranchResult Branch::finish(const Real& output) && {
     note_end();
     call_.finish(output);
-    BranchResult result{.value = primal(output), .scalars = {}, .partials = {}, .tensors = {}};
+    BranchResult result{.value = primal(output), .lines = {}, .partials = {}, .tensors = {}};
     if (call_.output_.slot == 0) return result;
 
-    result.scalars = renumber();
+    result.lines = renumber();
     Adjoints adjoints = call_.gradient();
     const double* end = adjoints.plain_ + call_.end_.scalar;
-    result.partials.assign(end - result.scalars.size(), end);
+    result.partials.assign(end - result.lines.size() * line_slots, end);
     for (Slot slot = 1; slot < fork_.at.variable; ++slot) {
         if (std::optional<Tensor>& adjoint = adjoints.tensors_[slot - 1]) {
             result.tensors.emplace_back(slot, with_shape(std::move(*adjoint), fork_.tape.variable(slot).shape));

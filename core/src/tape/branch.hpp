@@ -21,11 +21,14 @@ struct Fork {
     std::mutex mutex;  ///< For what branches note in `call` and `end`.
 };
 
-/// A result, with its partials in the trunk's values. A scalar may be listed more than once.
+/// A branch deals with the trunk's scalars in lines of this many, since a loop mostly reads neighbours.
+inline constexpr Slot line_slots = 16;
+
+/// A result, with its partials in the trunk's values. A line may be listed more than once.
 struct BranchResult {
     double value = 0;
-    PoolVector<Slot> scalars;
-    PoolVector<double> partials;
+    PoolVector<Slot> lines;
+    PoolVector<double> partials;  ///< For each slot of those lines; `unreached` for one that was not used.
     PoolVector<std::pair<Slot, Tensor>> tensors;
 };
 

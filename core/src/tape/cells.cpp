@@ -40,7 +40,10 @@ Tensor read_cell(const Cell& cell) {
     Interceptor* const interceptor = thread_context.interceptor;
     Tensor x = interceptor != nullptr ? interceptor->read(cell) : cell.snapshot();
     if (recorder.call != nullptr) {
-        if (const Id id = recorder.call->id_of(cell); id != 0) set_id(x, id);
+        if (const Id id = recorder.call->id_of(cell); id != 0) {
+            set_id(x, id);
+            shortcut_of(x).first = recorder.variables[id - recorder.base].first;  // for `param[i]` in a loop
+        }
     } else if (cell.trainable && !recorder.paused) {
         set_id(x, cell.id_outside_calls());
     }

@@ -71,21 +71,6 @@ void make_table(Slot slot, const Storage& elements, bool is_constant) {
     }
 }
 
-/// Lets the inlined code read the table, and write to it if the tensor need not hear of that. Nothing else sees
-/// `storage`.
-void open_table(Slot slot, Storage& storage) {
-    const Variable& variable = recorder.variables[slot];
-    ElementTable& table = *variable.table;
-    if (storage.table != &table) {
-        table.readers.fill(ElementTable::nobody);
-        table.readers[storage.shape.size()] = recorder.base + slot;
-        add_references(table.references, 1);
-        release(std::exchange(storage.table, &table));
-    }
-
-    if (variable.latest == Latest::in_table) table.writer.store(recorder.base + slot, std::memory_order_relaxed);
-}
-
 /// Makes `x` the only holder of its elements and its id. Returns its slot: 0 if neither it nor the source is tracked.
 Slot prepare_update(Tensor& x, bool source_tracked) {
     const Slot slot = slot_of(id_of(x));
@@ -107,35 +92,70 @@ Slot prepare_update(Tensor& x, bool source_tracked) {
     return updated;
 }
 
-Id link_element(Id tensor, Index offset) {
-    const Slot slot = slot_of(tensor);
-    if (slot == 0) return is_origin(tensor) && is_outside_calls() ? tensor : 0;
-    Variable& variable = variable_at(slot);
-    if (affords_pass(variable)) {
-        if (variable.latest == Latest::in_table) stack_elements(slot);
-        make_block(slot);
-        return (variable.first + offset) | recorder.nested;
+/// Lets the inlined code reach the elements of `x` by the block or the table of its variable, if that has one.
+void give_shortcut(const Tensor& x, const Variable& variable) {
+    const Storage& storage = storage_of(x);
+    Shortcut& shortcut = shortcut_of(x) = {.first = variable.first};
+    ElementTable* table = variable.table;
+    if (table == nullptr || (storage.table != table && base_of(storage).table != table)) return;
+
+    shortcut.entries = entries_of(table);
+    const auto length = [&](Index axis) { return static_cast<std::uint32_t>(storage.shape[axis]); };
+    if (storage.shape.rank() == 1) shortcut.length = length(0);
+    if (storage.shape.rank() == 2) {
+        shortcut.rows = length(0);
+        shortcut.columns = length(1);
     }
-    if (variable.table != nullptr) {  // which a view of the written tensor cannot reach inline
-        const Operand entry = operand(entries_of(variable.table)[offset]);
-        return entry.slot != 0 ? push_record(ScalarRecord::of_one(entry.slot, entry.scale)) | recorder.nested : 0;
-    }
-    Real element;
-    record("index", element, std::array{Operand{slot, false, 1}}, ReadElement{offset});
-    return link_of(element).id;
 }
 
-void link_written(Slot slot, Storage& elements, bool was_constant, Index offset, const Operand& source) {
+double read_number(const Tensor& x, Index offset) {
+    return with_stored_type(x.dtype(), [&]<class T>(T) {
+        const T element = in<T>(x)[offset];
+        const auto number = static_cast<double>(element);
+        if constexpr (std::is_same_v<T, std::int64_t>) {
+            if (number == 0x1p63 || static_cast<T>(number) != element) {
+                fail("index: a Real cannot hold the element {} exactly; read it with data<std::int64_t>()", element);
+            }
+        }
+        return number;
+    });
+}
+
+Link link_element(const Tensor& x, Index offset) {
+    const Slot slot = slot_of(id_of(x));
+    if (slot == 0) return {1, is_origin(id_of(x)) && is_outside_calls() ? id_of(x) : 0};
+    Variable& variable = variable_at(slot);
+    if (variable.table == nullptr && variable.first == 0) {
+        if (!affords_pass(variable)) {
+            Real element;
+            record("index", element, std::array{Operand{slot, false, 1}}, ReadElement{offset});
+            return link_of(element);
+        }
+        make_block(slot);
+    }
+    // Other threads may be reading this very `Tensor`, if it is from before a branch.
+    if (!recorder.call->shares_with_branches(slot)) give_shortcut(x, variable);
+    if (variable.table != nullptr) return link_of(entries_of(variable.table)[offset]);
+    return {1, (variable.first + offset) | recorder.nested};
+}
+
+void link_written(Tensor& x, Slot slot, bool was_constant, Index offset, const Operand& source) {
     Variable& variable = recorder.variables[slot];
+    Storage& elements = storage_of(x);
     if (variable.latest == Latest::in_tensor && affords_pass(variable)) {
         if (variable.table == nullptr) make_table(slot, elements, was_constant);
         variable.latest = Latest::in_table;
+        variable.table->writer.store(recorder.base, std::memory_order_relaxed);
     }
-    if (variable.table != nullptr) {
-        entries_of(variable.table)[offset] = linked(load_float(elements, offset), {source.scale, id_at(source.slot)});
-        open_table(slot, elements);
+    if (ElementTable* table = variable.table) {
+        entries_of(table)[offset] = linked(load_float(elements, offset), {source.scale, id_at(source.slot)});
+        if (elements.table != table) {
+            add_references(table->references, 1);
+            release(std::exchange(elements.table, table));
+        }
     }
     if (std::exchange(variable.first, 0) != 0) note_pass(variable);
+    give_shortcut(x, variable);
     if (variable.latest == Latest::in_table) return;
 
     Node& node =
@@ -157,15 +177,16 @@ void write_any_element(Tensor& x, Index offset, const Real& element) {
     const bool was_constant = !is_tracked(x);
     const Slot slot = prepare_update(x, source.slot != 0);
     store_float(storage_of(x), offset, primal(element));
-    if (slot != 0) link_written(slot, storage_of(x), was_constant, offset, source);
+    if (slot != 0) link_written(x, slot, was_constant, offset, source);
 }
 
 }  // namespace
 
-Attempt<Id> link_element_slowly(const Storage& storage, Id tensor, Index offset) noexcept {
+Attempt<Real> read_element_slowly(const Tensor& x, Index offset) noexcept {
     return attempt([&] {
-        if (is_tracing()) show_read(storage);
-        return link_element(tensor, offset);
+        if (is_tracing()) show_read(storage_of(x));
+        const double number = read_number(x, offset);
+        return linked(number, link_element(x, offset));
     });
 }
 
@@ -187,7 +208,7 @@ Attempt<bool> write_element_slowly(Tensor& x, Index offset, double number, doubl
     ToElements rule;
     give_rule<Tensor>(node, rule);
     variable.latest = Latest::in_tensor;
-    variable.table->writer.store(ElementTable::nobody, std::memory_order_relaxed);
+    variable.table->writer.store(0, std::memory_order_relaxed);
     note_pass(variable);
 }
 
@@ -195,7 +216,8 @@ Node* append_update(const char* name, Tensor& x, const Tensor& source, std::size
     const Operand from = operand(source);
     operand(x);  // brings the tensor up to date with its table
     const Slot slot = prepare_update(x, from.slot != 0);
-    release(std::exchange(storage_of(x).table, &no_table));
+    shortcut_of(x) = {};
+    release(std::exchange(storage_of(x).table, nullptr));
     if (slot == 0) return nullptr;
     if (Variable& variable = recorder.variables[slot]; variable.first != 0 || variable.table != nullptr) {
         variable.first = 0;

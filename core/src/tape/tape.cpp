@@ -66,10 +66,7 @@ Tape::~Tape() {
 
 void Tape::stop_recording() noexcept {
     while (last_table_ != nullptr) {
-        if (range_ == nullptr) {  // Other branches use the same ids, and might give one to the table's storage.
-            last_table_->readers.fill(ElementTable::nobody);
-            last_table_->writer.store(ElementTable::nobody, std::memory_order_relaxed);
-        }
+        last_table_->writer.store(0, std::memory_order_relaxed);  // other branches have the same base
         release(std::exchange(last_table_, last_table_->earlier));
     }
     if (range_ != nullptr) close_id_range(*range_, std::max<Id>(next_slot(), variables_.size()));

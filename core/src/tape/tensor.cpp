@@ -2,8 +2,6 @@
 
 #include <cstring>
 
-#include "tape/attempt.hpp"
-
 namespace ebb {
 
 using namespace detail;
@@ -20,20 +18,6 @@ namespace detail {
 Real only_element(const char* op, const Tensor& x) {
     if (x.size() != 1) fail("{}: expected one element, got shape {}", op, x.shape());
     return read_element(x, 0);
-}
-
-Attempt<double> read_value_slowly(Storage& storage, Index offset) noexcept {
-    const auto read = [&]<class T>(T) {
-        const T element = static_cast<const T*>(data_of(storage))[offset];
-        const auto number = static_cast<double>(element);
-        if constexpr (std::is_same_v<T, std::int64_t>) {
-            if (number == 0x1p63 || static_cast<T>(number) != element) {
-                fail("index: a Real cannot hold the element {} exactly; read it with data<std::int64_t>()", element);
-            }
-        }
-        return number;
-    };
-    return attempt([&] { return with_stored_type(storage.dtype, read); });
 }
 
 void* writable_data(Tensor& x) {
@@ -85,10 +69,11 @@ Tensor with_shape(Tensor x, const Shape& shape) {
     Storage& storage = storage_of(x);
     if (storage.shape == shape) return x;
     if (&storage == &empty_storage || storage.references.load(std::memory_order_acquire) != 1 ||
-        storage.form != Form::dense || storage.table != &no_table) {
+        storage.form != Form::dense) {
         return adopt(new_view(storage, shape), id_of(x));
     }
     storage.shape = shape;
+    shortcut_of(x) = {};
     return x;
 }
 

@@ -51,7 +51,6 @@ alignas(pool_alignment) constinit std::byte no_elements{};
 
 }  // namespace
 
-constinit ElementTable no_table;
 constinit Storage empty_storage{.owner = Owner::outside, .data = &no_elements, .shape = {0}};
 
 [[gnu::noinline]] static void destroy_with_parts(Storage* storage) noexcept {
@@ -67,12 +66,12 @@ constinit Storage empty_storage{.owner = Owner::outside, .data = &no_elements, .
 }
 
 [[gnu::flatten, gnu::noinline]] void destroy(Storage* storage) noexcept {
-    const bool is_one_block = storage->owner == Owner::header && storage->table == &no_table;
+    const bool is_one_block = storage->owner == Owner::header && storage->table == nullptr;
     is_one_block ? pool_free(storage, storage->block_bytes) : destroy_with_parts(storage);
 }
 
 void release(ElementTable* table) noexcept {
-    if (table != &no_table && drop_references(table->references, 1)) pool_free(table, table->bytes);
+    if (table != nullptr && drop_references(table->references, 1)) pool_free(table, table->bytes);
 }
 
 void* compute_pending(Storage& storage) {

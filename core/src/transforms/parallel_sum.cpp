@@ -4,6 +4,7 @@
 #include <exception>
 #include <thread>
 
+#include "ebb/core/create.hpp"
 #include "ebb/core/detail/base/parallel.hpp"
 #include "ebb/core/detail/ops/rounding.hpp"
 #include "ebb/core/detail/tape/rows.hpp"
@@ -98,16 +99,27 @@ struct KnownGradient {
     }
 };
 
+/// A sum of scalars, whose partials are the scales of its operands.
+struct ToAll {
+    Index count;
+
+    void backward(Backward& back, const Real& dy) const { back.add_elements(full({count}, dy, f64)); }
+};
+
 /// Adds up the partials that branches have found, and records them on the trunk.
 class Partials {
 public:
     explicit Partials(Mark fork) : fork_(fork), pages_(fork.scalar / page_slots + 1), tensors_(fork.variable) {}
 
     void add(BranchResult result) {
-        for (std::size_t i = 0; i < result.scalars.size(); ++i) {
-            PoolVector<double>& page = pages_[result.scalars[i] / page_slots];
+        const double* partials = result.partials.data();
+        for (const Slot line : result.lines) {
+            PoolVector<double>& page = pages_[line * line_slots / page_slots];
             if (page.empty()) page.resize(page_slots, unreached);
-            page[result.scalars[i] % page_slots] += result.partials[i];  // two that are unreached add up to that
+            double* totals = &page[line * line_slots % page_slots];
+#pragma omp simd
+            for (Slot i = 0; i < line_slots; ++i) totals[i] += partials[i];  // two that are unreached add up to that
+            partials += line_slots;
         }
         const Pause pause;
         for (auto& [slot, gradient] : result.tensors) {
@@ -121,14 +133,7 @@ public:
     }
 
     Link record_on_trunk() && {
-        Link total;
-        for (std::size_t page = 0; page < pages_.size(); ++page) {
-            Id id = recorder.base + page * page_slots;
-            for (const double partial : pages_[page]) {
-                if (is_reached(partial)) total = sum_of_links(total, {partial, id});
-                ++id;
-            }
-        }
+        Link total = record_scalars();
         for (Slot slot = 1; slot < fork_.variable; ++slot) {
             if (!tensors_[slot]) continue;
             Real share;
@@ -140,6 +145,28 @@ public:
     }
 
 private:
+    Link record_scalars() {
+        if (!pages_[0].empty()) pages_[0][0] = unreached;  // what went to constants
+        Index count = 0;
+        for (const PoolVector<double>& page : pages_)
+            count += std::count_if(page.begin(), page.end(), [](double partial) { return is_reached(partial); });
+        if (count == 0) return {};
+
+        Real sum;
+        Node& node = open_node("parallel_sum", sum, count, sizeof(ToAll));
+        Operand* operands = node.operands().data();
+        for (Slot page = 0; page < pages_.size(); ++page) {
+            Slot slot = page * page_slots;
+            for (const double partial : pages_[page]) {
+                if (is_reached(partial)) ::new (operands++) Operand{slot, true, partial};
+                ++slot;
+            }
+        }
+        ToAll rule{count};
+        give_rule<Real>(node, rule);
+        return link_of(sum);
+    }
+
     /// Those in scalars are kept in pages, since the terms may read few of a long tape's.
     static constexpr Slot page_slots = 512;
 

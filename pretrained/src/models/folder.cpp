@@ -6,6 +6,7 @@
 #include "ebb/io/detail/file.hpp"
 #include "ebb/io/detail/weights.hpp"
 #include "ebb/nn/lora.hpp"
+#include "require_folder.hpp"
 
 namespace ebb::detail {
 namespace {
@@ -24,16 +25,10 @@ bool is_there(const std::filesystem::path& path) {
 }
 
 std::filesystem::path checked_folder(const char* op, const std::filesystem::path& folder) {
-    const FileName name{op, folder};
-    std::error_code ignored;
-    if (!is_directory(folder, ignored)) {
-        name.fail("expected a model's folder, got {}",
-                  is_there(folder) ? "a file" : "nothing; ebb downloads nothing, so fetch the model first");
-    }
+    require_folder(op, folder, "config.json");
     if (!is_there(folder / "config.json") && is_there(folder / "adapter_config.json"))
-        name.fail("expected a model's folder, got an adapter's; load its base model, and then call load_adapter");
-    if (!is_there(folder / "config.json") && is_there(folder / "snapshots"))
-        name.fail("expected a model's folder, got its place in the hub's cache; name one of the folders in snapshots");
+        FileName{op, folder}.fail(
+            "expected a model's folder, got an adapter's; load its base model, and then call load_adapter");
     return absolute(folder);
 }
 

@@ -1,5 +1,6 @@
 // Puts a tokenizer together from the files of a folder.
 
+#include "require_folder.hpp"
 #include "tokenizer/parts.hpp"
 
 namespace ebb::detail::tokenizing {
@@ -25,17 +26,9 @@ struct TokenizerFiles {
 };
 
 TokenizerFiles read_files(const std::filesystem::path& folder) {
-    namespace fs = std::filesystem;
     constexpr const char* op = "load_tokenizer";
-    std::error_code ignored;
-    if (!fs::is_directory(folder, ignored)) {
-        fail("{}: {}: expected the folder of a downloaded model, got {}", op, folder.string(),
-             fs::exists(folder, ignored) ? "a file" : "a path that does not exist");
-    }
+    require_folder(op, folder, "tokenizer.json");
     const JsonValue tokenizer = JsonValue::read_if_present(op, folder / "tokenizer.json");
-    if (!tokenizer && fs::is_directory(folder / "snapshots", ignored))
-        fail("{}: {}: this is the model's place in the hub's cache; name one of the folders in snapshots", op,
-             folder.string());
     if (!tokenizer) {
         fail(
             "{}: {}: the folder has no tokenizer.json. If the model comes without one, transformers writes it with "

@@ -17,6 +17,10 @@ Tensor class_weights(const char* owner, const char* name, Domain domain, const A
     return widened(given);
 }
 
+Tensor is_at_edge(const Tensor& probabilities) {
+    return cast(stop_gradient(probabilities), f64) < std::numeric_limits<double>::min();
+}
+
 [[noreturn]] void bad_labels(const char* owner, const Tensor& labels, Index classes) {
     const std::vector<double> all = labels.to_vector();
     const auto bad = std::find_if(all.begin(), all.end(), [&](double label) { return !is_class(label, classes); });
@@ -50,8 +54,17 @@ Tensor log_probabilities(const char* owner, const Chance& named) {
 std::optional<Tensor> probabilities_at_edge(const Chance& named) {
     if (!named.probability) return std::nullopt;
     const Tensor& given = named.probability->tensor();
-    if (!is_tracked(given) || all_true(given)) return std::nullopt;
+    if (!is_tracked(given) || !any_true(is_at_edge(given))) return std::nullopt;
     return cast(given, f64);
+}
+
+Tensor fixed_at_edge(const Tensor& log_probabilities, const std::optional<Tensor>& at_edge) {
+    return at_edge ? where(is_at_edge(*at_edge), stop_gradient(log_probabilities), log_probabilities)
+                   : log_probabilities;
+}
+
+Tensor change_at_edge(const Tensor& probabilities) {
+    return where(is_at_edge(probabilities), probabilities - stop_gradient(probabilities), 0);
 }
 
 Tensor log_total(const Tensor& log_probabilities, const std::optional<Tensor>& at_edge) {

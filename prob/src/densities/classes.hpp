@@ -16,8 +16,13 @@ void require_vectors(const char* owner, const char* what, const Shape& shape, In
 
 /// The f64 logarithms of the probabilities [..., classes], given either way. Throws unless they are a distribution.
 Tensor log_probabilities(const char* owner, const Chance& named);
-/// The same in f64 and not as logarithms, if they are tracked and one is zero: its logarithm has lost its derivative.
+/// The same in f64 and not as logarithms, if they are tracked and one is at the edge: zero or subnormal. The derivative
+/// of its logarithm is infinite, or overflows.
 std::optional<Tensor> probabilities_at_edge(const Chance& named);
+/// Those at the edge as constants, for a caller that adds their derivatives by way of `change_at_edge`.
+Tensor fixed_at_edge(const Tensor& log_probabilities, const std::optional<Tensor>& at_edge);
+/// Zeros, which have the derivatives of the probabilities at the edge.
+Tensor change_at_edge(const Tensor& probabilities);
 /// The logarithm of their sum, which is one but for rounding. Dividing by it makes a whole range's chance a constant.
 Tensor log_total(const Tensor& log_probabilities, const std::optional<Tensor>& at_edge);
 /// f32 if they were given so, and else f64.

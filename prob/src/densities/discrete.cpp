@@ -19,9 +19,10 @@ Tensor where_possible(const Tensor& log_probabilities, const Tensor& terms) {
     return where(log_probabilities == -infinity, 0, terms);
 }
 
-/// Terms that hold p log p fall infinitely steeply from p = 0.
-Tensor with_edge_derivatives(const Tensor& terms, const std::optional<Tensor>& at_edge) {
-    return at_edge ? terms + strong_product(where(*at_edge == 0, *at_edge, 0), -infinity) : terms;
+/// Terms p (log p + c) have the slope log p + c + 1, and so fall infinitely steeply from p = 0. `gaps` is log p + c.
+Tensor with_edge_derivatives(const Tensor& terms, const Tensor& gaps, const std::optional<Tensor>& at_edge) {
+    if (!at_edge) return terms;
+    return terms + strong_product(detail::change_at_edge(*at_edge), where(*at_edge == 0, -infinity, gaps + 1));
 }
 
 }  // namespace
@@ -107,13 +108,13 @@ Tensor Categorical::log_tail(laws::Side side, const Tensor& x) const {
 
 Tensor Categorical::entropy() const {
     source_.require_current(log_probabilities_);
-    const Tensor terms = exp(log_probabilities_) * where_possible(log_probabilities_, log_probabilities_);
-    return cast(-sum(with_edge_derivatives(terms, at_edge_), -1), dtype_);
+    const Tensor log_p = detail::fixed_at_edge(log_probabilities_, at_edge_), gaps = where_possible(log_p, log_p);
+    return cast(-sum(with_edge_derivatives(exp(log_p) * gaps, gaps, at_edge_), -1), dtype_);
 }
 
 Tensor kl_divergence(const Categorical& p, const Categorical& q) {
-    const Tensor &log_p = p.log_probabilities_, &log_q = q.log_probabilities_;
-    p.source_.require_current(log_p);
+    p.source_.require_current(p.log_probabilities_);
+    const Tensor log_p = detail::fixed_at_edge(p.log_probabilities_, p.at_edge_), &log_q = q.log_probabilities_;
     q.source_.require_current(log_q);
     if (log_p.shape(-1) != log_q.shape(-1)) {
         detail::fail("kl_divergence: expected as many classes in each, got {} and {}", log_p.shape(), log_q.shape());
@@ -121,7 +122,7 @@ Tensor kl_divergence(const Categorical& p, const Categorical& q) {
     detail::matched_shapes("kl_divergence", {log_p.shape(), log_q.shape()});
     const Tensor gaps = where_possible(log_p, log_p - log_q), unbounded = gaps == infinity;
     const Tensor terms = where(unbounded, infinity, exp(log_p) * where(unbounded, 0, gaps));
-    return cast(sum(with_edge_derivatives(terms, p.at_edge_), -1), p.dtype_ == q.dtype_ ? p.dtype_ : f64);
+    return cast(sum(with_edge_derivatives(terms, gaps, p.at_edge_), -1), p.dtype_ == q.dtype_ ? p.dtype_ : f64);
 }
 
 }  // namespace ebb

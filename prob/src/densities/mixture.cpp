@@ -58,14 +58,14 @@ Tensor Mixing::mixed(const Tensor& log_terms, FunctionRef<Tensor()> vanished) co
     const std::span<const double> log_weights = log_weights_.data<double>();
     const bool any_weightless = std::find(log_weights.begin(), log_weights.end(), -infinity) != log_weights.end();
     // A component without weight does not count, even where its density is infinite.
-    const Tensor weighted = log_terms + log_weights_;
+    const Tensor weighted = log_terms + fixed_at_edge(log_weights_, at_edge_);
     Tensor total = sum_of_components(any_weightless ? where(log_weights_ == -infinity, -infinity, weighted) : weighted);
     const bool any_vanished = components_have_edges_ && is_tracked(log_terms) && any_true(log_terms == -infinity);
     if (!at_edge_ && !any_vanished) return total;
 
     const Tensor log_sum = unsqueeze(total, -1);
     Tensor shares = zeros({}, f64);
-    if (at_edge_) shares = strong_product(where(*at_edge_ == 0, *at_edge_, 0), exp(log_terms - log_sum));
+    if (at_edge_) shares = strong_product(change_at_edge(*at_edge_), exp(log_terms - log_sum));
     if (any_vanished) {
         const Tensor zero = where(log_terms == -infinity, vanished(), 0);
         const Tensor weights = at_edge_ ? *at_edge_ : exp(log_weights_);

@@ -87,18 +87,14 @@ inline bool is_tracked(const Real& x) { return slot_of(link_of(x).id) != 0; }
     return {derivative == 0 ? 0 : link.scale * derivative, link.id};
 }
 [[gnu::always_inline]] inline Link scaled(Link link, double derivative) {
-    const bool ordinary = __builtin_constant_p(derivative) && derivative != 0 && __builtin_isfinite(derivative);
-    return {ordinary ? link.scale * derivative : math::zero_beats_nan(link.scale, derivative), link.id};
+    return {math::zero_beats_nan(link.scale, derivative), link.id};
 }
 
-/// The sum of two first-order links. A caller that has their slots at hand gives those too.
-[[gnu::always_inline]] inline Link joined(Link a, Id a_slot, Link b, Id b_slot) {
+/// The sum of two first-order links.
+[[gnu::always_inline]] inline Link joined(Link a, Link b) {
+    const Id a_slot = a.id - recorder.base, b_slot = b.id - recorder.base;
     if (a_slot == b_slot) return {a.scale + b.scale, a.id};
     return {1, push_record({static_cast<Slot>(a_slot), static_cast<Slot>(b_slot), a.scale, b.scale})};
-}
-
-[[gnu::always_inline]] inline Link joined(Link a, Link b) {
-    return joined(a, a.id - recorder.base, b, b.id - recorder.base);
 }
 
 [[gnu::always_inline]] inline bool is_first_order_or_constant(Link link) {
@@ -132,13 +128,14 @@ template <Function f>
     const auto via_b = [&]() __attribute__((always_inline)) {
         return scaled(to_b, Definition<f>::template partial<1>(a, b, y));
     };
-    const Id a_slot = is_literal(to_a) ? slot_limit : to_a.id - recorder.base;
-    const Id b_slot = is_literal(to_b) ? slot_limit : to_b.id - recorder.base;
-    if (!is_literal(to_a) && !is_literal(to_b) && (a_slot | b_slot) < slot_limit) [[likely]] {
-        return linked(y, joined(via_a(), a_slot, via_b(), b_slot));
+    if (!is_literal(to_a) && is_first_order(to_a.id)) [[likely]] {
+        if (!is_literal(to_b) && is_first_order(to_b.id)) [[likely]] {
+            return linked(y, joined(via_a(), via_b()));
+        }
+        if (to_b.id == 0) return linked(y, via_a());
+    } else if (to_a.id == 0 && !is_literal(to_b) && is_first_order(to_b.id)) {
+        return linked(y, via_b());
     }
-    if (a_slot < slot_limit && to_b.id == 0) return linked(y, via_a());
-    if (b_slot < slot_limit && to_a.id == 0) return linked(y, via_b());
     if ((to_a.id | to_b.id) < first_tape_id) return linked(y, {0, to_a.id != 0 ? to_a.id : to_b.id});
     return linked(y, link_slowly(f, y, a, to_a.scale, to_a.id, b, to_b.scale, to_b.id).get());
 }

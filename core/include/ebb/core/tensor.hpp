@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ebb/core/detail/base/context.hpp"
+#include "ebb/core/detail/tape/shortcut.hpp"
 #include "ebb/core/detail/tensor/storage.hpp"
 #include "ebb/core/real.hpp"
 
@@ -38,6 +39,7 @@ inline bool is_tracing() { return thread_context.tracer != nullptr; }
 inline Tensor adopt(Storage* storage, Id id = 0);
 inline Storage& storage_of(const Tensor& x);
 inline Id id_of(const Tensor& x);
+inline Shortcut& shortcut_of(const Tensor& x);
 inline void set_id(Tensor& x, Id id);
 
 /// An index of an element: an integer, or a `Real`, as which the elements of an integer tensor read.
@@ -82,10 +84,13 @@ public:
     Tensor() = default;
     Tensor(const Tensor& other) noexcept : storage_(detail::retain(other.storage_)), id_(other.id_) {}
     Tensor(Tensor&& other) noexcept
-        : storage_(std::exchange(other.storage_, &detail::empty_storage)), id_(std::exchange(other.id_, 0)) {}
+        : storage_(std::exchange(other.storage_, &detail::empty_storage)),
+          id_(std::exchange(other.id_, 0)),
+          shortcut_(std::exchange(other.shortcut_, {})) {}
     Tensor& operator=(Tensor other) & noexcept {
         std::swap(storage_, other.storage_);
         id_ = other.id_;
+        shortcut_ = other.shortcut_;
         return *this;
     }
     ~Tensor() { detail::release(storage_); }
@@ -154,10 +159,13 @@ private:
     friend Tensor detail::adopt(detail::Storage* storage, detail::Id id);
     friend detail::Storage& detail::storage_of(const Tensor& x);
     friend detail::Id detail::id_of(const Tensor& x);
+    friend detail::Shortcut& detail::shortcut_of(const Tensor& x);
     friend void detail::set_id(Tensor& x, detail::Id id);
 
     detail::Storage* storage_ = &detail::empty_storage;
     detail::Id id_ = 0;
+    /// A read sets this even in a const tensor. So a copy, which another thread may be making, leaves it out.
+    mutable detail::Shortcut shortcut_;
 };
 
 /// The only element of `x`, as a plain number. Throws for any other size.
@@ -181,7 +189,12 @@ inline Tensor adopt(Storage* storage, Id id) {
 }
 [[gnu::always_inline]] inline Storage& storage_of(const Tensor& x) { return *x.storage_; }
 [[gnu::always_inline]] inline Id id_of(const Tensor& x) { return x.id_; }
-inline void set_id(Tensor& x, Id id) { x.id_ = id; }
+
+[[gnu::always_inline]] inline Shortcut& shortcut_of(const Tensor& x) { return x.shortcut_; }
+inline void set_id(Tensor& x, Id id) {
+    x.id_ = id;
+    x.shortcut_ = {};
+}
 
 /// Whether `x` is tracked by a running call. Throws if that call is on another thread.
 inline bool is_tracked(const Tensor& x) { return slot_of(id_of(x)) != 0; }
@@ -231,25 +244,24 @@ inline void require_same_dtype(const char* op, const Tensor& a, const Tensor& b)
 
 /// The indices come one by one, so that the caller need not gather them until it has failed.
 template <class... Indices>
-[[noreturn, gnu::cold, gnu::noinline]] void bad_element(const Storage& storage, Indices... indices) {
-    bad_indices(storage.shape, std::array<Index, sizeof...(indices)>{indices...});
+[[noreturn, gnu::cold, gnu::noinline]] void bad_element(const Shape& shape, Indices... indices) {
+    bad_indices(shape, std::array<Index, sizeof...(indices)>{indices...});
 }
 
-/// There is an index for each axis.
 template <class... Indices>
-[[gnu::always_inline]] inline Index offset_of(const Storage& storage, Indices... indices) {
+[[gnu::always_inline]] inline Index offset_of(const Shape& shape, Indices... indices) {
+    if (shape.size() != sizeof...(indices)) bad_element(shape, indices...);
     Index offset = 0;
-    const Index* length = storage.shape.begin();
+    const Index* length = shape.begin();
     [[maybe_unused]] const auto step = [&](Index i) __attribute__((always_inline)) {
-        if (static_cast<std::size_t>(i) >= static_cast<std::size_t>(*length)) bad_element(storage, indices...);
+        if (!is_in_range(i, *length)) bad_element(shape, indices...);
         offset = offset * *length++ + i;
     };
     (step(indices), ...);
     return offset;
 }
 
-[[gnu::cold]] Attempt<double> read_value_slowly(Storage& storage, Index offset) noexcept;
-[[gnu::cold]] Attempt<Id> link_element_slowly(const Storage& storage, Id tensor, Index offset) noexcept;
+[[gnu::cold]] Attempt<Real> read_element_slowly(const Tensor& x, Index offset) noexcept;
 [[gnu::cold]] Attempt<bool> write_element_slowly(Tensor& x, Index offset, double number, double scale, Id id) noexcept;
 
 /// These two are for f32 or f64 elements that this thread knows to be there.
@@ -267,62 +279,67 @@ template <class... Indices>
     return static_cast<float*>(storage.data)[offset] = static_cast<float>(number);
 }
 
-[[gnu::always_inline]] inline Real* entries_of(ElementTable* table) { return reinterpret_cast<Real*>(table + 1); }
-
-[[gnu::always_inline]] inline bool reads_from_table(const Tensor& x, std::size_t rank) {
-    return storage_of(x).table->readers[rank] == id_of(x);
+[[gnu::always_inline]] inline Real read_from_block(const Tensor& x, Index offset) {
+    return linked(load_float(storage_of(x), offset), {1, (shortcut_of(x).first + offset) | recorder.nested});
 }
 
-/// Right for any tensor, but quick only for one that has not been written to while it was tracked.
-[[gnu::always_inline]] inline Real read_without_table(const Tensor& x, Index offset) {
-    Storage& storage = storage_of(x);
-    const Id id = id_of(x);
-    if (const Id slot = id - recorder.base; slot < slot_limit) [[likely]] {
-        if (const Id first = recorder.variables[slot].first; first != 0) [[likely]] {
-            return linked(load_float(storage, offset), {1, (first + offset) | recorder.nested});
-        }
-    } else if (id == 0 && is_floating(storage.dtype) && !is_pending(storage) && !is_tracing()) {
+[[gnu::always_inline]] inline Real read_without_block(const Tensor& x, Index offset) {
+    const Storage& storage = storage_of(x);
+    if (id_of(x) == 0 && is_floating(storage.dtype) && !is_pending(storage) && !is_tracing()) {
         return linked(load_float(storage, offset), {1, 0});
     }
-    const double element = read_value_slowly(storage, offset).get();
-    return linked(element, {1, link_element_slowly(storage, id, offset).get()});
+    if (const Real* entries = shortcut_of(x).entries) return entries[offset];
+    const Real element = read_element_slowly(x, offset).get();
+    return linked(primal(element), link_of(element));
 }
 
 [[gnu::always_inline]] inline Real read_element(const Tensor& x, Index offset) {
-    const Storage& storage = storage_of(x);
-    return reads_from_table(x, storage.shape.size()) ? entries_of(storage.table)[offset]
-                                                     : read_without_table(x, offset);
+    return __builtin_expect(shortcut_of(x).first != 0, true) ? read_from_block(x, offset)
+                                                             : read_without_block(x, offset);
 }
 
 template <class Indexed, class... Indices>
 [[gnu::always_inline]] inline Located locate(Indexed& x, Indices... indices) {
     static_assert(sizeof...(indices) <= Shape::max_rank);
-    const Storage& storage = storage_of(x);
-    // One way must jump. A tensor that is not const has usually been written to, and a const one is usually an input.
-    constexpr double chance = std::is_const_v<Indexed> ? 0.1 : 0.9;
-    if (__builtin_expect_with_probability(reads_from_table(x, sizeof...(indices)), true, chance)) {
-        const Index offset = offset_of(storage, indices...);
-        return {entries_of(storage.table)[offset], offset};
+    const Shortcut& shortcut = shortcut_of(x);
+    // A const tensor is usually an input, and any other has usually been written to. Each tries its own way first.
+    constexpr bool is_const = std::is_const_v<Indexed>;
+    if (is_const && shortcut.first != 0) [[likely]] {
+        const Index offset = offset_of(storage_of(x).shape, indices...);
+        return {read_from_block(x, offset), offset};
     }
-    if (storage.shape.size() != sizeof...(indices)) bad_element(storage, indices...);
-    const Index offset = offset_of(storage, indices...);
-    return {read_without_table(x, offset), offset};
+    if constexpr (sizeof...(indices) == 1) {
+        const auto [i] = std::array{indices...};
+        if (is_in_range(i, shortcut.length)) [[likely]] {
+            return {shortcut.entries[i], i};
+        }
+    } else if constexpr (sizeof...(indices) == 2) {
+        const auto [i, j] = std::array{indices...};
+        if (is_in_range(i, shortcut.rows)) [[likely]] {
+            if (!is_in_range(j, shortcut.columns)) bad_element(storage_of(x).shape, i, j);
+            const Index offset = i * shortcut.columns + j;
+            return {shortcut.entries[offset], offset};
+        }
+    }
+    const Index offset = offset_of(storage_of(x).shape, indices...);
+    return {is_const ? read_without_block(x, offset) : read_element(x, offset), offset};
 }
 
 [[gnu::always_inline]] inline void write_element(Tensor& x, Index offset, const Real& element) {
     Storage& storage = storage_of(x);
-    const Id id = id_of(x);
     const Link link = link_of(element);
-    if (is_unshared(storage)) [[likely]] {
-        if (ElementTable* table = storage.table; table->writer.load(std::memory_order_relaxed) == id) [[likely]] {
-            if (is_first_order(id) && is_first_order_or_constant(link)) [[likely]] {
-                entries_of(table)[offset] = linked(store_float(storage, offset, primal(element)), link);
-                return;
-            }
-        } else if ((id | link.id) == 0 && is_floating(storage.dtype) && !is_pending(storage)) {
-            store_float(storage, offset, primal(element));
+    if (Real* entries = shortcut_of(x).entries) [[likely]] {
+        // An inner call must hear of a write that it depends on. Any other link is checked when it is used.
+
+        if (table_of(entries).writer.load(std::memory_order_relaxed) == recorder.base && link.id < nested_bit &&
+            is_unshared(storage)) [[likely]] {
+            entries[offset] = linked(store_float(storage, offset, primal(element)), link);
             return;
         }
+    } else if ((id_of(x) | link.id) == 0 && is_unshared(storage) && is_floating(storage.dtype) &&
+               !is_pending(storage)) {
+        store_float(storage, offset, primal(element));
+        return;
     }
     write_element_slowly(x, offset, primal(element), link.scale, link.id).get();
 }

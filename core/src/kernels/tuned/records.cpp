@@ -43,8 +43,10 @@ void sweep_records(const ScalarRecord* records, Slot count, Slot first_slot, dou
         __builtin_prefetch(end - 64);  // A long tape comes from memory, backwards.
         if (is_ordinary(adjoint)) [[likely]] {
             adjoint = hand_back<chained_plainly>(end[-1], adjoint, slot, adjoints);
-        } else {
+        } else if (is_reached(adjoint)) {
             adjoint = hand_back<chained>(end[-1], adjoint, slot, adjoints);
+        } else {
+            adjoint = adjoints[slot];
         }
     }
     adjoints[slot] = adjoint;

@@ -130,7 +130,7 @@ private:
 
     Tensor log_probabilities_;
     detail::ParamSource source_{log_probabilities_};
-    std::optional<Tensor> at_edge_;  ///< The probabilities, if they are tracked and one is zero.
+    std::optional<Tensor> at_edge_;  ///< The probabilities, if they are tracked and one is zero or subnormal.
     DType dtype_;
 };
 
@@ -192,7 +192,7 @@ private:
     Tensor trials_;     ///< [..., 1]
     Tensor log_rates_;  ///< The logarithms of the expected counts.
     detail::ParamSource source_;
-    std::optional<Tensor> at_edge_;  ///< The probabilities, if they are tracked and one is zero.
+    std::optional<Tensor> at_edge_;  ///< The probabilities, if they are tracked and one is zero or subnormal.
     DType dtype_;
 };
 

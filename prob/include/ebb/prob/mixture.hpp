@@ -38,7 +38,7 @@ private:
 
     Tensor log_weights_;
     ParamSource source_{log_weights_};
-    std::optional<Tensor> at_edge_;  ///< The weights, if they are tracked and one is zero.
+    std::optional<Tensor> at_edge_;  ///< The weights, if they are tracked and one is zero or subnormal.
     bool components_have_edges_;
     Index axis_;  ///< That of the components, from the end.
     Shape components_, shape_;

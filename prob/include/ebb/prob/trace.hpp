@@ -29,7 +29,7 @@ public:
             if (survey_ == nullptr && next_ != end_ && next_->free_number && next_->is_named(name) &&
                 is_on_real_line(distribution)) [[likely]] {
                 ++next_;
-                x = detail::read_without_table(*position_, offset_++);
+                x = detail::read_element(*position_, offset_++);
             } else {
                 x = latent_number(copy(name), distribution.support());
             }

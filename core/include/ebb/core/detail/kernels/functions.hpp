@@ -59,7 +59,8 @@ double polygamma_of(double order, double x);
 [[gnu::always_inline]] inline double zero_beats_nan(double a, double b) {
     const double product = a * b;
     if (std::isnan(product)) [[unlikely]] {
-        if (a == 0 || b == 0) return 0;
+        // Put this way, it all folds away if either factor is an ordinary constant.
+        if ((a == 0 && !std::isfinite(b)) || (b == 0 && !std::isfinite(a))) return 0;
     }
     return product;
 }

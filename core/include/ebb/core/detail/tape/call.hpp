@@ -117,7 +117,7 @@ public:
 
     /// Whether `variable` was made before this call began.
     bool predates(Slot variable) const { return variable < begin_.variable; }
-    /// Whether this call is a branch, and `variable` its trunk's.
+    /// Whether this call runs on a branch, and `variable` its trunk's.
     bool shares_with_branches(Slot variable) const;
 
 private:

@@ -117,7 +117,9 @@ struct Attempt {
     if (place == recorder.limit) place = start_record_chunk().get();
     *place = record;
     recorder.next = place + 1;
-    return recorder.next_id++;
+    const Id id = recorder.next_id++;
+    if (!is_first_order(id)) __builtin_unreachable();  // which spares the next step its test
+    return id;
 }
 
 /// Stops recording on this thread while it lives: every value acts as a constant.

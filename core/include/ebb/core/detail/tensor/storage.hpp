@@ -54,8 +54,8 @@ struct Storage {
     /// Null while the elements are pending. Any thread may then set it, once, so read it through `data_of`.
     void* data = nullptr;
     Storage* base = nullptr;
-    Pending* pending = nullptr;       ///< Owned, and kept to the end, so that any thread may follow it.
-    ElementTable* table = &no_table;  ///< Set only while nothing else sees the storage.
+    Pending* pending = nullptr;     ///< Owned, and kept to the end, so that any thread may follow it.
+    ElementTable* table = nullptr;  ///< Set only while nothing else sees the storage.
     Shape shape;
 };
 
@@ -114,7 +114,7 @@ inline const Storage& base_of(const Storage& storage) { return storage.owner == 
 
 /// Whether no table has them either, so that a kernel may overwrite them.
 [[gnu::always_inline]] inline bool is_unique(const Storage& storage) {
-    return is_unshared(storage) && storage.table == &no_table;
+    return is_unshared(storage) && storage.table == nullptr;
 }
 
 // Each of these has one reference, which is the caller's. `size` is that of `shape`.
