@@ -169,6 +169,10 @@ TEST_CASE("a tensor of any rank is read and written by element, in its own shape
     check({2, 3}, 1, 2);
     check({3, 1}, 2, 0);
     check({2, 3, 4}, 1, 2, 3);
+    for (const Index many : {65'535, 65'536, 65'537}) {
+        check({many, 1, 2}, many - 1, 0, 1);
+        check({1, many, 1}, 0, many - 1, 0);
+    }
     check({1, 2, 1, 2}, 0, 1, 0, 1);
 }
 

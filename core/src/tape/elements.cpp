@@ -100,12 +100,7 @@ void give_shortcut(const Tensor& x, const Variable& variable) {
     if (table == nullptr || (storage.table != table && base_of(storage).table != table)) return;
 
     shortcut.entries = entries_of(table);
-    const auto length = [&](Index axis) { return static_cast<std::uint32_t>(storage.shape[axis]); };
-    if (storage.shape.rank() == 1) shortcut.length = length(0);
-    if (storage.shape.rank() == 2) {
-        shortcut.rows = length(0);
-        shortcut.columns = length(1);
-    }
+    shortcut.keep(storage.shape);
 }
 
 double read_number(const Tensor& x, Index offset) {

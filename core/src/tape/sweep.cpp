@@ -204,15 +204,18 @@ PoolVector<Adjoints> Sweep::run_together(const Call& call, std::span<const Tenso
     };
     const Slot first = begin_.scalar;
     for (Slot i = entry.count; i-- > 0;) {
-        const ScalarRecord& record = entry.records[i];
         const Slot slot = entry.first_slot + i;
+        if (!is_reached(adjoints_.tracked_[slot - first])) continue;
         const Real adjoint = adjoints_.tracked_[slot - first];
-        if (second_partials_left_ != 0 && tape_.second_partials(second_partials_left_ - 1).slot == slot) {
-            const SecondPartials second = tape_.second_partials(--second_partials_left_);
-            if (!is_reached(adjoint)) continue;
+        const ScalarRecord& record = entry.records[i];
+        std::size_t left = second_partials_left_;
+        while (left != 0 && tape_.second_partials(left - 1).slot > slot) --left;
+        second_partials_left_ = left;
+        if (left != 0 && tape_.second_partials(left - 1).slot == slot) {
+            const SecondPartials second = tape_.second_partials(left - 1);
             if (record.a >= first) hand_on(record.a, adjoint, record.da, change(record, second.aa, second.ab));
             if (record.b >= first) hand_on(record.b, adjoint, record.db, change(record, second.ab, second.bb));
-        } else if (is_reached(adjoint)) {
+        } else {
             if (record.a >= first) hand_on(record.a, adjoint, record.da, {});
             if (record.b >= first) hand_on(record.b, adjoint, record.db, {});
         }

@@ -248,17 +248,23 @@ template <class... Indices>
     bad_indices(shape, std::array<Index, sizeof...(indices)>{indices...});
 }
 
+/// `lengths` has one for each index.
 template <class... Indices>
-[[gnu::always_inline]] inline Index offset_of(const Shape& shape, Indices... indices) {
-    if (shape.size() != sizeof...(indices)) bad_element(shape, indices...);
+[[gnu::always_inline]] inline Index offset_within(const Tensor& x, const Index* lengths, Indices... indices) {
     Index offset = 0;
-    const Index* length = shape.begin();
     [[maybe_unused]] const auto step = [&](Index i) __attribute__((always_inline)) {
-        if (!is_in_range(i, *length)) bad_element(shape, indices...);
-        offset = offset * *length++ + i;
+        if (!is_in_range(i, *lengths)) bad_element(storage_of(x).shape, indices...);
+        offset = offset * *lengths++ + i;
     };
     (step(indices), ...);
     return offset;
+}
+
+template <class... Indices>
+[[gnu::always_inline]] inline Index offset_of(const Tensor& x, Indices... indices) {
+    const Shape& shape = storage_of(x).shape;
+    if (shape.size() != sizeof...(indices)) bad_element(shape, indices...);
+    return offset_within(x, shape.begin(), indices...);
 }
 
 [[gnu::cold]] Attempt<Real> read_element_slowly(const Tensor& x, Index offset) noexcept;
@@ -266,14 +272,14 @@ template <class... Indices>
 
 /// These two are for f32 or f64 elements that this thread knows to be there.
 [[gnu::always_inline]] inline double load_float(const Storage& storage, Index offset) {
-    if (storage.dtype == f64) [[likely]] {
+    if (usually(storage.dtype == f64)) {
         return static_cast<const double*>(storage.data)[offset];
     }
     return static_cast<const float*>(storage.data)[offset];
 }
 /// Returns the number as it was rounded.
 [[gnu::always_inline]] inline double store_float(Storage& storage, Index offset, double number) {
-    if (storage.dtype == f64) [[likely]] {
+    if (usually(storage.dtype == f64)) {
         return static_cast<double*>(storage.data)[offset] = number;
     }
     return static_cast<float*>(storage.data)[offset] = static_cast<float>(number);
@@ -300,35 +306,31 @@ template <class... Indices>
 
 template <class Indexed, class... Indices>
 [[gnu::always_inline]] inline Located locate(Indexed& x, Indices... indices) {
-    static_assert(sizeof...(indices) <= Shape::max_rank);
+    constexpr std::size_t rank = sizeof...(indices);
+    static_assert(rank <= Shape::max_rank);
     const Shortcut& shortcut = shortcut_of(x);
     // A const tensor is usually an input, and any other has usually been written to. Each tries its own way first.
     constexpr bool is_const = std::is_const_v<Indexed>;
-    if (is_const && shortcut.first != 0) [[likely]] {
-        const Index offset = offset_of(storage_of(x).shape, indices...);
+    if (is_const && usually(shortcut.first != 0)) {
+        const Index offset = offset_of(x, indices...);
         return {read_from_block(x, offset), offset};
     }
-    if constexpr (sizeof...(indices) == 1) {
-        const auto [i] = std::array{indices...};
-        if (is_in_range(i, shortcut.length)) [[likely]] {
-            return {shortcut.entries[i], i};
-        }
-    } else if constexpr (sizeof...(indices) == 2) {
-        const auto [i, j] = std::array{indices...};
-        if (is_in_range(i, shortcut.rows)) [[likely]] {
-            if (!is_in_range(j, shortcut.columns)) bad_element(storage_of(x).shape, i, j);
-            const Index offset = i * shortcut.columns + j;
-            return {shortcut.entries[offset], offset};
+    if constexpr (rank != 0 && rank <= Shortcut::most_axes) {
+        const Real* entries = shortcut.entries;  // loaded first, so that neighbouring reads share it
+        const std::array lengths = shortcut.lengths<rank>();
+        if (usually(is_in_range(std::array{indices...}[0], lengths[0]))) {
+            const Index offset = offset_within(x, lengths.data(), indices...);
+            return {entries[offset], offset};
         }
     }
-    const Index offset = offset_of(storage_of(x).shape, indices...);
+    const Index offset = offset_of(x, indices...);
     return {is_const ? read_without_block(x, offset) : read_element(x, offset), offset};
 }
 
 [[gnu::always_inline]] inline void write_element(Tensor& x, Index offset, const Real& element) {
     Storage& storage = storage_of(x);
     const Link link = link_of(element);
-    if (Real* entries = shortcut_of(x).entries) [[likely]] {
+    if (Real* entries = shortcut_of(x).entries; usually(entries != nullptr)) {
         // An inner call must hear of a write that it depends on. Any other link is checked when it is used.
 
         if (table_of(entries).writer.load(std::memory_order_relaxed) == recorder.base && link.id < nested_bit &&

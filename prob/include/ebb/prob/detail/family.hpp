@@ -68,7 +68,14 @@ auto is_outside(const auto& x, const Parameters&... parameters) {
     using laws::abs, laws::floor;
     const auto range = Family::support(parameters...);
     const auto infinite = abs(x) > std::numeric_limits<double>::max();
-    const auto beyond = (x < range.lower) | (x > range.upper) | infinite;
+    const auto beyond = [&] {
+        if constexpr (std::is_same_v<decltype(x), const double&>) {  // GCC 12 would compare x with an infinite bound
+            return infinite || (range.lower > -infinity && x < range.lower) ||
+                   (range.upper < infinity && x > range.upper);
+        } else {
+            return (x < range.lower) | (x > range.upper) | infinite;
+        }
+    }();
     if constexpr (decltype(range)::discrete) {
         const auto fractional = floor(x) < x;
         return beyond | fractional;

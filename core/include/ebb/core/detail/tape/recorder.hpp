@@ -110,6 +110,20 @@ struct Attempt {
     }
 };
 
+/// With a flag of its own it would come back through memory. No id has all bits set.
+template <>
+struct Attempt<Link> {
+    Attempt(Link result, bool failed) : link_{result.scale, failed ? ~Id{0} : result.id} {}
+
+    [[gnu::always_inline]] Link get() const {
+        if (link_.id == ~Id{0}) rethrow_stashed_error();
+        return link_;
+    }
+
+private:
+    Link link_;
+};
+
 [[gnu::cold]] Attempt<ScalarRecord*> start_record_chunk() noexcept;
 
 [[gnu::always_inline]] inline Id push_record(const ScalarRecord& record) {

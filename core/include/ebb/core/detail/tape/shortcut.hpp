@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <utility>
 #include "ebb/core/detail/tensor/element_table.hpp"
 #include "ebb/core/real.hpp"
 
@@ -13,10 +15,39 @@ inline ElementTable& table_of(Real* entries) { return reinterpret_cast<ElementTa
 struct Shortcut {
     Id first = 0;             ///< If it has a block: the id of the first element, from which the rest follow on.
     Real* entries = nullptr;  ///< Or else those of its table, which its storage keeps alive.
-    /// The lengths of a vector, or of a matrix, that has a table. They are 0 for any other tensor, so that an index
-    /// which is in their range needs no other test.
+
+    /// The shape of a tensor with a table is [length], [rows, columns] or [planes, plane_rows, columns]. The first of
+    /// each is 0 for any other tensor, so that one comparison checks the first index, the rank and the table.
     std::uint32_t length = 0, rows = 0, columns = 0;
+    std::uint16_t planes = 0, plane_rows = 0;
+
+    static constexpr std::size_t most_axes = 3;
+
+    template <std::size_t rank>
+    [[gnu::always_inline]] std::array<Index, rank> lengths() const {
+        if constexpr (rank == 1) return {length};
+        if constexpr (rank == 2) return {rows, columns};
+        if constexpr (rank == 3) return {planes, plane_rows, columns};
+    }
+
+    /// Leaves out a shape that does not fit: its reads take the lengths from the storage.
+    void keep(const Shape& shape) {
+        const Index* given = shape.begin();
+        if (shape.empty() || shape.size() > most_axes) return;
+        columns = static_cast<std::uint32_t>(shape.end()[-1]);
+        if (shape.size() == 1) length = columns;
+        if (shape.size() == 2) rows = static_cast<std::uint32_t>(given[0]);
+        if (shape.size() == 3 && std::in_range<std::uint16_t>(given[0] | given[1])) {
+            planes = static_cast<std::uint16_t>(given[0]);
+            plane_rows = static_cast<std::uint16_t>(given[1]);
+        }
+    }
 };
+
+/// `[[likely]]` is nine in ten. After a few of those, GCC sets registers aside for the other ways.
+[[gnu::always_inline]] inline bool usually(bool condition) {
+    return __builtin_expect_with_probability(condition, true, 0.99);
+}
 
 [[gnu::always_inline]] inline bool is_in_range(Index i, Index length) {
     return static_cast<std::size_t>(i) < static_cast<std::size_t>(length);
