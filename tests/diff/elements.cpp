@@ -147,6 +147,25 @@ TEST_CASE("a written tensor checks its indices, and is an ordinary one after its
     }
 }
 
+TEST_CASE("tensors that a loop has read are ordinary constants after their call") {
+    Tensor view, input;
+    const auto f = [&](const Tensor& x) {
+        Tensor t = x * 1;
+        t[0] = 2 * x[1];
+        view = reshape(t, {2, 2});
+        input = x;
+        return view(0, 0) + input[0];
+    };
+    gradient(f, ones({4}, f64));
+    view.mutable_data<double>()[0] = 99;
+    CHECK(view(0, 0) == 99);
+
+    const Param p{ones({1}, f64)}, q{ones({1}, f64)};
+    for (const Real& stale : {p[0] * input[0], sum(p * input[0]), sum(p * input)}) {
+        CHECK_THROWS_WITH(gradient([&] { return stale * q[0]; }, params(p, q)), ContainsSubstring("before the call"));
+    }
+}
+
 TEST_CASE("a tensor of any rank is read and written by element, in its own shape and as a view") {
     const DType dtype = GENERATE(f32, f64);
     const auto check = [&](const Shape& shape, auto... last) {

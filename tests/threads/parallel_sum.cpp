@@ -106,6 +106,21 @@ TEST_CASE("terms may read a few scattered values of a long tape, and reach none 
     CHECK(found.at(unused).unused());
 }
 
+TEST_CASE("a Param's tensor that one term has read and kept serves later terms, and the loss") {
+    const ThreadScope threads(1);
+    const Param p{ones({4}, f64)};
+    const auto f = [&] {
+        std::optional<Tensor> kept;
+        const Real total = parallel_sum(10, [&](Index i) -> Real {
+            if (i == 0) return 0;
+            if (!kept && p[0] > 0) kept = p.tensor();
+            return kept.value()[1];
+        });
+        return total + kept.value()[2];
+    };
+    CHECK(gradient(f, params(p))[p].to_vector() == Values{0, 9, 1, 0});
+}
+
 TEST_CASE("inner gradients on all threads may be the first to read a captured tensor") {
     const ThreadScope threads(3);
     const auto f = [](T x) {

@@ -39,6 +39,11 @@ bool Call::shares_with_branches(Slot variable) const {
     return branch_ != nullptr && variable < branch_->fork_.at.variable;
 }
 
+const Variable& Call::original(Slot variable) const {
+    if (outer_ != nullptr) return outer_->original(variable);
+    return shares_with_branches(variable) ? branch_->trunk().original(variable) : tape_->variable(variable);
+}
+
 Branch::~Branch() {
     if (call_.recording_) note_end();  // A term has thrown.
 }
@@ -73,7 +78,7 @@ PoolVector<Slot> Branch::renumber() {
     const Slot shift = fork_.at.scalar - 1, own_end = call_.end_.scalar - shift;
 
     // A line that has been pushed out of this cache gets slots a second time. That can happen only if there are fewer
-    // uses than lines, so the new slots never outnumber the trunk's.
+    // uses than lines, so the new lines never outnumber the trunk's.
     struct Moved {
         Slot last, by;  ///< The line's last slot, which is never 0, and how far its slots move.
     };

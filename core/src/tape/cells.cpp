@@ -42,7 +42,9 @@ Tensor read_cell(const Cell& cell) {
     if (recorder.call != nullptr) {
         if (const Id id = recorder.call->id_of(cell); id != 0) {
             set_id(x, id);
-            shortcut_of(x).first = recorder.variables[id - recorder.base].first;  // for `param[i]` in a loop
+            // For `param[i]` in a loop. `x` may outlive a branch, and so must not have a block that was made on it.
+            const auto slot = static_cast<Slot>(id - recorder.base);
+            if (recorder.variables[slot].first != 0) shortcut_of(x).first = recorder.call->original(slot).first;
         }
     } else if (cell.trainable && !recorder.paused) {
         set_id(x, cell.id_outside_calls());

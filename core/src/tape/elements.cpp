@@ -98,7 +98,6 @@ void give_shortcut(const Tensor& x, const Variable& variable) {
     Shortcut& shortcut = shortcut_of(x) = {.first = variable.first};
     ElementTable* table = variable.table;
     if (table == nullptr || (storage.table != table && base_of(storage).table != table)) return;
-
     shortcut.entries = entries_of(table);
     shortcut.keep(storage.shape);
 }

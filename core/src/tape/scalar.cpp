@@ -32,6 +32,10 @@ Link link_result(Function f, Real y, const Real& a, const Real& b) {
         give_rule<Real>(node, step);
         return link_of(y);
     }
+    if (is_outside_calls()) {  // one operand is dead, and the other may have an origin to hand on
+        const Id least = std::min(link_of(a).id, link_of(b).id);
+        return {0, is_origin(least) ? least : 0};
+    }
     Link total;
     for (const int k : {0, 1}) {
         if (operands[k].slot == 0) continue;

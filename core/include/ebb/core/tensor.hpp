@@ -189,7 +189,6 @@ inline Tensor adopt(Storage* storage, Id id) {
 }
 [[gnu::always_inline]] inline Storage& storage_of(const Tensor& x) { return *x.storage_; }
 [[gnu::always_inline]] inline Id id_of(const Tensor& x) { return x.id_; }
-
 [[gnu::always_inline]] inline Shortcut& shortcut_of(const Tensor& x) { return x.shortcut_; }
 inline void set_id(Tensor& x, Id id) {
     x.id_ = id;
@@ -272,16 +271,12 @@ template <class... Indices>
 
 /// These two are for f32 or f64 elements that this thread knows to be there.
 [[gnu::always_inline]] inline double load_float(const Storage& storage, Index offset) {
-    if (usually(storage.dtype == f64)) {
-        return static_cast<const double*>(storage.data)[offset];
-    }
+    if (usually(storage.dtype == f64)) return static_cast<const double*>(storage.data)[offset];
     return static_cast<const float*>(storage.data)[offset];
 }
 /// Returns the number as it was rounded.
 [[gnu::always_inline]] inline double store_float(Storage& storage, Index offset, double number) {
-    if (usually(storage.dtype == f64)) {
-        return static_cast<double*>(storage.data)[offset] = number;
-    }
+    if (usually(storage.dtype == f64)) return static_cast<double*>(storage.data)[offset] = number;
     return static_cast<float*>(storage.data)[offset] = static_cast<float>(number);
 }
 
@@ -332,7 +327,6 @@ template <class Indexed, class... Indices>
     const Link link = link_of(element);
     if (Real* entries = shortcut_of(x).entries; usually(entries != nullptr)) {
         // An inner call must hear of a write that it depends on. Any other link is checked when it is used.
-
         if (table_of(entries).writer.load(std::memory_order_relaxed) == recorder.base && link.id < nested_bit &&
             is_unshared(storage)) [[likely]] {
             entries[offset] = linked(store_float(storage, offset, primal(element)), link);

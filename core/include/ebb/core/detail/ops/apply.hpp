@@ -113,9 +113,9 @@ template <class Output, class... Inputs>
     Id highest = 0;
     for (const Id id : each_input(
              [](const auto& input) __attribute__((always_inline)) { return id_of(input); }, inputs...)) {
-        highest = id > highest ? id : highest;
+        highest = id > highest && id < first_tape_id ? id : highest;
     }
-    if (is_origin(highest) && is_outside_calls() && is_differentiable(y)) set_id(y, highest);
+    if (highest != 0 && is_outside_calls() && is_differentiable(y)) set_id(y, highest);
 }
 
 /// Runs `op`, shows it to the NaN check and to a tracer, and records it.

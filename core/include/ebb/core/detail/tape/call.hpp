@@ -119,6 +119,8 @@ public:
     bool predates(Slot variable) const { return variable < begin_.variable; }
     /// Whether this call runs on a branch, and `variable` its trunk's.
     bool shares_with_branches(Slot variable) const;
+    /// A variable as the tape that made it has it. A branch works on copies of its trunk's.
+    const Variable& original(Slot variable) const;
 
 private:
     friend class Adjoints;

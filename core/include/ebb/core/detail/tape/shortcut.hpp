@@ -2,6 +2,7 @@
 
 #include <array>
 #include <utility>
+
 #include "ebb/core/detail/tensor/element_table.hpp"
 #include "ebb/core/real.hpp"
 
@@ -14,10 +15,10 @@ inline ElementTable& table_of(Real* entries) { return reinterpret_cast<ElementTa
 /// the `Tensor` itself, since each pointer on the way to an element slows a loop more than any test does.
 struct Shortcut {
     Id first = 0;             ///< If it has a block: the id of the first element, from which the rest follow on.
-    Real* entries = nullptr;  ///< Or else those of its table, which its storage keeps alive.
+    Real* entries = nullptr;  ///< Or else those of its table, which its storage, or the base of that, keeps alive.
 
-    /// The shape of a tensor with a table is [length], [rows, columns] or [planes, plane_rows, columns]. The first of
-    /// each is 0 for any other tensor, so that one comparison checks the first index, the rank and the table.
+    /// The shape of a tensor with a table is [length], [rows, columns] or [planes, plane_rows, columns]. `length`,
+    /// `rows` and `planes` are 0 unless it has a table and that rank, so the test of the first index covers those too.
     std::uint32_t length = 0, rows = 0, columns = 0;
     std::uint16_t planes = 0, plane_rows = 0;
 

@@ -114,7 +114,8 @@ inline const Storage& base_of(const Storage& storage) { return storage.owner == 
 
 /// Whether no table has them either, so that a kernel may overwrite them.
 [[gnu::always_inline]] inline bool is_unique(const Storage& storage) {
-    return is_unshared(storage) && storage.table == nullptr;
+    return is_unshared(storage) && storage.table == nullptr &&
+           (storage.owner <= Owner::pool || storage.base->table == nullptr);
 }
 
 // Each of these has one reference, which is the caller's. `size` is that of `shape`.
