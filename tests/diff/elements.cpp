@@ -209,7 +209,7 @@ TEST_CASE("a tensor whose elements a loop has reached may be reshaped, moved and
         total += 100 * moved(1, 1);
         const Tensor constant = stop_gradient(moved);
         total += constant(0, 1);
-        moved = 1000 * std::move(moved);
+        moved = 1000 * moved;
         return total + moved(1, 0);
     };
     CHECK(gradient(f, ones({2, 3}, f64)).to_vector() == std::vector<double>{0, 0, 1000, 100, 10, 1});
