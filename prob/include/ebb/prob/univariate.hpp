@@ -172,7 +172,9 @@ private:
             if (is_first_order(x) && (is_first_order(parameter<k>().number()) && ...)) [[likely]] {
                 const double density =
                     detail::log_density_at<Family>(detail::primal(x), detail::primal(parameter<k>().number())...);
-                if (density < std::numeric_limits<double>::lowest()) return density;
+                if (density < std::numeric_limits<double>::lowest()) [[unlikely]] {
+                    return density;
+                }
                 const auto partials = Family::partials(detail::primal(x), detail::primal(parameter<k>().number())...);
                 detail::Link link;
                 chain(link, x, partials[0]);
@@ -184,12 +186,13 @@ private:
     }
 
     [[gnu::always_inline]] static bool is_first_order(const Real& x) {
-        return detail::link_of(x).id == 0 || detail::is_first_order(detail::link_of(x).id);
+        const detail::Link link = detail::link_of(x);
+        return detail::is_literal(link) || detail::usually(detail::is_first_order(link.id)) || link.id == 0;
     }
 
     /// Adds an operand's share to `total`. The partial in a constant is not used, so the compiler skips its work.
     [[gnu::always_inline]] static void chain(detail::Link& total, const Real& operand, double partial) {
-        if (detail::link_of(operand).id == 0) return;
+        if (!detail::usually(detail::link_of(operand).id != 0)) return;
         const detail::Link share = detail::scaled(detail::link_of(operand), partial);
         total = total.id == 0 ? share : detail::joined(total, share);
     }

@@ -76,6 +76,11 @@ struct Recorder {
 
 extern constinit thread_local Recorder recorder;
 
+/// `[[likely]]` is nine in ten. After a few of those, GCC sets registers aside for the other ways.
+[[gnu::always_inline]] inline bool usually(bool condition) {
+    return __builtin_expect_with_probability(condition, true, 0.99);
+}
+
 /// Whether `id` belongs to the running call and needs first derivatives only.
 inline bool is_first_order(Id id) { return id - recorder.base < slot_limit; }
 

@@ -45,11 +45,6 @@ struct Shortcut {
     }
 };
 
-/// `[[likely]]` is nine in ten. After a few of those, GCC sets registers aside for the other ways.
-[[gnu::always_inline]] inline bool usually(bool condition) {
-    return __builtin_expect_with_probability(condition, true, 0.99);
-}
-
 [[gnu::always_inline]] inline bool is_in_range(Index i, Index length) {
     return static_cast<std::size_t>(i) < static_cast<std::size_t>(length);
 }
